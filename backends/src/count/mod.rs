@@ -1,0 +1,72 @@
+//! Token estimates: o200k for text, corrected by model family, and providers' formulas for images.
+
+mod declarations;
+mod image;
+mod text;
+
+use tersec_ir::{Counter, Profile, TokenRule, Tokens};
+
+use crate::draft::ToolSpec;
+use crate::formats::Format;
+use crate::json::Json;
+pub(crate) use image::Detail;
+pub use text::Tokenizer;
+
+/// The size assumed for an image that is not in the request.
+const UNSEEN_IMAGE: (u32, u32) = (1024, 1024);
+
+/// Counts as one model does.
+pub struct Meter<'a> {
+    tokenizer: &'a Tokenizer,
+    profile: &'a Profile,
+}
+
+impl<'a> Meter<'a> {
+    /// A meter for the model of `profile`.
+    pub fn new(tokenizer: &'a Tokenizer, profile: &'a Profile) -> Self {
+        Self { tokenizer, profile }
+    }
+
+    /// The tokens that declaring `tool` adds to a request. The first tool brings the hidden prompt.
+    pub fn added_tool(&self, tool: &ToolSpec, format: Format, is_first: bool) -> Tokens {
+        self.tool(&tool.to_json(format), Some(tool))
+            + if is_first { self.rule().tool_prompt } else { Tokens(0) }
+    }
+
+    pub(crate) fn profile(&self) -> &Profile {
+        self.profile
+    }
+
+    pub(crate) fn rule(&self) -> &TokenRule {
+        &self.profile.tokens
+    }
+
+    pub(crate) fn image(&self, size: Option<(u32, u32)>, detail: Detail) -> Tokens {
+        image::tokens(self.profile.images, size.unwrap_or(UNSEEN_IMAGE), detail)
+    }
+
+    pub(crate) fn tool(&self, json: &str, spec: Option<&ToolSpec>) -> Tokens {
+        let declared = spec.filter(|_| self.rule().declarations).map(declarations::function);
+        self.schema_text(declared.as_deref().unwrap_or(json)) + self.rule().tool
+    }
+
+    pub(crate) fn output_schema(&self, schema: Json) -> Tokens {
+        self.schema_text(&schema.minified()) + self.rule().schema_prompt
+    }
+
+    fn schema_text(&self, text: &str) -> Tokens {
+        self.tokenizer.count(text).scaled(self.rule().schema_scale)
+    }
+}
+
+impl Counter for Meter<'_> {
+    fn count(&self, text: &str) -> Tokens {
+        let mut tokens = self.tokenizer.count(text);
+        if self.rule().single_digits {
+            // o200k takes three digits at a time.
+            let runs = text.as_bytes().split(|byte| !byte.is_ascii_digit());
+            tokens += Tokens(runs.map(|run| run.len() - run.len().div_ceil(3)).sum::<usize>() as u32);
+        }
+        tokens.scaled(self.rule().scale)
+    }
+}

@@ -1,0 +1,146 @@
+//! A request in no format yet: what the builder, conversions and recall answers write from.
+
+use tersec_ir::Role;
+
+use crate::json::Raw;
+use crate::picture::ImageSource;
+
+/// The content and common settings of a request.
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    /// The model's name.
+    pub model: Option<String>,
+    /// The caller's tools.
+    pub tools: Vec<ToolSpec>,
+    /// Everything else, in order.
+    pub parts: Vec<Part>,
+    /// The most tokens to generate.
+    pub max_tokens: Option<u64>,
+    pub(crate) choice: ToolChoice,
+    pub(crate) schema: Option<Raw>,
+    pub(crate) temperature: Option<Raw>,
+    pub(crate) top_p: Option<Raw>,
+    pub(crate) stop: Option<Vec<String>>,
+    pub(crate) stream: Option<bool>,
+}
+
+/// One piece of a conversation.
+#[derive(Clone, Debug)]
+pub enum Part {
+    /// Text from the system, the user or the model.
+    Text(Role, String),
+    /// An image from the user.
+    Image(ImageSource),
+    /// The model's call of a tool.
+    Call(Call),
+    /// A tool's answer.
+    Result(ToolResult),
+    /// What follows starts a new message, even if it has the same role.
+    Break,
+}
+
+/// A tool that the caller answers.
+#[derive(Clone, Debug)]
+pub struct ToolSpec {
+    /// Its name.
+    pub name: String,
+    /// What it is for.
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments.
+    pub schema: Option<Raw>,
+}
+
+/// A call of a tool.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The id that its result names; Gemini may give none.
+    pub id: Option<String>,
+    /// The tool's name.
+    pub name: String,
+    /// The arguments as JSON text, which a model can get wrong.
+    pub arguments: String,
+}
+
+/// A tool's answer.
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    /// The id of the call.
+    pub id: Option<String>,
+    /// The tool's name.
+    pub name: String,
+    /// What it returned.
+    pub text: String,
+    /// Images that it returned.
+    pub images: Vec<ImageSource>,
+    /// It reports a failure.
+    pub failed: bool,
+}
+
+/// Which tools a request lets the model call.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ToolChoice {
+    /// Any, or none.
+    #[default]
+    Auto,
+    /// Any, but one must be called.
+    Any,
+    /// None.
+    Forbidden,
+    /// One of these, or none.
+    Allowed(Vec<String>),
+    /// One of these must be called.
+    Forced(Vec<String>),
+}
+
+impl ToolChoice {
+    /// Whether the model may call `tool`.
+    pub fn allows(&self, tool: &str) -> bool {
+        match self {
+            Self::Auto | Self::Any => true,
+            Self::Forbidden => false,
+            Self::Allowed(names) | Self::Forced(names) => names.iter().any(|name| name == tool),
+        }
+    }
+}
+
+impl Part {
+    fn role(&self) -> Option<Role> {
+        match self {
+            Self::Text(role, _) => Some(*role),
+            Self::Image(_) => Some(Role::User),
+            Self::Call(_) => Some(Role::Assistant),
+            Self::Result(_) => Some(Role::Tool),
+            Self::Break => None,
+        }
+    }
+}
+
+impl Call {
+    /// The arguments for a format that takes an object; anything else is wrapped in one.
+    pub(crate) fn object(&self) -> Raw {
+        let parsed =
+            serde_json::from_str::<Raw>(&self.arguments).ok().filter(|json| json.get().starts_with('{'));
+        let text = Some(&self.arguments).filter(|text| !text.trim().is_empty());
+        parsed.unwrap_or_else(|| crate::json::object!("input": text))
+    }
+}
+
+/// The leading system text, and the parts after it.
+pub(crate) fn split_system(parts: &[Part]) -> (Vec<&str>, &[Part]) {
+    let system = parts.iter().map_while(|part| match part {
+        Part::Text(Role::System, text) => Some(text.as_str()),
+        _ => None,
+    });
+    let system: Vec<_> = system.collect();
+    let rest = &parts[system.len()..];
+    (system, rest)
+}
+
+/// Runs of parts that share a message, in a format that knows each role as `name` says.
+pub(crate) fn turns(
+    parts: &[Part],
+    name: fn(Role) -> &'static str,
+) -> impl Iterator<Item = (&'static str, &[Part])> {
+    let runs = parts.chunk_by(move |a, b| a.role().map(name) == b.role().map(name));
+    runs.filter_map(move |run| Some((name(run[0].role()?), run)))
+}

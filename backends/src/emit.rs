@@ -1,0 +1,154 @@
+//! Writes a planned request by splicing renderings and markers into the caller's own bytes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role};
+
+use crate::draft::ToolSpec;
+use crate::formats::{Format, Section};
+use crate::json::{object, raw};
+use crate::lower::{Lowered, Placed};
+use crate::lowering::{Encoding, Site};
+use crate::picture::ImageSource;
+
+impl Lowered {
+    /// The request as `plan` sends it, with `tool` declared after the caller's own.
+    pub fn emit(&self, plan: &Plan, cache: CacheKind, tool: Option<&ToolSpec>) -> String {
+        let mut emitter = Emitter { request: self, plan, cache, tool, untie: false };
+        let mut document = Cow::Borrowed(&self.document);
+        if tool.is_some() && self.document.member("tools").is_none_or(|tools| !tools.is_list) {
+            document.to_mut().make_list("tools");
+        }
+        document.write(|index, member, out| {
+            let mut units = self.units.iter().filter(|placed| placed.member == index).peekable();
+            let start = out.len();
+            if units.peek().is_none() {
+                out.push_str(&member.units.join(","));
+            }
+            for placed in units.filter(|placed| &*placed.unit.raw != "null" || !member.is_list) {
+                emitter.unit(placed, out, start);
+            }
+            if let Some(tool) = emitter.tool.take_if(|_| member.key == "tools") {
+                out.extend((out.len() > start).then_some(','));
+                out.push_str(self.format.dialect().tools(&[tool])[0].get());
+            }
+        })
+    }
+}
+
+struct Emitter<'a> {
+    request: &'a Lowered,
+    plan: &'a Plan,
+    cache: CacheKind,
+    /// The tool that is still to be declared.
+    tool: Option<&'a ToolSpec>,
+    /// The latest reasoning was dropped.
+    untie: bool,
+}
+
+/// Replaces a span of a unit. `None` takes an element out, with its comma.
+type Edit = (Range<usize>, Option<String>);
+
+impl Emitter<'_> {
+    fn unit(&mut self, placed: &Placed, out: &mut String, list_start: usize) {
+        let unit = &placed.unit;
+        let ids = || (placed.first..placed.first + unit.pieces.len()).map(FragmentId::new);
+        let mut edits = Vec::new();
+        for (id, (fragment, site)) in ids().zip(&unit.pieces) {
+            if fragment.kind == Kind::Reasoning || fragment.role != Role::Assistant {
+                self.untie = fragment.kind == Kind::Reasoning && self.plan.drops(id);
+            }
+            edits.extend(site.tie.clone().filter(|_| self.untie).map(|tie| (tie, None)));
+            self.piece(id, &unit.raw, site, &mut edits);
+        }
+        if !unit.pieces.is_empty() && ids().all(|id| self.plan.drops(id)) {
+            return;
+        }
+        // Gemini takes all functions in one entry.
+        let declares = self.request.format == Format::Gemini && placed.section == Section::Tools;
+        if let Some((_, last)) = unit.pieces.iter().rfind(|(_, site)| declares && site.answered_by_caller) {
+            let declaration =
+                self.tool.take().map(|tool| format!(",{}", crate::formats::gemini_declaration(tool)));
+            edits.extend(declaration.map(|text| (last.block.end..last.block.end, Some(text))));
+        }
+        out.extend((out.len() > list_start).then_some(','));
+        splice(&unit.raw, edits, out);
+    }
+
+    fn piece(&self, id: FragmentId, unit: &str, site: &Site, edits: &mut Vec<Edit>) {
+        let dialect = self.request.format.dialect();
+        let at = |offset| offset..offset;
+        let marker = self.marker(id).map(|lifetime| format!(",{}", dialect.marker(lifetime)));
+        let mut ahead = String::new();
+        for Reshown { image, .. } in self.plan.reshown_at(id) {
+            if let Some(source) = self.request.image(*image) {
+                ahead += &format!(
+                    "{},{},",
+                    dialect.text_block(&Reshown::caption(*image)),
+                    dialect.image_block(&source)
+                );
+            }
+        }
+        let is_bare = unit[site.block.clone()].starts_with('"');
+        let becomes_list = is_bare && (!ahead.is_empty() || marker.is_some() && site.holder.is_none());
+        if becomes_list {
+            let empty = dialect.text_block("");
+            ahead = format!("[{ahead}{}", empty.get().trim_end_matches("\"\"}"));
+        }
+        edits.extend((!ahead.is_empty()).then(|| (at(site.block.start), Some(ahead))));
+        edits.extend(self.plan.rendering(id).map(|rendering| self.body(&rendering.body, unit, site)));
+        if becomes_list {
+            edits.push((at(site.block.end), Some(marker.unwrap_or_default() + "}]")));
+        } else if marker.is_some() {
+            edits.push((at(site.holder.as_ref().unwrap_or(&site.block).end - 1), marker));
+        }
+    }
+
+    fn body(&self, body: &Body, unit: &str, site: &Site) -> Edit {
+        let dialect = self.request.format.dialect();
+        let block = match (body, site.encoding) {
+            (Body::Dropped, _) => return (site.block.clone(), None),
+            (Body::Text(text), Encoding::String) => return (site.body.clone(), Some(raw(text).to_string())),
+            (Body::Text(text), Encoding::Json) => return (site.body.clone(), Some(text.clone())),
+            (Body::Text(text), Encoding::Output) => {
+                return (site.body.clone(), Some(object!("output": text).to_string()));
+            }
+            (Body::Text(text), Encoding::Block) => dialect.text_block(text),
+            (Body::Image { media_type, data }, _) => dialect
+                .image_block(&ImageSource::Inline { media_type: media_type.clone(), data: data.clone() }),
+        };
+        // The closing brace stays, so that a marker goes in the same place as on any other block.
+        let mut members = block.get()[..block.get().len() - 1].to_owned();
+        site.kept.iter().for_each(|kept| members.extend([",", &unit[kept.clone()]]));
+        (site.block.start..site.block.end - 1, Some(members))
+    }
+
+    /// The marker to write after a fragment, unless the caller or the provider puts one there.
+    fn marker(&self, id: FragmentId) -> Option<Lifetime> {
+        let marker = self.plan.markers.iter().find(|marker| marker.after == id)?;
+        let frame = &self.request.frame;
+        let is_last = id.index() + 1 + frame.trailing == self.request.fragments.len();
+        let implied = self.cache == CacheKind::Implicit && is_last && marker.lifetime == Lifetime::Short;
+        (!implied && !frame.markers.contains(marker)).then_some(marker.lifetime)
+    }
+}
+
+fn splice(unit: &str, mut edits: Vec<Edit>, out: &mut String) {
+    edits.sort_by_key(|(span, _)| (span.start, span.end));
+    let mut done = 0;
+    for (span, replacement) in edits {
+        out.push_str(&unit[done.min(span.start)..span.start]);
+        done = span.end;
+        match replacement {
+            // After a removal, the comma that would join this element to it is not wanted.
+            Some(text) if out.trim_end().ends_with('[') => out.push_str(text.trim_start_matches(',')),
+            Some(text) => out.push_str(&text),
+            None => match unit[done..].trim_start().strip_prefix(',') {
+                Some(rest) => done = unit.len() - rest.len(),
+                None => out.truncate(out.trim_end().trim_end_matches(',').len()),
+            },
+        }
+    }
+    out.push_str(&unit[done..]);
+}

@@ -1,0 +1,302 @@
+//! Gemini `generateContent`, in both spellings of its keys.
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+use tersec_ir::{ErrorKind, Kind, Lifetime, Result, Role};
+
+use super::{Dialect, Section, SettingPaths};
+use crate::count::Detail;
+use crate::document::Document;
+use crate::draft::{Call, Draft, Part, ToolChoice, ToolSpec, split_system, turns};
+use crate::json::{Json, Object, Raw, object, raw};
+use crate::lower::Header;
+use crate::lowering::{Encoding, Lowering};
+use crate::picture::ImageSource;
+
+/// Stands in for the signature of a call that Gemini did not make.
+const FOREIGN_CALL: &str = "skip_thought_signature_validator";
+
+pub(super) struct Gemini;
+
+impl Dialect for Gemini {
+    fn sections(&self) -> &'static [(&'static str, Section)] {
+        &[("tools", Section::Tools), ("systemInstruction", Section::System), ("contents", Section::Messages)]
+    }
+
+    fn prefix_settings(&self) -> &'static [&'static str] {
+        &["cachedContent"]
+    }
+
+    fn setting_paths(&self) -> SettingPaths {
+        SettingPaths {
+            max_tokens: &[&["generationConfig", "maxOutputTokens"]],
+            temperature: &["generationConfig", "temperature"],
+            top_p: &["generationConfig", "topP"],
+            stop: &["generationConfig", "stopSequences"],
+            stream: &[],
+            carried: &[
+                &["toolConfig", "functionCallingConfig"],
+                &["generationConfig", "responseJsonSchema"],
+                &["generationConfig", "responseMimeType"],
+            ],
+        }
+    }
+
+    fn header<'a>(&self, document: &'a Document) -> Header<'a> {
+        let calling = |key| document.at(&["toolConfig", "functionCallingConfig", key]);
+        let names = calling("allowedFunctionNames")
+            .and_then(|names| serde_json::from_str::<Vec<String>>(names.0).ok());
+        let mode = calling("mode").and_then(Json::word).map(str::to_ascii_uppercase);
+        let choice = match (mode.as_deref(), names.filter(|names| !names.is_empty())) {
+            (Some("NONE"), _) => ToolChoice::Forbidden,
+            (Some("ANY"), None) => ToolChoice::Any,
+            (Some("ANY"), Some(names)) => ToolChoice::Forced(names),
+            (_, names) => names.map_or(ToolChoice::Auto, ToolChoice::Allowed),
+        };
+        Header {
+            server_held: document.get("cachedContent").is_some(),
+            choice,
+            schema: document.at(&["generationConfig", "responseJsonSchema"]),
+            detail: Detail::named(document.at(&["generationConfig", "mediaResolution"]).and_then(Json::word)),
+            ..Header::default()
+        }
+    }
+
+    fn lower<'a>(&self, section: Section, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
+        let object = lowering.object(unit, if section == Section::Tools { "a tool" } else { "a content" })?;
+        if section == Section::Tools {
+            return self.tool(&object, lowering);
+        }
+        let role = match (section, object.word("role")) {
+            (Section::System, _) => Role::System,
+            (_, Some("model")) => Role::Assistant,
+            (_, None | Some("user" | "function" | "tool" | "")) => Role::User,
+            _ => {
+                return Err(lowering.fault(
+                    ErrorKind::Input,
+                    lowering.required(&object, "role")?,
+                    "not a role of the gemini format",
+                ));
+            }
+        };
+        let mut seen = FxHashMap::default();
+        for part in object.get("parts").map(one_or_many).unwrap_or_default() {
+            self.part(role, &lowering.object(part, "a part")?, &mut seen, lowering)?;
+        }
+        lowering.since(0).iter_mut().for_each(|(fragment, _)| fragment.markable = false);
+        lowering.message(true);
+        Ok(())
+    }
+
+    fn tool_spec(&self, block: &Object) -> Option<ToolSpec> {
+        let spec = ToolSpec::read(block, "parametersJsonSchema")?;
+        let mut open_api = block.get("parameters").and_then(|schema| serde_json::from_str(schema.0).ok());
+        open_api.iter_mut().for_each(lower_type_names);
+        Some(ToolSpec { schema: spec.schema.or(open_api.as_ref().map(raw)), ..spec })
+    }
+
+    fn call(&self, block: &Object) -> Option<Call> {
+        let call = block.get("functionCall")?.object()?;
+        let arguments = call.get("args").map_or("{}".to_owned(), Json::minified);
+        Some(Call { id: call.string("id"), name: call.string("name")?, arguments })
+    }
+
+    fn image_source(&self, block: &Object) -> Option<ImageSource> {
+        let file = block.get("inlineData").or(block.get("fileData"))?.object()?;
+        let media_type = file.string("mimeType").filter(|media_type| media_type.starts_with("image/"))?;
+        let inline = file.string("data").map(|data| ImageSource::Inline { media_type, data });
+        inline.or_else(|| file.string("fileUri").map(ImageSource::File))
+    }
+
+    fn text_block(&self, text: &str) -> Raw {
+        object!("text": text)
+    }
+
+    fn image_block(&self, source: &ImageSource) -> Raw {
+        match source {
+            ImageSource::Inline { media_type, data } => {
+                object!("inlineData": object!("mimeType": media_type, "data": data))
+            }
+            ImageSource::Url(uri) | ImageSource::File(uri) => {
+                let media_type = image::ImageFormat::from_path(uri).ok().map(|format| format.to_mime_type());
+                object!("fileData": object!("mimeType": media_type, "fileUri": uri))
+            }
+        }
+    }
+
+    fn marker(&self, _: Lifetime) -> &'static str {
+        unreachable!("no Gemini fragment is markable, and the verifier holds markers to that")
+    }
+
+    fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
+        vec![object!("functionDeclarations": tools.iter().copied().map(declaration).collect::<Vec<_>>())]
+    }
+
+    fn messages(&self, parts: &[Part]) -> Vec<Raw> {
+        let content = |(role, parts): (&str, &[Part])| {
+            let mut signature = Some(FOREIGN_CALL);
+            let mut written = Vec::new();
+            let mut images = Vec::new();
+            for part in parts {
+                match part {
+                    Part::Text(_, text) if !text.is_empty() => written.push(self.text_block(text)),
+                    Part::Image(source) => written.push(self.image_block(source)),
+                    Part::Call(call) => {
+                        let call = object!("id": call.id, "name": call.name, "args": call.object());
+                        written.push(object!("functionCall": call, "thoughtSignature": signature.take()));
+                    }
+                    Part::Result(result) => {
+                        let response = if result.failed {
+                            object!("error": result.text)
+                        } else {
+                            object!("output": result.text)
+                        };
+                        written.push(object!("functionResponse": object!("id": result.id, "name": result.name, "response": response)));
+                        // Beside the responses, not inside them, which only Gemini 3 and later take.
+                        images.extend(result.images.iter().map(|source| self.image_block(source)));
+                    }
+                    Part::Text(..) | Part::Break => {}
+                }
+            }
+            written.append(&mut images);
+            (!written.is_empty()).then(|| object!("role": role, "parts": written))
+        };
+        turns(parts, |role| if role == Role::Assistant { "model" } else { "user" })
+            .filter_map(content)
+            .collect()
+    }
+
+    fn write(&self, draft: &Draft) -> Raw {
+        let (system, parts) = split_system(&draft.parts);
+        let system: Vec<_> = system.into_iter().map(|text| self.text_block(text)).collect();
+        let config = object!(
+            "maxOutputTokens": draft.max_tokens,
+            "temperature": draft.temperature,
+            "topP": draft.top_p,
+            "stopSequences": draft.stop,
+            "responseMimeType": draft.schema.as_ref().map(|_| "application/json"),
+            "responseJsonSchema": draft.schema,
+        );
+        object!(
+            "tools": draft.tools_in(self),
+            "toolConfig": write_choice(&draft.choice),
+            "systemInstruction": (!system.is_empty()).then(|| object!("parts": system)),
+            "contents": self.messages(parts),
+            "generationConfig": (config.get() != "{}").then_some(&config),
+        )
+    }
+}
+
+impl Gemini {
+    fn tool<'a>(&self, tool: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
+        let Some(declarations) = tool.get("functionDeclarations") else {
+            lowering.tool(tool, None);
+            return Ok(());
+        };
+        lowering.understood(tool, &["functionDeclarations"]);
+        for declaration in lowering.list(declarations, "a list of functions")? {
+            let declaration = lowering.object(declaration, "a function")?;
+            lowering.understood(&declaration, &["name", "description", "parameters", "parametersJsonSchema"]);
+            lowering.tool(&declaration, self.tool_spec(&declaration));
+        }
+        Ok(())
+    }
+
+    /// Calls need no ids, so a call and its response pair by name and rank, which `seen` counts.
+    fn part<'a>(
+        &self,
+        role: Role,
+        part: &Object<'a>,
+        seen: &mut FxHashMap<String, usize>,
+        lowering: &mut Lowering<'a>,
+    ) -> Result<()> {
+        let mark = lowering.mark();
+        let mut pairing = |name: &str| {
+            format!("{name}#{}", seen.entry(name.to_owned()).and_modify(|rank| *rank += 1).or_default())
+        };
+        let is_thought = part.get("thought").is_some_and(|flag| flag.0 == "true");
+        if let Some(call) = part.get("functionCall") {
+            let call = lowering.object(call, "a call")?;
+            let name = lowering.string(&call, "name")?;
+            lowering.call(part.whole, pairing(&name), name, call.get("args"));
+        } else if let Some(response) = part.get("functionResponse") {
+            let response = lowering.object(response, "a response")?;
+            self.response(&response, lowering)?;
+            lowering.answers(mark, part.whole, &pairing(&lowering.string(&response, "name")?));
+        } else if let Some(source) = self.image_source(part) {
+            let level =
+                part.get("mediaResolution").and_then(|level| level.at(&["level"]).unwrap_or(level).word());
+            lowering.image(role, part, &source, level.map_or(lowering.detail, |_| Detail::named(level)))?;
+        } else if let Some(text) = part.get("text") {
+            match is_thought {
+                true => lowering.reasoning(part.whole, text.string().unwrap_or_default()),
+                false => drop(lowering.text(role, part.whole, text)?),
+            }
+        } else {
+            lowering.opaque(role, part);
+        }
+        let signed =
+            part.get("thoughtSignature").is_some_and(|signature| signature.word() != Some(FOREIGN_CALL));
+        let known = ["functionCall", "functionResponse", "inlineData", "fileData", "text", "thought"];
+        lowering.understood(part, &[&known[..], &[if signed { "" } else { "thoughtSignature" }]].concat());
+        lowering.since(mark).iter_mut().for_each(|(fragment, _)| fragment.sealed |= signed);
+        Ok(())
+    }
+
+    fn response<'a>(&self, response: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
+        if let Some(value) = response.get("response") {
+            // Text has to be wrapped in an object here, and callers pick the key.
+            match value.object().as_ref().map(|object| &object.members[..]) {
+                Some(&[(key, text)]) if text.is_string() => {
+                    lowering.text(Role::Tool, response.whole, text)?.0.failed = key.word() == Some("error");
+                }
+                _ => {
+                    lowering
+                        .push(Kind::Result, Role::Tool, response.whole, value, value.minified())
+                        .1
+                        .encoding = Encoding::Output
+                }
+            }
+        }
+        for part in response.get("parts").map(one_or_many).unwrap_or_default() {
+            let part = lowering.object(part, "a part")?;
+            match self.image_source(&part) {
+                // No text can stand in this list.
+                Some(source) => lowering.image(Role::Tool, &part, &source, lowering.detail)?.0.sealed = true,
+                None => drop(lowering.opaque(Role::Tool, &part)),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn declaration(tool: &ToolSpec) -> Raw {
+    object!("name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema)
+}
+
+pub(super) fn write_choice(choice: &ToolChoice) -> Option<Raw> {
+    let (mode, names) = match choice {
+        ToolChoice::Auto => return None,
+        ToolChoice::Any => ("ANY", None),
+        ToolChoice::Forbidden => ("NONE", None),
+        ToolChoice::Allowed(names) => ("VALIDATED", Some(names)),
+        ToolChoice::Forced(names) => ("ANY", Some(names)),
+    };
+    Some(object!("functionCallingConfig": object!("mode": mode, "allowedFunctionNames": names)))
+}
+
+fn one_or_many(value: Json) -> Vec<Json> {
+    value.items().unwrap_or_else(|| vec![value])
+}
+
+/// Gemini's own schemas spell types in capitals, which JSON Schema does not take.
+fn lower_type_names(schema: &mut Value) {
+    match schema {
+        Value::Object(members) => members.iter_mut().for_each(|(key, value)| match value {
+            Value::String(name) if key == "type" => name.make_ascii_lowercase(),
+            _ => lower_type_names(value),
+        }),
+        Value::Array(items) => items.iter_mut().for_each(lower_type_names),
+        _ => {}
+    }
+}

@@ -1,0 +1,71 @@
+//! What Chat Completions and Responses have in common.
+
+use tersec_ir::{Lifetime, Role};
+
+use crate::document::Document;
+use crate::draft::{ToolChoice, ToolResult};
+use crate::json::{Json, Raw, object, raw};
+
+pub(super) fn role(name: Option<&str>) -> Option<Role> {
+    match name? {
+        "system" | "developer" => Some(Role::System),
+        "user" => Some(Role::User),
+        "assistant" => Some(Role::Assistant),
+        "tool" | "function" => Some(Role::Tool),
+        _ => None,
+    }
+}
+
+pub(super) fn marker(lifetime: Lifetime) -> &'static str {
+    match lifetime {
+        Lifetime::Long => r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"12h"}"#,
+        _ => r#""prompt_cache_breakpoint":{"mode":"explicit"}"#,
+    }
+}
+
+pub(super) fn manual_cache(document: &Document) -> bool {
+    document.at(&["prompt_cache_options", "mode"]).and_then(Json::word) == Some("explicit")
+}
+
+pub(super) fn read_choice(document: &Document) -> ToolChoice {
+    let name = |tool: Json| tool.at(&["name"]).or(tool.at(&["function", "name"]))?.string();
+    let Some(choice) = document.get("tool_choice") else { return ToolChoice::Auto };
+    let allowed = choice.at(&["allowed_tools"]).unwrap_or(choice);
+    match (choice.word(), allowed.at(&["tools"]).and_then(Json::items)) {
+        (Some("none"), _) => ToolChoice::Forbidden,
+        (Some("required"), _) => ToolChoice::Any,
+        (Some(_), _) => ToolChoice::Auto,
+        (None, None) => ToolChoice::Forced(name(choice).into_iter().collect()),
+        (None, Some(tools)) => {
+            let names = tools.into_iter().filter_map(name).collect();
+            let required = allowed.at(&["mode"]).and_then(Json::word) == Some("required");
+            if required { ToolChoice::Forced(names) } else { ToolChoice::Allowed(names) }
+        }
+    }
+}
+
+/// Chat Completions is `nested`: it wraps a function's name, and the allowed list, in one more object.
+pub(super) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
+    let function = |name: &String| match nested {
+        true => object!("type": "function", "function": object!("name": name)),
+        false => object!("type": "function", "name": name),
+    };
+    let (mode, names) = match choice {
+        ToolChoice::Auto => return None,
+        ToolChoice::Any => return Some(raw("required")),
+        ToolChoice::Forbidden => return Some(raw("none")),
+        ToolChoice::Forced(names) if names.len() == 1 => return Some(function(&names[0])),
+        ToolChoice::Forced(names) => ("required", names),
+        ToolChoice::Allowed(names) => ("auto", names),
+    };
+    let tools: Vec<_> = names.iter().map(function).collect();
+    Some(match nested {
+        true => object!("type": "allowed_tools", "allowed_tools": object!("mode": mode, "tools": tools)),
+        false => object!("type": "allowed_tools", "mode": mode, "tools": tools),
+    })
+}
+
+/// These formats have no flag for a failure, so the text has to say it.
+pub(super) fn result_text(result: &ToolResult) -> String {
+    if result.failed { format!("Error: {}", result.text) } else { result.text.clone() }
+}

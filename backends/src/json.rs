@@ -1,0 +1,248 @@
+//! JSON read one level at a time, as slices of the original text, and written without reparsing.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// JSON text that keeps its key order and number spelling.
+pub type Raw = Box<RawValue>;
+
+/// Writes a JSON object in the order given, without the members that are `null`.
+macro_rules! object {
+    ($($key:literal: $value:expr),* $(,)?) => {
+        $crate::json::object_of([$(($key, $crate::json::raw(&$value))),*])
+    };
+}
+pub(crate) use object;
+
+pub(crate) fn object_of<'a>(members: impl IntoIterator<Item = (&'a str, Raw)>) -> Raw {
+    struct Members<'a>(Vec<(&'a str, Raw)>);
+    impl Serialize for Members<'_> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+        }
+    }
+    raw(&Members(members.into_iter().filter(|(_, value)| value.get() != "null").collect()))
+}
+
+pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Raw {
+    serde_json::value::to_raw_value(value).expect("strings, numbers and raw JSON always serialise")
+}
+
+/// A well-formed JSON value inside a larger text.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Json<'a>(pub &'a str);
+
+/// The members of a JSON object, as (key, value).
+pub(crate) struct Object<'a> {
+    pub whole: Json<'a>,
+    pub members: Vec<(Json<'a>, Json<'a>)>,
+}
+
+impl<'a> Json<'a> {
+    pub fn object(self) -> Option<Object<'a>> {
+        let mut members = Vec::new();
+        Cursor::new(self.0).each(b'{', b'}', |cursor| {
+            members.push((cursor.key()?, cursor.value()?));
+            Some(())
+        })?;
+        Some(Object { whole: self, members })
+    }
+
+    pub fn items(self) -> Option<Vec<Json<'a>>> {
+        let mut items = Vec::new();
+        Cursor::new(self.0).each(b'[', b']', |cursor| cursor.value().map(|item| items.push(item)))?;
+        Some(items)
+    }
+
+    pub fn is_string(self) -> bool {
+        self.0.starts_with('"')
+    }
+
+    /// The decoded string; `None` also for one with half a surrogate pair.
+    pub fn string(self) -> Option<String> {
+        serde_json::from_str(self.0).ok()
+    }
+
+    /// The contents of a string that names something, and so has no escapes.
+    pub fn word(self) -> Option<&'a str> {
+        self.0.strip_prefix('"')?.strip_suffix('"')
+    }
+
+    /// The value at a path of keys.
+    pub fn at(self, path: &[&str]) -> Option<Json<'a>> {
+        path.iter().try_fold(self, |value, key| value.object()?.get(key))
+    }
+
+    pub fn to_raw(self) -> Raw {
+        RawValue::from_string(self.minified()).expect("a slice of well-formed JSON")
+    }
+
+    /// Where this value lies in `outer`, of which it is a slice.
+    pub fn span_in(self, outer: &str) -> Range<usize> {
+        let start = self.0.as_ptr().addr() - outer.as_ptr().addr();
+        start..start + self.0.len()
+    }
+
+    /// The path from this value to the innermost one that starts at byte `offset`.
+    pub fn path_to(self, offset: usize) -> String {
+        let members = self.object().into_iter().flat_map(|object| object.members);
+        let members = members.map(|(key, value)| (format!(".{}", key.word().unwrap_or_default()), value));
+        let items = self.items().into_iter().flatten().enumerate();
+        let mut children = members.chain(items.map(|(index, item)| (format!("[{index}]"), item)));
+        match children.find(|(_, child)| child.span_in(self.0).contains(&offset)) {
+            Some((step, child)) => step + &child.path_to(offset - child.span_in(self.0).start),
+            None => String::new(),
+        }
+    }
+
+    /// The value without spacing or needless escapes, so that all serialisers' output is alike.
+    pub fn minified(self) -> String {
+        let mut out = String::with_capacity(self.0.len());
+        for (between, string) in self.stretches() {
+            out.extend(between.split_ascii_whitespace());
+            let escaped = string.contains("\\u") || string.contains("\\/");
+            match escaped.then(|| Json(string).string()).flatten() {
+                Some(decoded) => out.push_str(raw(&decoded).get()),
+                None => out.push_str(string),
+            }
+        }
+        out
+    }
+
+    pub fn depth(self) -> usize {
+        let (mut depth, mut deepest) = (0, 0);
+        for byte in self.stretches().flat_map(|(between, _)| between.bytes()) {
+            match byte {
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                _ => {}
+            }
+            deepest = deepest.max(depth);
+        }
+        deepest
+    }
+
+    /// The text as pairs of what is outside strings and the string that follows it.
+    fn stretches(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let (between, from_quote) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
+            let string = Cursor::new(from_quote).value().map_or("", |string| string.0);
+            rest = &from_quote[string.len()..];
+            (between.len() + string.len() > 0).then_some((between, string))
+        })
+    }
+}
+
+impl<'a> Object<'a> {
+    /// A member that is not `null`. A camel-case key also finds its snake-case spelling.
+    pub fn get(&self, key: &str) -> Option<Json<'a>> {
+        self.member(key).map(|(_, value)| value).filter(|value| value.0 != "null")
+    }
+
+    pub fn member(&self, key: &str) -> Option<(Json<'a>, Json<'a>)> {
+        self.members.iter().rfind(|(name, _)| name.word().is_some_and(|name| spells(name, key))).copied()
+    }
+
+    pub fn word(&self, key: &str) -> Option<&'a str> {
+        self.get(key)?.word()
+    }
+
+    pub fn string(&self, key: &str) -> Option<String> {
+        self.get(key)?.string()
+    }
+
+    /// The members that say something and are not among `known`.
+    pub fn others(&self, known: &[&str]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+        self.members.iter().copied().filter(move |(name, value)| {
+            let name = name.word().unwrap_or_default();
+            !matches!(value.0, "null" | "[]" | "{}") && !known.iter().any(|key| spells(name, key))
+        })
+    }
+}
+
+/// Whether `name` is `key`, or the snake-case spelling of a camel-case `key`.
+pub(crate) fn spells(name: &str, key: &str) -> bool {
+    let snake = key.bytes().flat_map(|byte| {
+        byte.is_ascii_uppercase().then_some(b'_').into_iter().chain([byte.to_ascii_lowercase()])
+    });
+    name == key || name.bytes().eq(snake)
+}
+
+/// Walks the punctuation of one container, and leaves every value to `serde_json`.
+pub(crate) struct Cursor<'a> {
+    rest: &'a str,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { rest: text }
+    }
+
+    /// What is left, from the next token on.
+    pub fn rest(&mut self) -> &'a str {
+        self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
+        self.rest
+    }
+
+    /// Steps over `text` if it comes next.
+    pub fn skip(&mut self, text: &str) -> bool {
+        self.rest().strip_prefix(text).map(|rest| self.rest = rest).is_some()
+    }
+
+    pub fn value(&mut self) -> Option<Json<'a>> {
+        let mut reader = serde_json::Deserializer::from_str(self.rest());
+        let value = <&RawValue>::deserialize(&mut reader).ok()?.get();
+        self.rest = &self.rest[value.len()..];
+        Some(Json(value))
+    }
+
+    pub fn key(&mut self) -> Option<Json<'a>> {
+        self.value().filter(|key| key.is_string() && self.eat(b':'))
+    }
+
+    /// Calls `element` at each element of the container that comes next.
+    pub fn each(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut element: impl FnMut(&mut Self) -> Option<()>,
+    ) -> Option<()> {
+        self.eat(open).then_some(())?;
+        if self.eat(close) {
+            return Some(());
+        }
+        loop {
+            element(self)?;
+            if !self.eat(b',') {
+                return self.eat(close).then_some(());
+            }
+        }
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.rest().as_bytes().first() == Some(&byte);
+        self.rest = &self.rest[usize::from(found)..];
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn minifying_keeps_numbers_and_order() {
+        let json = Json(r#"{ "b" : [1.50, 123456789012345678901234567890], "a": "caf\u00e9 \\u \"x\" y" }"#);
+        assert_eq!(json.minified(), r#"{"b":[1.50,123456789012345678901234567890],"a":"café \\u \"x\" y"}"#);
+    }
+
+    #[test]
+    fn paths_and_depth_ignore_the_inside_of_strings() {
+        let text = r#"{"a": "[[[[", "b": [0, {"c": true}]}"#;
+        assert_eq!(Json(text).path_to(text.find("true").unwrap()), ".b[1].c");
+        assert_eq!(Json(text).depth(), 3);
+    }
+}

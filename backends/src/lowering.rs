@@ -1,0 +1,289 @@
+//! What the formats lower one unit with: a fragment for each piece, and the site that it came from.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tersec_ir::{Counter, Digest, Error, ErrorKind, Fragment, Kind, Lifetime, Result, Role, Tokens};
+
+use crate::count::{Detail, Meter};
+use crate::draft::ToolSpec;
+use crate::json::{Json, Object};
+use crate::picture::ImageSource;
+
+/// One tool, message or item, lowered. It is reused for as long as its bytes stay the same.
+#[derive(Debug)]
+pub(crate) struct Unit {
+    pub raw: Arc<str>,
+    pub pieces: Vec<(Arc<Fragment>, Site)>,
+    /// Where the members start that only this format has a place for.
+    pub foreign: Vec<usize>,
+}
+
+/// Where a fragment lies in its unit, and how it can be changed there.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Site {
+    /// The object that holds it, or the string that stands for a list of one text block.
+    pub block: Range<usize>,
+    /// The value that a rendering replaces.
+    pub body: Range<usize>,
+    pub encoding: Encoding,
+    /// The object that takes its cache marker, where that is not `block`.
+    pub holder: Option<Range<usize>>,
+    /// The caller's cache markers on it.
+    pub markers: Vec<Lifetime>,
+    /// Members that a replacement of the whole block must keep.
+    pub kept: Vec<Range<usize>>,
+    /// A member that ties it to the reasoning before it, and must go if that goes.
+    pub tie: Option<Range<usize>>,
+    /// It is a tool that the caller's own loop answers.
+    pub answered_by_caller: bool,
+}
+
+/// How a rendering's text is written at a site.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Encoding {
+    /// As a JSON string.
+    #[default]
+    String,
+    /// As it is: the text is JSON.
+    Json,
+    /// As a string in an object, for a format whose results are objects.
+    Output,
+    /// As a text block in place of the whole block.
+    Block,
+}
+
+/// Opaque content beyond this many bytes is a file in base64, whose size says nothing of its tokens.
+const LONGEST_COUNTED_OPAQUE: usize = 64 << 10;
+/// The guess for a file that is not read: about one page.
+const FILE_TOKENS: Tokens = Tokens(1500);
+const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
+
+pub(crate) struct Lowering<'a> {
+    raw: &'a str,
+    pub meter: &'a Meter<'a>,
+    /// The resolution of images that name none.
+    pub detail: Detail,
+    pieces: Vec<(Fragment, Site)>,
+    foreign: Vec<usize>,
+}
+
+pub(crate) type Piece = (Fragment, Site);
+
+impl<'a> Lowering<'a> {
+    pub fn new(raw: &'a str, meter: &'a Meter<'a>, detail: Detail) -> Self {
+        Self { raw, meter, detail, pieces: Vec::new(), foreign: Vec::new() }
+    }
+
+    pub fn finish(self, raw: Arc<str>) -> Unit {
+        let seal = |(mut fragment, site): Piece| {
+            let names = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
+            let identity = [fragment.kind.name(), fragment.role.name(), names[0], names[1], &fragment.text];
+            fragment.digest = identity.into_iter().fold(fragment.digest, Digest::and);
+            fragment.tokens += fragment.framing;
+            (Arc::new(fragment), site)
+        };
+        Unit { raw, pieces: self.pieces.into_iter().map(seal).collect(), foreign: self.foreign }
+    }
+
+    pub fn span(&self, value: Json) -> Range<usize> {
+        value.span_in(self.raw)
+    }
+
+    pub fn member_span(&self, (key, value): (Json, Json)) -> Range<usize> {
+        self.span(key).start..self.span(value).end
+    }
+
+    pub fn fault(&self, kind: ErrorKind, at: Json, message: impl std::fmt::Display) -> Error {
+        Error::new(kind, message).within(Json(self.raw).path_to(self.span(at).start))
+    }
+
+    pub fn object(&self, value: Json<'a>, what: &str) -> Result<Object<'a>> {
+        value.object().ok_or_else(|| self.fault(ErrorKind::Input, value, format!("{what} must be an object")))
+    }
+
+    pub fn list(&self, value: Json<'a>, what: &str) -> Result<Vec<Json<'a>>> {
+        value.items().ok_or_else(|| self.fault(ErrorKind::Input, value, format!("expected {what}")))
+    }
+
+    pub fn required(&self, object: &Object<'a>, key: &str) -> Result<Json<'a>> {
+        object
+            .get(key)
+            .ok_or_else(|| self.fault(ErrorKind::Input, object.whole, format!("`{key}` is missing")))
+    }
+
+    pub fn string(&self, object: &Object<'a>, key: &str) -> Result<String> {
+        let value = self.required(object, key)?;
+        value.string().ok_or_else(|| self.fault(ErrorKind::Input, value, "expected a string"))
+    }
+
+    /// Notes the members of `object` that a conversion would lose.
+    pub fn understood(&mut self, object: &Object, known: &[&str]) {
+        let others =
+            object.others(known).filter(|(key, _)| !key.word().is_some_and(|key| MARKER_KEYS.contains(&key)));
+        self.foreign.extend(others.map(|(_, value)| value.span_in(self.raw).start));
+    }
+
+    /// The number of pieces so far, from which [`Self::since`] goes on.
+    pub fn mark(&self) -> usize {
+        self.pieces.len()
+    }
+
+    pub fn since(&mut self, mark: usize) -> &mut [Piece] {
+        &mut self.pieces[mark..]
+    }
+
+    /// Text in the string `body`, held by `block`.
+    pub fn text(&mut self, role: Role, block: Json<'a>, body: Json<'a>) -> Result<&mut Piece> {
+        if !body.is_string() {
+            return Err(self.fault(ErrorKind::Input, body, "expected a string"));
+        }
+        let kind = match role {
+            Role::System => Kind::Prompt,
+            Role::Tool => Kind::Result,
+            Role::User | Role::Assistant => Kind::Message,
+        };
+        let decoded = body.string();
+        let sealed = decoded.is_none();
+        let text = decoded.unwrap_or_else(|| body.0.to_owned());
+        let piece = self.push(kind, role, block, body, text);
+        piece.0.sealed = sealed;
+        piece.0.markable = !piece.0.text.trim().is_empty();
+        Ok(piece)
+    }
+
+    /// A call whose arguments are an object, or a string that holds one.
+    pub fn call(
+        &mut self,
+        block: Json<'a>,
+        id: String,
+        name: String,
+        arguments: Option<Json<'a>>,
+    ) -> &mut Piece {
+        let (text, encoding) = match arguments {
+            Some(arguments) if arguments.is_string() => (arguments.string(), Encoding::String),
+            other => (other.map(Json::minified), Encoding::Json),
+        };
+        let framing = self.meter.rule().call + self.meter.count(&name);
+        let sealed = text.is_none();
+        let piece = self.push(
+            Kind::Call,
+            Role::Assistant,
+            block,
+            arguments.unwrap_or(block),
+            text.unwrap_or_default(),
+        );
+        piece.1.encoding = encoding;
+        piece.0 =
+            Fragment { tool: Some(name), call_id: Some(id), framing, sealed, ..std::mem::take(&mut piece.0) };
+        piece
+    }
+
+    /// Makes the pieces since `mark` the result of the call `id`. An empty result gets a piece too.
+    pub fn answers(&mut self, mark: usize, block: Json<'a>, id: &str) {
+        if self.mark() == mark {
+            self.push(Kind::Result, Role::Tool, block, block, String::new()).0.sealed = true;
+        }
+        self.pieces[mark].0.framing += self.meter.rule().result;
+        for (fragment, _) in self.since(mark) {
+            fragment.call_id = Some(id.to_owned());
+        }
+    }
+
+    pub fn image(
+        &mut self,
+        role: Role,
+        block: &Object<'a>,
+        source: &ImageSource,
+        detail: Detail,
+    ) -> Result<&mut Piece> {
+        let place = || Json(self.raw).path_to(self.span(block.whole).start);
+        let picture = source.measure().map_err(|error| error.within(place()))?;
+        let tokens = self.meter.image(picture.size, detail);
+        let kept = MARKER_KEYS
+            .iter()
+            .filter_map(|key| block.member(key))
+            .map(|member| self.member_span(member))
+            .collect();
+        let piece = self.push(Kind::Image, role, block.whole, block.whole, String::new());
+        (piece.0.picture, piece.0.tokens, piece.0.markable) = (Some(picture), tokens, true);
+        piece.0.digest = source.digest().and([detail as u8]);
+        (piece.1.encoding, piece.1.kept) = (Encoding::Block, kept);
+        Ok(piece)
+    }
+
+    pub fn tool(&mut self, block: &Object<'a>, spec: Option<ToolSpec>) -> &mut Piece {
+        let mut text = Self::without_markers(block);
+        text.shrink_to_fit();
+        let deferred = block.get("defer_loading").is_some_and(|flag| flag.0 == "true");
+        let tokens = if deferred { Tokens(0) } else { self.meter.tool(&text, spec.as_ref()) };
+        let piece = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
+        piece.1.answered_by_caller = spec.is_some();
+        piece.0.tool = spec.map(|spec| spec.name).or_else(|| block.string("name"));
+        (piece.0.text, piece.0.tokens, piece.0.sealed) = (text.into(), tokens, true);
+        piece
+    }
+
+    /// Reasoning, of which `visible` is all that can be counted.
+    pub fn reasoning(&mut self, block: Json<'a>, visible: String) {
+        let piece = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);
+        (piece.0.digest, piece.0.sealed) = (Digest::of(block.minified()), true);
+    }
+
+    pub fn opaque(&mut self, role: Role, block: &Object<'a>) -> &mut Piece {
+        let json = Self::without_markers(block);
+        let holds_file =
+            json.len() > LONGEST_COUNTED_OPAQUE && !json.contains(' ') || json.contains("application/pdf");
+        let text = if holds_file { tersec_ir::excerpt(&json, 80) } else { json.clone() };
+        // Markers may sit at any depth of a block that is not understood, and each takes a slot.
+        let nested = json.matches("\"cache_control\":{").count();
+        let lifetime = if json.contains("\"ttl\":\"1h\"") { Lifetime::Long } else { Lifetime::Short };
+        let piece = self.push(Kind::Opaque, role, block.whole, block.whole, text);
+        (piece.0.digest, piece.0.sealed) = (Digest::of(&json), true);
+        piece.1.markers.extend(std::iter::repeat_n(lifetime, nested));
+        if holds_file {
+            piece.0.tokens = FILE_TOKENS;
+        }
+        piece
+    }
+
+    /// Records the caller's marker on `block`, whose last piece was just pushed.
+    pub fn marked(&mut self, block: &Object) {
+        let marker = MARKER_KEYS.iter().find_map(|key| block.member(key));
+        if let (Some((_, marker)), Some((fragment, site))) = (marker, self.pieces.last_mut()) {
+            // Even a `null` marker holds the key, which must not be written twice.
+            fragment.markable = false;
+            site.markers.extend((marker.0 != "null").then(|| lifetime_of(marker)));
+        }
+    }
+
+    /// Makes the pieces of this unit one message.
+    pub fn message(&mut self, opens: bool) {
+        let framing = self.meter.rule().message;
+        if let Some((first, _)) = self.pieces.first_mut() {
+            first.framing += framing;
+            first.opens_message = opens;
+        }
+    }
+
+    pub fn push(&mut self, kind: Kind, role: Role, block: Json, body: Json, text: String) -> &mut Piece {
+        let tokens = self.meter.count(&text);
+        let fragment = Fragment { kind, role, tokens, text: text.into(), ..Fragment::default() };
+        let site = Site { block: self.span(block), body: self.span(body), ..Site::default() };
+        self.pieces.push_mut((fragment, site))
+    }
+
+    fn without_markers(block: &Object) -> String {
+        let members =
+            block.members.iter().filter(|(key, _)| !key.word().is_some_and(|key| MARKER_KEYS.contains(&key)));
+        let members: Vec<_> = members.map(|(key, value)| format!("{}:{}", key.0, value.minified())).collect();
+        format!("{{{}}}", members.join(","))
+    }
+}
+
+pub(crate) fn lifetime_of(marker: Json) -> Lifetime {
+    match marker.at(&["ttl"]).and_then(Json::word) {
+        Some("1h" | "12h") => Lifetime::Long,
+        _ => Lifetime::Short,
+    }
+}

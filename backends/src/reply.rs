@@ -1,0 +1,156 @@
+//! What a provider's answer says about the request: its usage, and any reasoning that it refused.
+
+use serde_json::Value;
+use tersec_ir::{Error, ErrorKind, Result, Tokens, Usage};
+
+const BINDING_ERROR: &str = "bound to a different conversation";
+
+/// The parts of a provider's answer that tell the compiler something.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    /// The input that was billed.
+    pub usage: Option<Usage>,
+    /// The provider refused or dropped reasoning because the history ahead of it had changed.
+    pub unbound: bool,
+    /// The message that it named as the first at fault.
+    pub unbound_from: Option<usize>,
+}
+
+impl Reply {
+    /// Reads a response, a usage object, an error, or a stream as events, JSON lines or a list.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut reply = Self::default();
+        let text = text.trim_start_matches('\u{feff}');
+        let lines = || {
+            text.lines()
+                .filter_map(|line| serde_json::from_str(line.strip_prefix("data:").unwrap_or(line)).ok())
+        };
+        let events = match serde_json::from_str(text) {
+            Ok(Value::Array(events)) => events,
+            Ok(one) => vec![one],
+            Err(_) => lines().collect(),
+        };
+        let mut counts = serde_json::Map::new();
+        for event in &events {
+            let body = event
+                .get("response")
+                .or(event.get("message"))
+                .filter(|body| body.is_object())
+                .unwrap_or(event);
+            let usage = ["usage", "usageMetadata", "usage_metadata"]
+                .iter()
+                .find_map(|key| body.get(key))
+                .unwrap_or(body);
+            // Streamed counts are cumulative, so a later one replaces an earlier one.
+            let fields = usage.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+            counts.extend(fields.map(|(key, value)| (key.clone(), value.clone())));
+            body["input_transformations"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|change| reply.transformed(change));
+        }
+        reply.usage = usage(&Value::Object(counts));
+        // The refusal has no code, and SDKs wrap it in their own words. A reply may merely quote it.
+        if reply.usage.is_none() && text.contains(BINDING_ERROR) {
+            (reply.unbound, reply.unbound_from) = (true, message_index(text));
+        }
+        if reply == Self::default() {
+            let message =
+                "the reply holds no usage; a Chat Completions stream needs `stream_options.include_usage`";
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        Ok(reply)
+    }
+
+    fn transformed(&mut self, change: &Value) {
+        let says = |key: &str, word| change[key].as_str().is_some_and(|text| text.contains(word));
+        if says("reason", "prefix") && !says("type", "allowed") && !self.unbound {
+            (self.unbound, self.unbound_from) = (true, change["path"].as_str().and_then(message_index));
+        }
+    }
+}
+
+/// The `3` of `messages.3.content.0`.
+fn message_index(text: &str) -> Option<usize> {
+    text.split_once("messages.")?.1.split('.').next()?.parse().ok()
+}
+
+fn usage(counts: &Value) -> Option<Usage> {
+    let find = |pointers: &[&str]| {
+        let count = pointers.iter().find_map(|pointer| counts.pointer(pointer)?.as_u64())?;
+        Some(Tokens(count.try_into().unwrap_or(u32::MAX)))
+    };
+    let count = |pointers: &[&str]| find(pointers).unwrap_or_default();
+    let input = find(&["/input_tokens", "/prompt_tokens", "/promptTokenCount", "/prompt_token_count"])?;
+    let written_long = count(&[
+        "/cache_creation/ephemeral_1h_input_tokens",
+        "/input_tokens_details/cache_write_tokens_details/ttl_12h_tokens",
+    ]);
+    let included_read = count(&[
+        "/input_tokens_details/cached_tokens",
+        "/prompt_tokens_details/cached_tokens",
+        "/cachedContentTokenCount",
+        "/cached_content_token_count",
+    ]);
+    let included_write =
+        count(&["/input_tokens_details/cache_write_tokens", "/prompt_tokens_details/cache_write_tokens"]);
+    // Anthropic alone counts cached tokens apart from the input.
+    let apart = |pointer| if counts.get("prompt_tokens").is_some() { Tokens(0) } else { count(&[pointer]) };
+    Some(Usage {
+        read: included_read + apart("/cache_read_input_tokens"),
+        written: included_write + apart("/cache_creation_input_tokens") - written_long,
+        written_long,
+        plain: input - included_read - included_write,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(text: &str, expected: [u32; 4]) {
+        let usage = Reply::parse(text).unwrap().usage.unwrap();
+        assert_eq!([usage.read, usage.written, usage.written_long, usage.plain], expected.map(Tokens));
+    }
+
+    #[test]
+    fn usage_is_read_from_every_provider() {
+        check(
+            r#"{"input_tokens":5,"cache_read_input_tokens":100,"cache_creation_input_tokens":30,
+                "cache_creation":{"ephemeral_1h_input_tokens":20}}"#,
+            [100, 10, 20, 5],
+        );
+        check(
+            r#"{"usage":{"prompt_tokens":900,"prompt_tokens_details":{"cached_tokens":768}}}"#,
+            [768, 0, 0, 132],
+        );
+        check(
+            r#"[{"usageMetadata":{"promptTokenCount":1}},{"usageMetadata":{"promptTokenCount":70,"cachedContentTokenCount":60}}]"#,
+            [60, 0, 0, 10],
+        );
+        check(
+            "event: response.completed\ndata: {\"response\":{\"usage\":{\"input_tokens\":12000,\"input_tokens_details\":\
+             {\"cached_tokens\":4000,\"cache_write_tokens\":7000,\"cache_write_tokens_details\":{\"ttl_12h_tokens\":4000}}}}}\n\n",
+            [4000, 3000, 4000, 1000],
+        );
+    }
+
+    #[test]
+    fn streamed_counts_replace_each_other() {
+        check(
+            "data: {\"message\":{\"usage\":{\"input_tokens\":3,\"cache_read_input_tokens\":50}}}\r\n\r\n\
+             data: {\"usage\":{\"input_tokens\":4,\"cache_read_input_tokens\":null}}\r\n\r\ndata: [DONE]\r\n",
+            [50, 0, 0, 4],
+        );
+    }
+
+    #[test]
+    fn refused_and_dropped_reasoning_are_noticed() {
+        let refusal = r#"{"error":{"message":"messages.3.content.0: The block is bound to a different conversation."}}"#;
+        assert_eq!(Reply::parse(refusal).unwrap().unbound_from, Some(3));
+        let dropped = r#"{"input_transformations":[{"type":"reasoning","action":"removed","reason":"prefix_mismatch"}]}"#;
+        assert!(Reply::parse(dropped).unwrap().unbound);
+        assert!(Reply::parse(&dropped.replace("prefix_", "model_")).is_err());
+    }
+}

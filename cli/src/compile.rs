@@ -1,0 +1,166 @@
+//! The commands that stand in a request's way: `compile`, `count`, `recall` and `observe`.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use tersec::{Compiler, Conversation, Request, Target};
+
+use crate::settings::{Planning, Reading};
+use crate::{files, say_json, warn};
+
+#[derive(Args)]
+pub struct Input {
+    /// The request [default: standard input]
+    file: Option<PathBuf>,
+    /// Take one request a line, and answer each with a line
+    #[arg(long)]
+    lines: bool,
+}
+
+#[derive(Args)]
+pub struct Compile {
+    #[command(flatten)]
+    input: Input,
+    /// cost, quality, speed, none, or weights such as cost=2,speed=1
+    #[arg(long, default_value = "cost")]
+    target: Target,
+    /// Keep the conversation in this file between runs
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// When the request is sent: `now`, or a time such as 2026-12-25T10:00:00Z [default: the cache is warm]
+    #[arg(long, value_name = "TIME")]
+    time: Option<String>,
+    /// Narrow the tools to this bundle
+    #[arg(long, value_name = "NAME")]
+    bundle: Option<String>,
+    /// Write the report of the last request to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    planning: Planning,
+}
+
+#[derive(Args)]
+pub struct Count {
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Recall {
+    /// The request whose history holds the content [default: standard input]
+    file: Option<PathBuf>,
+    /// The call, as the JSON that the provider's reply holds
+    #[arg(long, value_name = "JSON")]
+    call: String,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Observe {
+    /// The response, its usage, its stream, or an error about bound reasoning [default: standard input]
+    file: Option<PathBuf>,
+    /// The conversation's state
+    #[arg(long, value_name = "FILE")]
+    state: PathBuf,
+    /// If the provider refused or dropped reasoning, leave it out from now on
+    #[arg(long)]
+    repair: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Compile {
+    pub fn run(self) -> Result<()> {
+        let compiler = self.planning.builder()?.target(self.target).build()?;
+        let mut conversation = match &self.state {
+            Some(path) if path.exists() => restore(&compiler, path)?,
+            _ => compiler.conversation(),
+        };
+        let fixed_time = self
+            .time
+            .as_deref()
+            .filter(|&time| time != "now")
+            .map(str::parse::<jiff::Timestamp>)
+            .transpose()
+            .context("--time")?;
+        let mut warned = HashSet::new();
+        self.input.answer(|body| {
+            let mut request =
+                self.bundle.iter().fold(Request::from(body), |request, bundle| request.bundle(bundle));
+            if self.time.is_some() {
+                request = request.at(fixed_time.map_or_else(SystemTime::now, SystemTime::from));
+            }
+            let compiled = conversation.compile(request)?;
+            compiled.warnings().into_iter().filter(|warning| warned.insert(warning.clone())).for_each(warn);
+            if let Some(path) = &self.report {
+                files::write(path, &serde_json::to_string_pretty(compiled.report())?)?;
+            }
+            // The state goes first: a request must never be sent that the state does not know of.
+            self.state.iter().try_for_each(|path| files::write(path, &conversation.save()))?;
+            Ok(compiled.into_body())
+        })
+    }
+}
+
+impl Count {
+    pub fn run(self) -> Result<()> {
+        let compiler = self.reading.builder()?.build()?;
+        self.input.answer(|body| Ok(compiler.count(body)?.to_string()))
+    }
+}
+
+impl Recall {
+    pub fn run(self) -> Result<()> {
+        let request = files::read(self.file.as_deref())?;
+        say_json(&self.reading.builder()?.build()?.recall(&request, &self.call)?.messages())
+    }
+}
+
+impl Observe {
+    pub fn run(self) -> Result<()> {
+        let mut conversation = restore(&self.reading.builder()?.build()?, &self.state)?;
+        let response = files::read(self.file.as_deref())?;
+        let observation = conversation.observe(&response)?;
+        if self.repair {
+            conversation.repair(&response);
+        }
+        files::write(&self.state, &conversation.save())?;
+        say_json(&observation)
+    }
+}
+
+fn restore(compiler: &Compiler, path: &Path) -> Result<Conversation> {
+    compiler.restore(&files::read(Some(path))?).with_context(|| path.display().to_string())
+}
+
+impl Input {
+    /// Prints the answer to the request, or to each line. A line that fails is answered with its error.
+    fn answer(&self, mut answer: impl FnMut(&str) -> Result<String>) -> Result<()> {
+        let mut out = io::stdout().lock();
+        if !self.lines {
+            return Ok(out.write_all((answer(&files::read(self.file.as_deref())?)? + "\n").as_bytes())?);
+        }
+        let (mut input, mut line, mut failures) = (files::open(self.file.as_deref())?, Vec::new(), 0);
+        while files::read_line(&mut input, &mut line)? {
+            if line.trim_ascii().is_empty() {
+                continue;
+            }
+            let text = files::text(&line).and_then(&mut answer).unwrap_or_else(|error| {
+                failures += 1;
+                serde_json::json!({"error": format!("{error:#}")}).to_string()
+            });
+            out.write_all((text + "\n").as_bytes())?;
+            out.flush()?;
+        }
+        ensure!(failures == 0, "{failures} of the lines were refused");
+        Ok(())
+    }
+}

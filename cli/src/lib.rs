@@ -1,0 +1,96 @@
+//! The `tersec` command line, as a function that the binary and the Python package both call.
+
+mod bench;
+mod compile;
+mod files;
+mod html;
+mod inspect;
+mod settings;
+mod table;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+/// The exit code for input or settings that were refused.
+const REFUSED: u8 = 2;
+
+/// A context compiler for LLM requests: the same conversation for a lower bill.
+#[derive(Parser)]
+#[command(name = "tersec", version)]
+enum Command {
+    /// Compile a request, and print the body to send
+    Compile(compile::Compile),
+    /// Print the estimated input tokens of a request
+    Count(compile::Count),
+    /// Show what was done to each fragment of a conversation, and why
+    Inspect(inspect::Inspect),
+    /// Name the first difference between two requests, and what it costs in cache
+    Diff(inspect::Diff),
+    /// Replay conversations under each target, beside the plain request
+    Bench(bench::Bench),
+    /// Answer a call of the recall tool from a request's history
+    Recall(compile::Recall),
+    /// Take in the provider's response or error for the last request
+    Observe(compile::Observe),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the command that `arguments` name, and returns its exit code.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let command = match Command::try_parse_from(arguments) {
+        Ok(command) => command,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { REFUSED } else { 0 };
+        }
+    };
+    match dispatch(command) {
+        Ok(()) => 0,
+        // The reader has all that it wanted, as with `| head`.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            0
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "tersec: {error:#}");
+            REFUSED
+        }
+    }
+}
+
+fn dispatch(command: Command) -> Result<()> {
+    match command {
+        Command::Compile(command) => command.run(),
+        Command::Count(command) => command.run(),
+        Command::Inspect(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Bench(command) => command.run(),
+        Command::Recall(command) => command.run(),
+        Command::Observe(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "tersec", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+/// Prints a line of data. Styles are left out where the terminal or `NO_COLOR` asks for that.
+fn say(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(anstream::stdout(), "{text}")?)
+}
+
+fn say_json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+fn warn(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "tersec: warning: {message}");
+}

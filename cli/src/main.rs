@@ -1,0 +1,5 @@
+//! The `tersec` command.
+
+fn main() -> std::process::ExitCode {
+    tersec_cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,180 @@
+//! The pieces that a request is made of.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Tokens};
+
+/// The smallest piece of a request that can be rendered on its own. Immutable once lowered.
+#[derive(Clone, Debug, Default)]
+pub struct Fragment {
+    /// What it is.
+    pub kind: Kind,
+    /// Who it comes from.
+    pub role: Role,
+    /// Equal for fragments that are the same to the provider's cache.
+    pub digest: Digest,
+    /// The verbose rendering: the text, a call's arguments or a tool's definition.
+    pub text: Arc<str>,
+    /// Its size as the caller gave it, `framing` included.
+    pub tokens: Tokens,
+    /// What the provider adds around any rendering of it.
+    pub framing: Tokens,
+    /// The tool that it defines or calls.
+    pub tool: Option<String>,
+    /// The id that pairs a call with its results.
+    pub call_id: Option<String>,
+    /// What is known of an image.
+    pub picture: Option<Picture>,
+    /// A result that reports a failure.
+    pub failed: bool,
+    /// The wire format has no safe way to write it otherwise.
+    pub sealed: bool,
+    /// A cache marker may follow it.
+    pub markable: bool,
+    /// It opens a message, in a format where one reply is one message.
+    pub opens_message: bool,
+    /// What the caller said about it.
+    pub notes: Notes,
+}
+
+/// A fragment's place in its history, written `f12` everywhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FragmentId(u32);
+
+impl FragmentId {
+    /// The id of the fragment at `index`.
+    pub fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    /// The index into a history or a side table.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl fmt::Display for FragmentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("f{}", self.0))
+    }
+}
+
+/// What a fragment is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    /// A tool's definition.
+    Tool,
+    /// System or developer text.
+    Prompt,
+    /// A few-shot example.
+    Example,
+    /// A value, table or document.
+    Data,
+    /// The user's or the model's words.
+    Message,
+    /// A call of a tool.
+    Call,
+    /// Text that a tool returned.
+    Result,
+    /// An image.
+    Image,
+    /// The model's signed or encrypted reasoning.
+    Reasoning,
+    /// Something that is passed through without being understood.
+    #[default]
+    Opaque,
+}
+
+impl Kind {
+    /// The name in reports and the text form.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Prompt => "prompt",
+            Self::Example => "example",
+            Self::Data => "data",
+            Self::Message => "message",
+            Self::Call => "call",
+            Self::Result => "result",
+            Self::Image => "image",
+            Self::Reasoning => "reasoning",
+            Self::Opaque => "opaque",
+        }
+    }
+}
+
+/// Who a fragment comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// The application.
+    System,
+    /// The user.
+    #[default]
+    User,
+    /// The model.
+    Assistant,
+    /// A tool.
+    Tool,
+}
+
+impl Role {
+    /// The name in reports and the text form.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+        }
+    }
+}
+
+/// What is known of an image without looking at it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Picture {
+    /// Width and height, unless the image is behind a URL or a file id.
+    pub size: Option<(u32, u32)>,
+    /// The bytes that it takes in the request.
+    pub bytes: usize,
+}
+
+/// The caller's annotations on a fragment.
+#[derive(Clone, Debug, Default)]
+pub struct Notes {
+    /// It is always sent verbatim.
+    pub pinned: bool,
+    /// The caller's shorter form.
+    pub terse: Option<Terse>,
+    /// What an image shows.
+    pub description: Option<Arc<str>>,
+}
+
+/// A shorter form that the caller gave.
+#[derive(Clone, Debug)]
+pub struct Terse {
+    /// The text, made when a pass first asks.
+    pub text: LazyText,
+    /// The chance that a request needs what it leaves out; `None` if it leaves out nothing.
+    pub chance: Option<f32>,
+}
+
+type Thunk = Box<dyn FnOnce() -> String + Send>;
+
+/// Text from a closure that runs when first needed, and at most once.
+#[derive(Clone, Debug)]
+pub struct LazyText(Arc<LazyLock<String, Thunk>>);
+
+impl LazyText {
+    /// Defers `make`.
+    pub fn new(make: impl FnOnce() -> String + Send + 'static) -> Self {
+        Self(Arc::new(LazyLock::new(Box::new(make))))
+    }
+
+    /// The text.
+    pub fn get(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,204 @@
+//! What the compiler knows of a model. The catalogue's entries deserialise into these types.
+
+use serde::Deserialize;
+
+use crate::{Lifetime, Price, Tokens, Usage};
+
+/// Counts text as one model does.
+pub trait Counter {
+    /// The tokens in `text`.
+    fn count(&self, text: &str) -> Tokens;
+}
+
+/// One model's prices, cache, limits and ways of counting.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    /// Its prices.
+    pub price: Prices,
+    /// Dearer prices for long requests.
+    pub tier: Option<Tier>,
+    /// Its prompt cache.
+    pub cache: CacheRule,
+    /// What one request may hold.
+    pub limits: Limits,
+    /// How text is counted.
+    pub tokens: TokenRule,
+    /// How images are counted.
+    pub images: ImageRule,
+    /// Where its time goes.
+    pub speed: Speed,
+    /// Reasoning is valid only after the exact history that produced it.
+    pub binds_reasoning: bool,
+    /// Top-level instructions are rendered after the input, uncached.
+    #[serde(default)]
+    pub trailing_instructions: bool,
+}
+
+impl Profile {
+    /// What the input of one request costs, in dollars.
+    pub fn dollars(&self, usage: Usage) -> f64 {
+        let price = &self.price;
+        let multiples = usage.read.float() * price.read
+            + usage.written.float() * price.write
+            + usage.written_long.float() * price.write_long
+            + usage.plain.float();
+        price.input.of(Tokens(1)) * multiples * self.tier_factor(usage.total())
+    }
+
+    /// The factor on every input price for a request of this size.
+    pub fn tier_factor(&self, size: Tokens) -> f64 {
+        self.tier.filter(|tier| size > tier.above).map_or(1.0, |tier| tier.factor)
+    }
+}
+
+/// A model's prices. Those of the cache are multiples of the input price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    /// Plain input.
+    pub input: Price,
+    /// Output.
+    pub output: Price,
+    /// A token read from the cache.
+    pub read: f64,
+    /// A token cached for the short lifetime.
+    pub write: f64,
+    /// A token cached for the long lifetime.
+    pub write_long: f64,
+}
+
+impl Prices {
+    /// The multiple for a token cached for `lifetime`.
+    pub fn write_for(&self, lifetime: Lifetime) -> f64 {
+        if lifetime == Lifetime::Long { self.write_long } else { self.write }
+    }
+}
+
+/// A size above which the whole request costs more.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tier {
+    /// The largest request at the ordinary price.
+    pub above: Tokens,
+    /// The factor on input, reads and writes.
+    pub factor: f64,
+}
+
+/// How a prompt cache behaves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CacheRule {
+    /// Where entries end.
+    pub kind: CacheKind,
+    /// The shortest prefix that is cached.
+    pub minimum: Tokens,
+    /// Reads are rounded down to a multiple of this.
+    pub step: u32,
+    /// Tokens at the end of a cached prefix that are billed again unless as many are new.
+    pub holdback: Tokens,
+    /// Entries written by one request, the one at its end included.
+    pub markers: usize,
+    /// How many positions back from a marker an entry is found.
+    pub look_back: usize,
+    /// Seconds that an unused entry lives.
+    pub seconds: u64,
+    /// The same for the long lifetime, where one can be asked for.
+    pub long_seconds: Option<u64>,
+    /// Going from no image to some, or back, forfeits the cached messages.
+    pub keyed_on_images: bool,
+}
+
+impl CacheRule {
+    /// Seconds that an unused entry of `lifetime` lives.
+    pub fn seconds_for(&self, lifetime: Lifetime) -> u64 {
+        self.long_seconds.filter(|_| lifetime == Lifetime::Long).unwrap_or(self.seconds)
+    }
+}
+
+/// Where a cache's entries end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CacheKind {
+    /// Anywhere: any common prefix is read.
+    #[default]
+    Automatic,
+    /// At markers only.
+    Marked,
+    /// At markers, and at the end of each request without one.
+    Implicit,
+}
+
+/// What one request may hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    /// Input tokens.
+    pub input: Tokens,
+    /// Images.
+    pub images: usize,
+    /// Bytes of the body.
+    pub bytes: usize,
+    /// Above `.0` images, none may have a side over `.1` pixels.
+    pub crowd: Option<(usize, u32)>,
+}
+
+/// How a model family's count follows from the o200k count of the text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TokenRule {
+    /// The factor on text.
+    pub scale: f64,
+    /// The factor on the JSON of tool definitions and output schemas.
+    pub schema_scale: f64,
+    /// Schemas reach the model as type declarations, not as JSON.
+    pub declarations: bool,
+    /// Each digit is a token.
+    pub single_digits: bool,
+    /// Added once.
+    pub request: Tokens,
+    /// Added for each message.
+    pub message: Tokens,
+    /// Added for each tool.
+    pub tool: Tokens,
+    /// Added for each call.
+    pub call: Tokens,
+    /// Added for each result.
+    pub result: Tokens,
+    /// The hidden prompt that comes with tools.
+    pub tool_prompt: Tokens,
+    /// What that prompt grows by when a call is forced.
+    pub forced: Tokens,
+    /// The hidden prompt that comes with an output schema.
+    pub schema_prompt: Tokens,
+    /// The hidden prompt that comes with thinking.
+    pub thinking_prompt: Tokens,
+}
+
+/// A provider's formula for the tokens of an image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(tag = "rule", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "each field is named in its variant's line")]
+pub enum ImageRule {
+    /// 28-pixel patches, shrunk to an `edge` and a `budget` of tokens.
+    Claude { edge: u32, budget: u32 },
+    /// 32-pixel patches times a `multiplier`, shrunk to an (edge, patches) bound by detail.
+    Patches { multiplier: f64, low: (u32, u32), high: (u32, u32), original: (u32, u32), auto: (u32, u32) },
+    /// A `base` and 512-pixel tiles of `tile` tokens each.
+    Tiles { base: u32, tile: u32 },
+    /// A fixed size for each media resolution.
+    #[default]
+    Levels,
+    /// Crops of 258 tokens.
+    Crops,
+}
+
+/// Where a model's time goes, in units of the time that one uncached token takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Speed {
+    /// For each token in the context, cached or not.
+    pub context: f64,
+    /// For one more round trip, the writing of a short call included.
+    pub round_trip: f64,
+}

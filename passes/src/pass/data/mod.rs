@@ -1,0 +1,59 @@
+//! JSON and Python reprs in a terse notation that decodes to the same values.
+
+mod notation;
+mod parse;
+mod value;
+
+use std::sync::Arc;
+
+use tersec_ir::{Loss, Rendering};
+
+use super::Input;
+#[cfg(test)]
+pub(super) use notation::read;
+pub(crate) use value::Value;
+
+/// Files of data, which a model edits by quoting them.
+const EDITED_AS_TEXT: [&str; 4] = [".json", ".ipynb", ".lock", "rc\""];
+/// A shorter value among other text is left as it is.
+const SHORTEST_EMBEDDED: usize = 200;
+/// Lines that may fail to open a value before the rest is left alone, which keeps the search linear.
+const MOST_MISSES: usize = 16;
+
+pub(super) fn offer(input: &Input) -> Option<Arc<Rendering>> {
+    if input.is_quotable(&EDITED_AS_TEXT) {
+        return None;
+    }
+    let text = input.text();
+    let whole = Value::json(text).or_else(|| Value::python(text)).filter(Value::is_container);
+    let terse = whole.map(|value| notation::write(&value.unnested())).or_else(|| embedded(text))?;
+    input.offer("data", terse, Loss::Nothing, Vec::new())
+}
+
+/// The text with each JSON value that has lines to itself written as `json{…}` or `json[…]`.
+fn embedded(text: &str) -> Option<String> {
+    if text.contains("json{") || text.contains("json[") {
+        return None;
+    }
+    let (mut out, mut rest, mut misses) = (String::new(), text, 0);
+    while !rest.is_empty() {
+        let opens =
+            misses < MOST_MISSES && ["{\"", "{\n", "[{", "[\n"].iter().any(|start| rest.starts_with(start));
+        let value = opens.then(|| parse::leading_json(rest)).flatten();
+        misses += usize::from(opens && value.is_none());
+        match value.filter(|(_, after)| {
+            rest.len() - after.len() >= SHORTEST_EMBEDDED && (after.is_empty() || after.starts_with('\n'))
+        }) {
+            Some((value, after)) => {
+                out += &notation::write(&Value::Named("json".into(), Box::new(value.unnested())));
+                rest = after;
+            }
+            None => {
+                let (line, after) = rest.split_at(rest.find('\n').map_or(rest.len(), |end| end + 1));
+                out += line;
+                rest = after;
+            }
+        }
+    }
+    (out.len() < text.len()).then_some(out)
+}

@@ -1,0 +1,66 @@
+//! A result as a stub: how much is hidden, how to get it, and what is likeliest to be wanted from it.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use tersec_ir::{Loss, Rendering};
+
+use super::Input;
+use super::names::Names;
+use crate::lines::Line;
+use crate::note;
+use crate::study::Subject;
+
+const DEFINERS: [&str; 10] =
+    ["def", "class", "fn", "struct", "enum", "trait", "func", "function", "interface", "type"];
+const MODIFIERS: [&str; 7] = ["pub", "pub(crate)", "async", "export", "default", "public", "abstract"];
+const FAILURES: [&str; 5] = ["Error:", "error:", "error[", "FAILED", "Exception:"];
+const MOST_DEFINITIONS: usize = 12;
+/// Text shorter than this is as cheap as its stub.
+const SHORTEST: usize = 160;
+
+/// The stub that lists the names which the result introduced, and a bare one.
+pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
+    if input.text().len() < SHORTEST {
+        return Vec::new();
+    }
+    let lines = input.lines();
+    let bare = input.hidden(note::extent(input.text())) + &failure(input, lines);
+    let mut rich = bare.clone();
+    let outline = if input.facts.subject == Subject::File { outline(lines) } else { Vec::new() };
+    if !outline.is_empty() {
+        let _ = write!(rich, "\ndefines: {}", outline.join(" "));
+        outline.iter().for_each(|definition| names.learn(definition));
+    }
+    let introduced = names.introduced(lines.iter().map(|line| line.body));
+    rich += &mentions(&introduced);
+    let bare_loss = Loss::Text { names: if introduced.is_empty() && outline.is_empty() { 0.0 } else { 1.0 } };
+    let rich =
+        (rich.len() > bare.len()).then(|| input.offer("stub", rich, Loss::Text { names: 0.0 }, Vec::new()));
+    rich.flatten().into_iter().chain(input.offer("stub", bare, bare_loss, Vec::new())).collect()
+}
+
+pub(super) fn mentions(names: &[&str]) -> String {
+    if names.is_empty() { String::new() } else { format!("\nmentions: {}", names.join(" ")) }
+}
+
+/// The line that says why a command failed, so that the model does not try it again.
+fn failure(input: &Input, lines: &[Line]) -> String {
+    let mut bodies = lines.iter().map(|line| line.body).filter(|body| !body.trim().is_empty());
+    let reports =
+        |body: &&str| input.facts.subject != Subject::File && FAILURES.iter().any(|word| body.contains(word));
+    let line = bodies.clone().rfind(reports).or_else(|| bodies.next().filter(|_| input.fragment.failed));
+    line.map_or(String::new(), |line| format!("\nerror: {}", note::quoted(line, 120)))
+}
+
+/// The outermost definitions in source code, as `name:line`.
+fn outline(lines: &[Line]) -> Vec<String> {
+    let definition = |(count, line): (u32, &Line)| {
+        let mut words = line.body.split(' ').skip_while(|word| MODIFIERS.contains(word));
+        let name = words.next().filter(|word| DEFINERS.contains(word)).and(words.next())?;
+        let name =
+            name.split(|c: char| !c.is_alphanumeric() && c != '_').next().filter(|name| !name.is_empty())?;
+        Some(format!("{}:{}", note::quoted(name, 60), line.number.unwrap_or(count)))
+    };
+    (1..).zip(lines).filter_map(definition).take(MOST_DEFINITIONS).collect()
+}

@@ -1,0 +1,108 @@
+//! The chance that the model needs what a rendering leaves out.
+//!
+//! The curves are rounded from how often recorded agents went on to quote a line or an identifier,
+//! by the sort of content and its age. See `docs/planner.md`.
+
+use tersec_ir::{FragmentId, History, Horizon, Kind, Loss, Role};
+
+use super::Settings;
+use crate::policy::Action;
+use crate::scoring::THRESHOLD;
+use crate::study::{Study, Subject};
+use crate::tune;
+
+/// A chance for each request that falls from `peak` towards `floor` with age.
+#[derive(Clone, Copy)]
+struct Curve {
+    peak: f64,
+    floor: f64,
+}
+
+impl Curve {
+    /// The needs to expect over the horizon, from `age` on.
+    fn expected(self, age: usize, horizon: Horizon) -> f64 {
+        let age = age as f64 + 0.6;
+        self.floor * horizon.requests() + self.peak * (horizon.requests() / age).ln_1p()
+    }
+}
+
+fn lines(subject: Subject) -> Curve {
+    match subject {
+        Subject::File => Curve { peak: tune("FP", 0.15), floor: tune("FF", 0.002) },
+        Subject::Written => Curve { peak: tune("WP", 0.2), floor: tune("WF", 0.002) },
+        Subject::Output => Curve { peak: tune("OP", 0.04), floor: tune("OF", 0.001) },
+        Subject::Arguments => Curve { peak: tune("AP", 0.1), floor: tune("AF", 0.002) },
+    }
+}
+
+fn names() -> Curve {
+    Curve { peak: tune("NP", 0.25), floor: tune("NF", 0.005) }
+}
+/// The size in tokens for which the curves hold. Larger content is needed more, but not in proportion.
+const TYPICAL_SIZE: f64 = 1500.0;
+const NEWEST_IMAGE: Curve = Curve { peak: 0.5, floor: 0.02 };
+const OLDER_IMAGE: Curve = Curve { peak: 0.06, floor: 0.004 };
+/// Scores are ranks more than chances: at the threshold of 65, about one image in six is needed.
+const SCORE_POWER: i32 = 4;
+
+pub(super) struct Need<'a> {
+    pub history: &'a History,
+    pub study: &'a Study,
+    pub settings: &'a Settings,
+    pub horizon: Horizon,
+}
+
+impl Need<'_> {
+    /// The recalls to expect over the horizon if `id` is sent with `loss`. Once recalled it stays, so at most 1.
+    pub fn recalls(&self, id: FragmentId, loss: Loss) -> f64 {
+        let (facts, turns) = (&self.study[id], self.history.turns());
+        let age = turns - facts.turn;
+        let is_unread = age == 0 && self.history[id].role != Role::Assistant;
+        let expected = match loss {
+            Loss::Nothing | Loss::Waived => return 0.0,
+            Loss::Detail { chance } => f64::from(chance) * (1.0 + self.horizon.requests().ln()),
+            _ if is_unread => return 1.0,
+            _ if self.is_released(id, age) => return 0.0,
+            Loss::Pixels => self.image(id, age),
+            Loss::Text { names: hidden } => {
+                let size = (self.history[id].tokens.float() / TYPICAL_SIZE).powf(tune("SZ", 0.3));
+                let idle = self.study.idle(id, turns) as f64;
+                let mix = (idle + tune("MIX", 0.3) * (age as f64 - idle)) as usize;
+                let lines = lines(facts.subject).expected(mix, self.horizon);
+                size * (lines + f64::from(hidden) * names().expected(age, self.horizon)) * tune("ALL", 1.0)
+            }
+        };
+        let expected = expected * self.caution();
+        if expected < 1.0 { expected } else { expected.powf(tune("SAT", 0.0)) }
+    }
+
+    /// The share of a fragment that only distracts the model.
+    pub fn idleness(&self, id: FragmentId) -> f64 {
+        match self.history[id].kind {
+            Kind::Image => 1.0 - self.recalls(id, Loss::Pixels),
+            Kind::Result => 1.0 - self.recalls(id, Loss::Text { names: 1.0 }),
+            _ => 0.0,
+        }
+    }
+
+    fn is_released(&self, id: FragmentId, age: usize) -> bool {
+        let action = self.study[id].rule.map(|rule| self.settings.policy.rules[rule].action);
+        matches!(action, Some(Action::Shorten { after }) if age >= after as usize)
+    }
+
+    fn image(&self, id: FragmentId, age: usize) -> f64 {
+        let by_age = if self.study.images.last() == Some(&id) { NEWEST_IMAGE } else { OLDER_IMAGE };
+        let Some((score, turn)) = &self.study[id].score else { return by_age.expected(age, self.horizon) };
+        if self.settings.threshold {
+            return f64::from(u8::from(score.value >= THRESHOLD));
+        }
+        // A score is for one message. It fades as the model works on, and says little of later ones.
+        let now = f64::from(score.value / 100.0).powi(SCORE_POWER) / (1 + self.history.turns() - turn) as f64;
+        now + OLDER_IMAGE.expected(age, self.horizon) * self.horizon.later() / self.horizon.requests()
+    }
+
+    /// Recalls that did happen show that this model, on this task, looks back more than most.
+    fn caution(&self) -> f64 {
+        1.0 + 20.0 * self.study.recalls as f64 / (self.history.turns() + 10) as f64
+    }
+}

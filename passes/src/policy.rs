@@ -1,0 +1,76 @@
+//! What the caller wants kept or shortened, as plain data.
+
+use wildmatch::WildMatch;
+
+/// Rules in order of precedence, and passes that are switched off.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// The rules. Any `Keep` that matches wins over any `Shorten`.
+    pub rules: Vec<Rule>,
+    /// The names of passes that offer nothing.
+    pub disabled: Vec<String>,
+}
+
+/// Applies to the fragments that match all of its patterns, in which `*` and `?` are wildcards.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// What is done.
+    pub action: Action,
+    /// A tool's name.
+    pub tool: Option<String>,
+    /// A path among a call's arguments.
+    pub path: Option<String>,
+    /// An image's description, in any case.
+    pub image: Option<String>,
+    /// What reports call the rule.
+    pub label: String,
+}
+
+/// What a rule does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Always send verbatim.
+    Keep,
+    /// Take it that the model is done with it after this many replies.
+    Shorten {
+        /// The number of replies.
+        after: u32,
+    },
+}
+
+impl Policy {
+    pub(crate) fn enables(&self, pass: &str) -> bool {
+        !self.disabled.iter().any(|name| name == pass)
+    }
+
+    /// The index of the rule that decides a fragment.
+    pub(crate) fn rule_for(
+        &self,
+        tool: Option<&str>,
+        path: Option<&str>,
+        image: Option<&str>,
+    ) -> Option<usize> {
+        let matching = self.rules.iter().enumerate().filter(|(_, rule)| rule.matches(tool, path, image));
+        matching.min_by_key(|(_, rule)| rule.action != Action::Keep).map(|(index, _)| index)
+    }
+}
+
+impl Rule {
+    fn matches(&self, tool: Option<&str>, path: Option<&str>, image: Option<&str>) -> bool {
+        // A relative pattern also matches the end of an absolute path.
+        let path_matches = |pattern: &String, path: &str| {
+            [pattern.clone(), format!("*/{pattern}")]
+                .iter()
+                .any(|pattern| WildMatch::new(pattern).matches(path))
+        };
+        self.tool
+            .as_ref()
+            .is_none_or(|pattern| tool.is_some_and(|tool| WildMatch::new(pattern).matches(tool)))
+            && self.path.as_ref().is_none_or(|pattern| {
+                path.is_some_and(|path| path_matches(pattern, &path.replace('\\', "/")))
+            })
+            && self.image.as_ref().is_none_or(|pattern| {
+                image.is_some_and(|text| WildMatch::new_case_insensitive(pattern).matches(text))
+            })
+    }
+}

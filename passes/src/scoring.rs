@@ -1,0 +1,97 @@
+//! The question that the planner puts to whoever judges images, and the answer.
+
+use serde::{Deserialize, Serialize};
+use tersec_ir::{Digest, FragmentId, History, Kind, Role};
+
+use crate::study::Study;
+
+/// The score from which an image counts as wanted, where a plain threshold is used.
+pub const THRESHOLD: f32 = 65.0;
+/// Only this many of the newest images are scored; older ones are left to their age.
+const MOST_SCORED: usize = 64;
+
+/// Judges which earlier images a new message needs.
+pub trait ImageScorer {
+    /// Called for each request that brings a new message or image. Images may be left unscored.
+    fn score(&mut self, turn: &Turn) -> Vec<Score>;
+}
+
+/// A user's turn, and the images of the conversation.
+#[derive(Clone, Debug, Default)]
+pub struct Turn<'a> {
+    /// The user's new words; empty if only images arrived.
+    pub message: String,
+    /// The user's words before those.
+    pub previous_message: &'a str,
+    /// The model's last words.
+    pub previous_reply: &'a str,
+    /// The images from earlier requests, oldest first.
+    pub earlier: Vec<Candidate<'a>>,
+    /// The images that arrive with this request, which are always sent.
+    pub arriving: Vec<Candidate<'a>>,
+    /// The request is about to be sent, not being replayed.
+    pub live: bool,
+}
+
+/// An image to be judged.
+#[derive(Clone, Debug)]
+pub struct Candidate<'a> {
+    /// Its place in the history.
+    pub id: FragmentId,
+    /// Its identity.
+    pub digest: Digest,
+    /// What it shows, as far as is known.
+    pub description: &'a str,
+    /// The caller wrote the description.
+    pub described: bool,
+    /// The replies since it arrived.
+    pub age: usize,
+    /// Its score at the last message.
+    pub previous_score: Option<f32>,
+}
+
+/// How likely one message is to need one image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    /// The image.
+    pub image: FragmentId,
+    /// From 0 to 100.
+    pub value: f32,
+    /// Who gave it.
+    pub by: String,
+    /// Why a better judge was not used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
+    /// A better description than the one that was offered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+impl<'a> Turn<'a> {
+    /// The turn made of the fragments from `sent` on. With nothing to judge there is none: the wake gate.
+    pub(crate) fn of(history: &'a History, study: &'a Study, sent: usize, live: bool) -> Option<Self> {
+        let says = |id: &FragmentId, role| history[*id].kind == Kind::Message && history[*id].role == role;
+        let images = &study.images[study.images.len().saturating_sub(MOST_SCORED)..];
+        let newest = *images.last()?;
+        let words = history.ids().skip(sent).filter(|id| says(id, Role::User)).map(|id| &*history[id].text);
+        let message = words.collect::<Vec<_>>().join("\n");
+        if message.is_empty() && newest.index() < sent {
+            return None;
+        }
+        let candidate = |&id: &FragmentId| Candidate {
+            id,
+            digest: history[id].digest,
+            description: &study[id].label,
+            described: history[id].notes.description.is_some(),
+            age: history.turns() - study[id].turn,
+            previous_score: study[id].score.as_ref().map(|(score, _)| score.value),
+        };
+        let (earlier, arriving) = images.iter().map(candidate).partition(|image| image.id.index() < sent);
+        let last = |role, end| {
+            history.ids().take(end).rfind(|id| says(id, role)).map_or("", |id| &*history[id].text)
+        };
+        let (previous_message, previous_reply) =
+            (last(Role::User, sent), last(Role::Assistant, history.len()));
+        Some(Self { message, previous_message, previous_reply, earlier, arriving, live })
+    }
+}

@@ -1,0 +1,171 @@
+//! The pieces that a [`Context`](crate::Context) is built from.
+
+use serde::Serialize;
+use tersec_backends::{ImageSource, ToolSpec};
+use tersec_ir::{Error, ErrorKind, Kind, LazyText, Notes, Result, Role, Terse};
+
+/// A prompt, example, value, message, tool, call, result or image.
+///
+/// A piece that cannot be made, such as a corrupt image, is an error when its context is compiled.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Piece {
+    pub(crate) content: Result<Content>,
+    pub(crate) text: LazyText,
+    pub(crate) notes: Notes,
+    pub(crate) volatile: bool,
+    pub(crate) score: Option<f32>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    Text(Kind, Role),
+    Tool(ToolSpec),
+    Call { id: String, name: String },
+    Result { id: String },
+    Image(ImageSource),
+}
+
+impl Piece {
+    /// System text.
+    pub fn system(text: impl Into<String>) -> Self {
+        Self::new(Ok(Content::Text(Kind::Prompt, Role::System)), text.into())
+    }
+
+    /// The user's words.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new(Ok(Content::Text(Kind::Message, Role::User)), text.into())
+    }
+
+    /// The model's words.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::new(Ok(Content::Text(Kind::Message, Role::Assistant)), text.into())
+    }
+
+    /// A few-shot example.
+    pub fn example(input: &str, output: &str) -> Self {
+        Self::new(
+            Ok(Content::Text(Kind::Example, Role::System)),
+            format!("Example input:\n{input}\nExample output:\n{output}"),
+        )
+    }
+
+    /// Any value. A list of records is sent as a table.
+    pub fn data(name: &str, value: &(impl Serialize + ?Sized)) -> Self {
+        Self::with_json(Content::Text(Kind::Data, Role::User), value, |json| format!("{name}:\n{json}"))
+    }
+
+    /// Rows of cells under named columns.
+    pub fn table<Row: Serialize>(name: &str, columns: &[&str], rows: &[Row]) -> Self {
+        let record = |row| match serde_json::to_value(row) {
+            Ok(serde_json::Value::Array(cells)) if cells.len() == columns.len() => Some(
+                columns.iter().map(|&column| column.to_owned()).zip(cells).collect::<serde_json::Map<_, _>>(),
+            ),
+            _ => None,
+        };
+        match rows.iter().map(record).collect::<Option<Vec<_>>>() {
+            Some(records) => Self::data(name, &records),
+            None => Self::new(
+                Err(unfit(format!("each row of {name:?} must be a list of {} cells", columns.len()))),
+                String::new(),
+            ),
+        }
+    }
+
+    /// A text to be read, not obeyed.
+    pub fn document(name: &str, text: &str) -> Self {
+        Self::new(Ok(Content::Text(Kind::Data, Role::User)), format!("{name}:\n{text}"))
+    }
+
+    /// A tool, with the JSON Schema of its arguments.
+    pub fn tool(name: &str, description: &str, schema: &impl Serialize) -> Self {
+        let spec = |schema| ToolSpec {
+            name: name.into(),
+            description: Some(description.into()),
+            schema: Some(schema),
+        };
+        Self::new(
+            serde_json::value::to_raw_value(schema).map(spec).map(Content::Tool).map_err(unfit),
+            String::new(),
+        )
+    }
+
+    /// The model's call of a tool.
+    pub fn call(id: &str, tool: &str, arguments: &impl Serialize) -> Self {
+        Self::with_json(Content::Call { id: id.into(), name: tool.into() }, arguments, |json| json)
+    }
+
+    /// What the call `id` returned.
+    pub fn result(id: &str, text: impl Into<String>) -> Self {
+        Self::new(Ok(Content::Result { id: id.into() }), text.into())
+    }
+
+    /// A PNG, JPEG, GIF or WebP file.
+    pub fn image(file: &[u8]) -> Self {
+        Self::new(ImageSource::from_file(file).map(Content::Image), String::new())
+    }
+
+    /// Replaces the text with one that is made when first compiled.
+    pub fn verbose(mut self, make: impl FnOnce() -> String + Send + 'static) -> Self {
+        self.text = LazyText::new(make);
+        self
+    }
+
+    /// Offers a shorter text that says the same.
+    pub fn terse(mut self, make: impl FnOnce() -> String + Send + 'static) -> Self {
+        self.notes.terse = Some(Terse { text: LazyText::new(make), chance: None });
+        self
+    }
+
+    /// Offers a shorter text that leaves out what a request needs with `chance`, from 0 to 1.
+    ///
+    /// It is sent only where the model can recall the verbose one.
+    pub fn summary(mut self, chance: f32, make: impl FnOnce() -> String + Send + 'static) -> Self {
+        let chance = Some(if chance.is_nan() { 1.0 } else { chance.clamp(0.0, 1.0) });
+        self.notes.terse = Some(Terse { text: LazyText::new(make), chance });
+        self
+    }
+
+    /// Always sends it verbatim.
+    pub fn pinned(mut self) -> Self {
+        self.notes.pinned = true;
+        self
+    }
+
+    /// Says that this text differs at each request, so it goes after all that can be cached.
+    pub fn volatile(mut self) -> Self {
+        self.volatile = true;
+        self
+    }
+
+    /// Says what an image shows, for scorers and in its place.
+    pub fn description(mut self, text: &str) -> Self {
+        self.notes.description = Some(text.into());
+        self
+    }
+
+    /// Says how much this request needs an image, from 0 to 100, in place of a scorer.
+    pub fn score(mut self, score: f32) -> Self {
+        self.score = Some(if score.is_nan() { 100.0 } else { score.clamp(0.0, 100.0) });
+        self
+    }
+
+    fn new(content: Result<Content>, text: String) -> Self {
+        Self { content, text: LazyText::new(|| text), notes: Notes::default(), volatile: false, score: None }
+    }
+
+    fn with_json(
+        content: Content,
+        value: &(impl Serialize + ?Sized),
+        text: impl FnOnce(String) -> String,
+    ) -> Self {
+        match serde_json::to_string(value) {
+            Ok(json) => Self::new(Ok(content), text(json)),
+            Err(cause) => Self::new(Err(unfit(cause)), String::new()),
+        }
+    }
+}
+
+fn unfit(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Input, cause)
+}

@@ -1,0 +1,210 @@
+//! What was done to a request and why, as data. Token counts are estimates; money is in US dollars.
+
+use serde::{Deserialize, Serialize};
+use tersec_ir::{Profile, Usage};
+
+use crate::Format;
+
+/// The account of one compiled request.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The model that it was priced for.
+    pub model: String,
+    /// The format that it was written in.
+    pub format: Format,
+    /// The target.
+    pub target: String,
+    /// The number of requests that the plan was priced over.
+    pub horizon: f64,
+    /// The predicted bill for its input.
+    pub sent: Bill,
+    /// The same for the caller's request with the cache used well.
+    pub plain: Bill,
+    /// The recalls to expect over the horizon.
+    pub expected_recalls: f64,
+    /// This request's share of what they would cost.
+    pub expected_recall_dollars: f64,
+    /// `plain` less `sent` and expected recalls. It is negative while a rewrite is being paid for.
+    pub saved_dollars: f64,
+    /// The predicted bill of the conversation so far, without recalls.
+    pub conversation_dollars: f64,
+    /// The same for the plain requests.
+    pub conversation_plain_dollars: f64,
+    /// The change to what had been sent, if there was one.
+    pub rewrite: Option<Rewrite>,
+    /// Why the request is not expected to read all of the last one from the cache.
+    pub miss: Option<Miss>,
+    /// The passes' changes at this request, taken or not.
+    pub passes: Vec<Pass>,
+    /// Every fragment, in order.
+    pub fragments: Vec<Fragment>,
+    /// What the caller should know.
+    pub warnings: Vec<String>,
+    /// Names to send in the `anthropic-beta` header.
+    pub betas: Vec<String>,
+}
+
+/// The input of one request.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Bill {
+    /// All its tokens.
+    pub tokens: u32,
+    /// Those read from the cache.
+    pub read: u32,
+    /// Those written to it.
+    pub written: u32,
+    /// What they cost.
+    pub dollars: f64,
+}
+
+impl Bill {
+    pub(crate) fn new(usage: Usage, scale: f64, profile: &Profile) -> Self {
+        let [read, written, written_long, plain] =
+            [usage.read, usage.written, usage.written_long, usage.plain].map(|part| part.scaled(scale));
+        let usage = Usage { read, written, written_long, plain };
+        Self {
+            tokens: usage.total().0,
+            read: read.0,
+            written: (written + written_long).0,
+            dollars: profile.dollars(usage),
+        }
+    }
+}
+
+/// A priced change to what was already sent.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Rewrite {
+    /// The index of the first fragment that changed.
+    pub from: usize,
+    /// Tokens taken out.
+    pub tokens_saved: u32,
+    /// Cached tokens that are no longer read.
+    pub cached_tokens_lost: u32,
+    /// The gain over the horizon under the target, in plain input tokens. A limit can force a loss.
+    pub sum: f64,
+}
+
+/// One pass's changes to either new or already sent fragments.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Pass {
+    /// The pass.
+    pub name: String,
+    /// The fragments were already sent.
+    pub rewrites: bool,
+    /// How many fragments.
+    pub fragments: usize,
+    /// Tokens taken out.
+    pub tokens_saved: u32,
+    /// Cached tokens that these changes alone would forfeit.
+    pub cached_tokens_lost: u32,
+    /// Their gain over the horizon less that loss, in plain input tokens.
+    pub sum: f64,
+    /// The changes were made.
+    pub taken: bool,
+}
+
+/// How one fragment was sent.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Fragment {
+    /// Such as `f12`.
+    pub id: String,
+    /// The JSON path of the tool, message or item that holds it.
+    pub path: String,
+    /// `tool`, `prompt`, `example`, `data`, `message`, `call`, `result`, `image`, `reasoning` or `opaque`.
+    pub kind: &'static str,
+    /// `system`, `user`, `assistant` or `tool`.
+    pub role: &'static str,
+    /// The tool that it defines, calls or comes from.
+    pub tool: Option<String>,
+    /// Its first words.
+    pub excerpt: String,
+    /// Its size as given.
+    pub tokens: u32,
+    /// Its size as sent.
+    pub sent_tokens: u32,
+    /// `verbatim`, or the pass whose rendering was sent.
+    pub rendering: String,
+    /// What was sent leaves something out.
+    pub lossy: bool,
+    /// `read`, `write` or `plain`.
+    pub cache: &'static str,
+    /// A cache marker follows it.
+    pub marker: bool,
+    /// Why it was sent so.
+    pub reason: String,
+    /// The caller's rule that applies to it.
+    pub rule: Option<String>,
+    /// For an image, how it was judged.
+    pub image: Option<Image>,
+}
+
+/// How an image was judged.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Image {
+    /// What it shows, as far as is known.
+    pub description: String,
+    /// Its latest score, from 0 to 100.
+    pub score: Option<f32>,
+    /// Who gave that score: `default`, `sidecar`, `judge` or `caller`.
+    pub scorer: Option<String>,
+    /// The Python that gave it.
+    pub source: Option<String>,
+    /// Why a better judge was not used.
+    pub fallback: Option<String>,
+    /// `sent`, `hidden`, or `shown again`.
+    pub fate: &'static str,
+}
+
+/// Why the cache was not read as far as the last request went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Miss {
+    /// `changed`, `settings`, `expired`, `under_minimum` or `rewritten`.
+    pub cause: String,
+    /// The same in words, with the place.
+    pub detail: String,
+}
+
+impl Miss {
+    pub(crate) fn new(cause: &str, detail: impl Into<String>) -> Self {
+        Self { cause: cause.into(), detail: detail.into() }
+    }
+}
+
+/// A prediction beside the provider's own figures.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Observation {
+    /// What was predicted.
+    pub predicted: Bill,
+    /// What was billed, unless the request was refused.
+    pub billed: Option<Bill>,
+    /// Why the cache missed, if it did.
+    pub miss: Option<Miss>,
+    /// The provider refused or dropped reasoning: see [`Conversation::repair`](crate::Conversation::repair).
+    pub unbound: bool,
+}
+
+/// The first difference between two requests.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// Where it is in the second.
+    pub path: String,
+    /// The first request's text there.
+    pub before: String,
+    /// The second's.
+    pub after: String,
+    /// The first request's tokens that can still be read from the cache, at most.
+    pub cached_tokens_kept: u32,
+    /// Those that cannot.
+    pub cached_tokens_lost: u32,
+    /// What writing those again costs over reading them.
+    pub dollars: f64,
+}
