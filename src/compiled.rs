@@ -45,7 +45,9 @@ impl Compiled {
                 description: description.to_owned(),
                 score: score.map(|score| score.value),
                 scorer: score.map(|score| score.by.clone()),
-                source: None,
+                source: score
+                    .and_then(|score| from.scoring.source(planner.history()[id].digest, &score.by))
+                    .map(str::to_owned),
                 fallback: score.and_then(|score| score.fallback.clone()),
                 fate: if reshown {
                     "shown again"

@@ -30,6 +30,8 @@ pub(crate) struct Options {
     pub overflow: Overflow,
     pub downscale: Option<u32>,
     pub bundles: Vec<(String, Vec<String>)>,
+    #[cfg(feature = "scorers")]
+    pub scorers: crate::Scorers,
 }
 
 /// When the recall tool is declared. Without it, nothing is ever hidden from the model.
@@ -202,6 +204,13 @@ impl Builder {
     /// Takes an image as needed if it scores 65 or more, and otherwise as not needed.
     pub fn image_threshold(mut self, plain: bool) -> Self {
         self.options.settings.threshold = plain;
+        self
+    }
+
+    /// The models and the sidecar that judge images, in place of [`Scorers::new`](crate::Scorers::new).
+    #[cfg(feature = "scorers")]
+    pub fn scorers(mut self, scorers: crate::Scorers) -> Self {
+        self.options.scorers = scorers;
         self
     }
 

@@ -13,6 +13,7 @@ use crate::aside::Asides;
 use crate::feedback::Feedback;
 use crate::intake::Intake;
 use crate::request::{Request, Source};
+use crate::scoring::Memory;
 use crate::{Compiled, Compiler, Overflow, Recall, recall};
 
 /// The share of the model's limit from which the provider is asked to clear old results.
@@ -24,6 +25,7 @@ pub struct Conversation {
     pub(crate) planner: Planner,
     pub(crate) asides: Asides,
     pub(crate) feedback: Feedback,
+    pub(crate) scoring: Memory,
     /// The last request at each stage, so that the next one pays only for what is new.
     pub(crate) given: Document,
     pub(crate) unconverted: Option<Lowered>,
@@ -42,12 +44,13 @@ pub(crate) enum Mode {
 
 impl Conversation {
     pub(crate) fn new(compiler: Compiler) -> Self {
-        let (planner, asides, feedback, given) = Default::default();
+        let (planner, asides, feedback, scoring, given) = Default::default();
         Self {
             compiler,
             planner,
             asides,
             feedback,
+            scoring,
             given,
             unconverted: None,
             last: None,
@@ -133,6 +136,8 @@ impl Conversation {
             self.verify(&intake, before)?;
         }
         let (body, betas) = self.emit(&intake, &recall)?;
+        #[cfg(feature = "scorers")]
+        self.record_recalls(&intake);
         self.feedback.sent(&intake, edit, self.planner.journal());
         Ok(Compiled::new(body, betas, intake, planned.map(|(decision, _)| decision), self))
     }
@@ -168,9 +173,18 @@ impl Conversation {
             scores: &intake.scores,
             downscale: Some(&downscale),
         };
+        #[cfg(feature = "scorers")]
+        let scorer = &mut crate::scoring::Judge {
+            scorers: &options.scorers,
+            memory: &mut self.scoring,
+            target: options.settings.target,
+            request: Some(lowered),
+        };
+        #[cfg(not(feature = "scorers"))]
+        let scorer = &mut self.scoring;
         match mode {
             Mode::Verbatim => self.planner.plan_verbatim(&env, &occasion).map(|()| None),
-            Mode::Planned => self.planner.plan(&env, &occasion, &mut crate::images::Unscored).map(Some),
+            Mode::Planned => self.planner.plan(&env, &occasion, scorer).map(Some),
         }
     }
 

@@ -2,17 +2,22 @@
 
 mod aside;
 pub mod bench;
+#[cfg(feature = "scorers")]
+mod choices;
 mod compiled;
 mod compiler;
 mod context;
 mod conversation;
 mod feedback;
-mod images;
 mod intake;
 mod piece;
 mod recall;
 pub mod report;
 mod request;
+#[cfg(feature = "scorers")]
+pub mod rules;
+#[cfg_attr(not(feature = "scorers"), path = "unscored.rs")]
+mod scoring;
 mod state;
 
 pub use compiled::Compiled;
@@ -26,6 +31,12 @@ pub use request::Request;
 pub use tersec_backends::Format;
 pub use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 pub use tersec_passes::{Past, Target};
+#[cfg(feature = "scorers")]
+pub use {
+    choices::Choice,
+    scoring::{Scorers, Sidecar},
+    tersec_sidecar::{Check, Record, Summary},
+};
 
 /// The largest request that is read, in bytes.
 pub const MAX_REQUEST_BYTES: usize = tersec_backends::MAX_BYTES;

@@ -27,6 +27,7 @@ struct Stored<'a> {
     journal: Cow<'a, Journal>,
     asides: Cow<'a, Asides>,
     feedback: Cow<'a, Feedback>,
+    scoring: serde_json::Value,
 }
 
 impl Conversation {
@@ -36,6 +37,7 @@ impl Conversation {
             journal: Cow::Borrowed(self.planner.journal()),
             asides: Cow::Borrowed(&self.asides),
             feedback: Cow::Borrowed(&self.feedback),
+            scoring: serde_json::json!(self.scoring),
         };
         let conversation = serde_json::value::to_raw_value(&stored).expect("the state has string keys only");
         let envelope = Envelope {
@@ -77,6 +79,7 @@ impl Compiler {
         conversation.planner = Planner::resume(stored.journal.into_owned());
         (conversation.asides, conversation.feedback) =
             (stored.asides.into_owned(), stored.feedback.into_owned());
+        conversation.scoring = serde_json::from_value(stored.scoring).map_err(damaged)?;
         Ok(conversation)
     }
 }

@@ -60,6 +60,9 @@ impl Catalogue {
         if !can_mark || format == Format::OpenAiChat {
             profile.cache.long_seconds = None;
         }
+        if format == Format::OpenAiChat {
+            profile.tokens.tool_prompt += profile.tokens.chat_tool_prompt;
+        }
         Some(profile)
     }
 

@@ -59,6 +59,11 @@ impl Document {
         }
     }
 
+    /// Takes a member out.
+    pub fn remove(&mut self, key: &str) {
+        self.members.retain(|member| member.key != key);
+    }
+
     /// The JSON of each element of a list.
     pub fn list(&self, key: &str) -> &[Arc<str>] {
         self.member(key).filter(|member| member.is_list).map_or(&[], |member| &member.units)

@@ -225,7 +225,7 @@ impl Lowered {
         let mut calls = FxHashSet::default();
         for (index, fragment) in self.fragments.iter().enumerate() {
             let Some(id) = fragment.call_id.as_deref().and_then(|id| id.split('#').next()) else { continue };
-            if fragment.kind == Kind::Call {
+            if fragment.role == Role::Assistant {
                 calls.insert(id);
             } else if fragment.role == Role::Tool && whole && !self.frame.server_held && !calls.contains(id) {
                 let message = format!("this result answers {id:?}, but no earlier call has that id");

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, Subcommand};
 use indicatif::ProgressIterator;
 use serde::Serialize;
-use tersec::bench::{Outcome, Recording};
+use tersec::bench::{Outcome, Recording, Trial};
+use tersec::report::Bill;
 use tersec::{Compiler, Target};
 
 use crate::settings::Planning;
@@ -14,7 +15,10 @@ use crate::table::{percent, table, wrapped};
 use crate::{files, html, say, say_json, warn};
 
 #[derive(Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub struct Bench {
+    #[command(subcommand)]
+    other: Option<Other>,
     /// Conversations, or folders of them: request bodies in any format, or Claude Code transcripts
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -27,8 +31,23 @@ pub struct Bench {
     /// Also write a page with plots
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
+    /// Send sampled requests, plain and compiled, to your endpoint's base URL, which ends in its version
+    #[arg(long, value_name = "URL", conflicts_with = "html")]
+    live: Option<String>,
+    /// The requests to sample from each conversation
+    #[arg(long, value_name = "N", default_value_t = 3, requires = "live")]
+    samples: usize,
+    /// Send without asking, once the expected spend is shown
+    #[arg(long, requires = "live")]
+    yes: bool,
     #[command(flatten)]
     planning: Planning,
+}
+
+#[derive(Subcommand)]
+enum Other {
+    /// Measure image decisions on a file of labelled conversations
+    Images(crate::scorers::Images),
 }
 
 /// The figures of a run. The first policy is the plain request.
@@ -59,6 +78,9 @@ pub struct Conversation {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
+        if let Some(Other::Images(command)) = self.other {
+            return command.run();
+        }
         let targets = if self.target.is_empty() {
             &[Target::COST, Target::QUALITY, Target::SPEED]
         } else {
@@ -69,6 +91,9 @@ impl Bench {
             .iter()
             .map(|&target| plain.to_builder().target(target).build())
             .collect::<Result<Vec<_>, _>>()?;
+        if let Some(url) = &self.live {
+            return self.live(url, &compilers[0]);
+        }
         let mut conversations = Vec::new();
         for (path, recording) in recordings(&self.paths, &plain)?.iter().progress() {
             let baselines = [recording.replay(&plain, |_, _| {}), recording.masked(&plain)];
@@ -89,6 +114,50 @@ impl Bench {
         let figures = Figures { policies, conversations };
         self.html.iter().try_for_each(|path| files::write(path, &html::bench(&figures)?))?;
         if self.json { say_json(&figures) } else { say(summary(&figures)) }
+    }
+
+    fn live(&self, url: &str, compiler: &Compiler) -> Result<()> {
+        let mut trial = Trial::default();
+        // Nothing made up, such as reasoning, may go to a real endpoint.
+        for path in files::conversations(&self.paths)? {
+            let recording = Recording::read(&files::read(Some(&path))?, compiler)
+                .with_context(|| path.display().to_string())?;
+            trial.sample(&recording, compiler, self.samples)?;
+        }
+        eprintln!(
+            "This sends {} requests to {url}. Their input costs up to ${:.4}, and their output comes on top.",
+            trial.requests(),
+            trial.dollars()
+        );
+        if !self.yes {
+            eprint!("Send them? [y/N] ");
+            let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+            ensure!(matches!(answer.trim(), "y" | "yes"), "nothing was sent");
+        }
+        let outcome = trial.send(url)?;
+        if self.json {
+            return say_json(&outcome);
+        }
+        let ways = [
+            ("plain", &outcome.plain, outcome.plain_seconds),
+            ("compiled", &outcome.compiled, outcome.compiled_seconds),
+        ];
+        let rows = ways.map(|(name, bills, seconds)| {
+            let sum = |figure: fn(&Bill) -> f64| bills.iter().map(figure).sum::<f64>();
+            let (tokens, read) = (sum(|bill| bill.tokens.into()), sum(|bill| bill.read.into()));
+            vec![
+                name.into(),
+                format!("${:.4}", sum(|bill| bill.dollars)),
+                tokens.to_string(),
+                percent(read, tokens),
+                format!("{seconds:.1}"),
+            ]
+        });
+        let table = table(&[("", 10), ("input", 0), ("tokens", 0), ("cached", 0), ("seconds", 0)], rows);
+        let (samples, tool, arguments) = (outcome.plain.len(), outcome.same_tool, outcome.same_arguments);
+        say(format_args!(
+            "{table}\n\nThe next tool call agreed in {tool} of {samples} samples, and its arguments in {arguments}."
+        ))
     }
 }
 

@@ -40,6 +40,9 @@ pub struct Compile {
     /// Write the report of the last request to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Append the records of image decisions and recalls to this file
+    #[arg(long, value_name = "FILE")]
+    records: Option<PathBuf>,
     #[command(flatten)]
     planning: Planning,
 }
@@ -92,7 +95,7 @@ impl Compile {
             .transpose()
             .context("--time")?;
         let mut warned = HashSet::new();
-        self.input.answer(|body| {
+        let answered = self.input.answer(|body| {
             let mut request =
                 self.bundle.iter().fold(Request::from(body), |request, bundle| request.bundle(bundle));
             if self.time.is_some() {
@@ -103,10 +106,16 @@ impl Compile {
             if let Some(path) = &self.report {
                 files::write(path, &serde_json::to_string_pretty(compiled.report())?)?;
             }
+            files::append(self.records.as_deref(), &conversation.take_records())?;
             // The state goes first: a request must never be sent that the state does not know of.
             self.state.iter().try_for_each(|path| files::write(path, &conversation.save()))?;
             Ok(compiled.into_body())
-        })
+        });
+        // The answers are out, so the sidecar's scorers can now be waited for and kept.
+        if let Some(path) = self.state.as_ref().filter(|_| conversation.wait_for_sidecar()) {
+            files::write(path, &conversation.save())?;
+        }
+        answered
     }
 }
 

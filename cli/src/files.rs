@@ -54,6 +54,19 @@ pub fn write(path: &Path, contents: &str) -> Result<()> {
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Adds records to a file, one a line, if a file was named.
+pub fn append(path: Option<&Path>, records: &[tersec::Record]) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    let lines =
+        records.iter().map(|record| Ok(serde_json::to_string(record)? + "\n")).collect::<Result<String>>()?;
+    let written = File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .and_then(|mut file| file.write_all(lines.as_bytes()));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// The files named, and the JSON and JSON Lines files under the folders named, in order.
 pub fn conversations(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();

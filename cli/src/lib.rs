@@ -5,6 +5,8 @@ mod compile;
 mod files;
 mod html;
 mod inspect;
+mod rules;
+mod scorers;
 mod settings;
 mod table;
 
@@ -35,6 +37,18 @@ enum Command {
     Recall(compile::Recall),
     /// Take in the provider's response or error for the last request
     Observe(compile::Observe),
+    /// Run one Python scorer in the sandbox, and print its number
+    Score(scorers::Score),
+    /// Fetch the language models that scorers use
+    #[command(subcommand)]
+    Models(scorers::Models),
+    /// Learn rules from finished conversations
+    #[command(subcommand)]
+    Rules(rules::Rules),
+    /// Let the sidecar choose a bundle of tools, or a model for a new conversation
+    Choose(rules::Choose),
+    /// Sum up records of decisions
+    Records(scorers::Records),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -74,6 +88,11 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Bench(command) => command.run(),
         Command::Recall(command) => command.run(),
         Command::Observe(command) => command.run(),
+        Command::Score(command) => command.run(),
+        Command::Models(command) => command.run(),
+        Command::Rules(command) => command.run(),
+        Command::Choose(command) => command.run(),
+        Command::Records(command) => command.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "tersec", &mut script);

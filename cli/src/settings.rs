@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use tersec::{Builder, Compiler, Format, Lifetime, Overflow, Past, Recall};
 
 use crate::files;
+use crate::scorers::Scoring;
 
 /// What a request is, which every command needs to know.
 #[derive(Args)]
@@ -57,6 +58,9 @@ pub struct Planning {
     /// Never shorten the calls and results for matching paths
     #[arg(long, value_name = "PATTERN")]
     pin_path: Vec<String>,
+    /// A file of rules on what to keep and what to shorten
+    #[arg(long, value_name = "FILE", env = "TERSEC_RULES")]
+    pub rules: Option<PathBuf>,
     /// Switch off a pass
     #[arg(long, value_name = "PASS")]
     without: Vec<String>,
@@ -71,6 +75,8 @@ pub struct Planning {
     downscale: Option<u32>,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    scoring: Scoring,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -150,6 +156,11 @@ impl Planning {
                 .with_context(|| format!("the bundle {bundle:?} is not NAME=TOOL,TOOL"))?;
             builder = builder.bundle(name, tools.split(',').filter(|tool| !tool.is_empty()));
         }
-        Ok(builder)
+        if let Some(path) = &self.rules {
+            let rules = files::read(Some(path))?;
+            Compiler::builder().rules(&rules).build().with_context(|| path.display().to_string())?;
+            builder = builder.rules(&rules);
+        }
+        Ok(builder.scorers(self.scoring.scorers()))
     }
 }

@@ -153,6 +153,8 @@ pub struct TokenRule {
     pub schema_scale: f64,
     /// Schemas reach the model as type declarations, not as JSON.
     pub declarations: bool,
+    /// An output schema constrains decoding, and is not part of the prompt.
+    pub unseen_schema: bool,
     /// Each digit is a token.
     pub single_digits: bool,
     /// Added once.
@@ -167,6 +169,8 @@ pub struct TokenRule {
     pub result: Tokens,
     /// The hidden prompt that comes with tools.
     pub tool_prompt: Tokens,
+    /// What that prompt grows by in Chat Completions.
+    pub chat_tool_prompt: Tokens,
     /// What that prompt grows by when a call is forced.
     pub forced: Tokens,
     /// The hidden prompt that comes with an output schema.

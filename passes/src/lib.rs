@@ -8,6 +8,7 @@ mod note;
 mod pass;
 mod planner;
 mod policy;
+mod reuse;
 mod scoring;
 mod study;
 

@@ -13,6 +13,7 @@ use crate::pass::names::Names;
 use crate::pass::repeats::Shown;
 use crate::pass::{self, Input};
 use crate::policy::{Action, Policy};
+use crate::reuse::Reuse;
 use crate::scoring::Score;
 
 /// The facts of each fragment, and the indexes that passes consult.
@@ -21,6 +22,9 @@ pub(crate) struct Study {
     facts: Vec<Facts>,
     names: Names,
     shown: Shown,
+    pub reuse: Reuse,
+    /// For each subject, the calls that have quoted a line of it.
+    pub quotes: [usize; 4],
     /// For each path, the turn of the last call that named it.
     mentions: FxHashMap<Arc<str>, usize>,
     pub images: Vec<FragmentId>,
@@ -35,6 +39,8 @@ pub(crate) struct Facts {
     pub subject: Subject,
     /// The number of replies before the model could see it.
     pub turn: usize,
+    /// The last turn at which a call quoted it, or else `turn`.
+    pub quoted: usize,
     /// The path that it is about.
     pub path: Option<Arc<str>>,
     /// What a note calls it; for an image, its description.
@@ -87,8 +93,9 @@ impl Study {
             facts.offers = pass::offers(&Input::new(history, id, &facts, means), &mut self.names);
             if matches!(history[id].kind, Kind::Call | Kind::Result) {
                 self.shown.index(id, &history[id]);
+                self.note_reuse(history, id, facts.turn);
             }
-            self.facts.push(facts);
+            self.facts.push(Facts { quoted: facts.turn, ..facts });
         }
     }
 
@@ -120,15 +127,26 @@ impl Study {
         facts.score = Some((score.clone(), history.turns()));
     }
 
-    /// The replies since a call last named the path of a fragment, or since it arrived.
+    /// The replies since a call last quoted a fragment or named its path, or since it arrived.
     pub fn idle(&self, id: FragmentId, turns: usize) -> usize {
-        let facts = &self[id];
-        turns
-            - facts
-                .path
-                .as_ref()
-                .and_then(|path| self.mentions.get(path))
-                .map_or(facts.turn, |&turn| turn.max(facts.turn))
+        let named = self[id].path.as_ref().and_then(|path| self.mentions.get(path));
+        turns - self[id].quoted.max(named.copied().unwrap_or_default())
+    }
+
+    fn note_reuse(&mut self, history: &History, id: FragmentId, turn: usize) {
+        let text = &history[id].text;
+        if history[id].kind != Kind::Call {
+            return drop(self.reuse.add(id, crate::lines::bodies(text)));
+        }
+        let mut subjects = [false; 4];
+        for source in self.reuse.add(
+            id,
+            strings_in(text).iter().flat_map(|string| string.lines()).filter(|line| line.contains(' ')),
+        ) {
+            let facts = &mut self.facts[source.index()];
+            (facts.quoted, subjects[facts.subject as usize]) = (turn, true);
+        }
+        self.quotes.iter_mut().zip(subjects).for_each(|(count, quoted)| *count += usize::from(quoted));
     }
 
     fn observe(&mut self, history: &History, id: FragmentId, first_new: usize, means: Means) -> Facts {

@@ -2,6 +2,10 @@
 //!
 //! Recalls are estimated: one is charged wherever the recorded reply quotes something that was hidden.
 
+#[cfg(feature = "scorers")]
+mod images;
+#[cfg(feature = "scorers")]
+mod live;
 mod masking;
 mod quotes;
 mod recording;
@@ -16,6 +20,11 @@ use tersec_ir::{FragmentId, Plan, Profile, Result, Tokens, Usage};
 use crate::{Builder, Compiled, Compiler, Past, Request};
 use quotes::Quotes;
 pub use recording::Recording;
+#[cfg(feature = "scorers")]
+pub use {
+    images::{ImageOutcome, Relevance},
+    live::{LiveOutcome, Trial},
+};
 
 /// The output tokens of one recall call.
 const RECALL_CALL: Tokens = Tokens(60);

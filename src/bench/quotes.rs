@@ -54,9 +54,12 @@ impl Quotes {
             let holders = &self.holders[value];
             let holders = &holders[..holders.partition_point(|id| id.index() < reply.start)];
             let shows = |id: &FragmentId| match plan.rendering(*id).map(|sent| &sent.body) {
-                Some(Body::Text(text)) if !plan.shows(*id) => {
-                    recalled.contains(id) || text.contains(&**value)
+                Some(Body::Text(_)) if recalled.contains(id) => true,
+                // Even a lossless form can make a model work a number out, which counts against it.
+                Some(Body::Text(text)) if !value.contains(' ') => {
+                    text.contains(&**value) && identifiers(text).any(|word| word == &**value)
                 }
+                Some(Body::Text(_)) => plan.shows(*id),
                 _ => true,
             };
             if !holders.iter().rev().any(shows) {

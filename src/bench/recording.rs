@@ -57,6 +57,7 @@ impl Recording {
             let body = with_reasoning(intake.lowered.document().clone(), format);
             intake = converter.to_builder().from(format).build()?.conversation().read(&(&body).into())?;
         }
+        intake.warnings.retain(|warning| recorded.intake.warnings.contains(warning));
         let times = if format == model.format { recorded.times } else { Vec::new() };
         Ok(Self::new(intake, times))
     }

@@ -55,3 +55,15 @@ fn type_of(schema: &Value) -> String {
         name => name.unwrap_or("any").to_owned(),
     }
 }
+
+/// Takes out of an output schema what decoding enforces, which the model is not shown.
+pub(super) fn without_constraints(schema: &mut Value) {
+    match schema {
+        Value::Object(members) => {
+            members.retain(|key, _| key != "required" && key != "additionalProperties");
+            members.values_mut().for_each(without_constraints);
+        }
+        Value::Array(items) => items.iter_mut().for_each(without_constraints),
+        _ => {}
+    }
+}

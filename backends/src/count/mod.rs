@@ -51,7 +51,15 @@ impl<'a> Meter<'a> {
     }
 
     pub(crate) fn output_schema(&self, schema: Json) -> Tokens {
-        self.schema_text(&schema.minified()) + self.rule().schema_prompt
+        let mut schema: serde_json::Value = serde_json::from_str(schema.0).unwrap_or_default();
+        if self.rule().declarations {
+            declarations::without_constraints(&mut schema);
+        }
+        if self.rule().unseen_schema {
+            Tokens(0)
+        } else {
+            self.schema_text(&schema.to_string()) + self.rule().schema_prompt
+        }
     }
 
     fn schema_text(&self, text: &str) -> Tokens {

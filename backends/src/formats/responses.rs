@@ -196,7 +196,9 @@ impl Responses {
             kind => {
                 let from_model =
                     kind.ends_with("_call") || matches!(kind, "mcp_list_tools" | "mcp_approval_request");
-                lowering.opaque(if from_model { Role::Assistant } else { Role::User }, item);
+                let (fragment, _) =
+                    lowering.opaque(if from_model { Role::Assistant } else { Role::User }, item);
+                fragment.call_id = item.string("call_id").filter(|_| from_model);
             }
         }
         let tie = item.member("id").map(|id| lowering.member_span(id));

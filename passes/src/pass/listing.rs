@@ -87,7 +87,14 @@ fn thinned(lines: &[Line], out: &mut String) {
     for (index, line) in lines.iter().enumerate() {
         let gutter = match line.number {
             _ if index == 0 => line.gutter,
-            Some(number) if number % 10 == 0 => line.gutter.trim_start(),
+            Some(number) if number % crate::tune("EV", 10.0) as u32 == 0 => line.gutter.trim_start(),
+            // Definitions are what a model cites by line; text that looks like a number must not pass for one.
+            _ if crate::tune("DEF", 1.0) > 0.0
+                && super::stub::defined_by(line.body.trim_start()).is_some()
+                || line.body.starts_with(line.gutter.trim_start()) =>
+            {
+                line.gutter.trim_start()
+            }
             _ => "",
         };
         out.extend([gutter, line.body, "\n"]);

@@ -56,11 +56,17 @@ fn failure(input: &Input, lines: &[Line]) -> String {
 /// The outermost definitions in source code, as `name:line`.
 fn outline(lines: &[Line]) -> Vec<String> {
     let definition = |(count, line): (u32, &Line)| {
-        let mut words = line.body.split(' ').skip_while(|word| MODIFIERS.contains(word));
-        let name = words.next().filter(|word| DEFINERS.contains(word)).and(words.next())?;
-        let name =
-            name.split(|c: char| !c.is_alphanumeric() && c != '_').next().filter(|name| !name.is_empty())?;
+        let name = defined_by(line.body)?;
         Some(format!("{}:{}", note::quoted(name, 60), line.number.unwrap_or(count)))
     };
-    (1..).zip(lines).filter_map(definition).take(MOST_DEFINITIONS).collect()
+    (1..).zip(lines).filter_map(definition).take(crate::tune("MD", 12.0) as usize).collect()
+}
+
+/// The name that a line of source code defines at the outermost level.
+pub(super) fn defined_by(line: &str) -> Option<&str> {
+    let mut words = line.split(' ').skip_while(|word| MODIFIERS.contains(word));
+    let name = words.next().filter(|word| DEFINERS.contains(word)).and(words.next())?;
+    // A method in Go has its receiver ahead of its name.
+    let name = if name.starts_with('(') { line.split_once(") ")?.1 } else { name };
+    name.split(|c: char| !c.is_alphanumeric() && c != '_').next().filter(|name| !name.is_empty())
 }

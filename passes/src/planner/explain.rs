@@ -102,7 +102,7 @@ impl Chooser<'_> {
             let rendering = picked.map_or(state.plan.rendering(id), |pick| attempt.menu.renderings[pick]);
             let taken =
                 choices.clone().find(|&pick| menu.renderings[pick] == rendering).unwrap_or(choices.start);
-            let chance = rendering.map_or(0.0, |sent| need.recalls(id, sent.loss));
+            let chance = rendering.map_or(0.0, |sent| need.recalls(id, sent.loss).min(1.0));
             decision.recalls += chance;
             decision.recall_cost +=
                 chance * (money.recall + money.recalled * state.history[id].tokens.float());
@@ -171,7 +171,7 @@ impl Chooser<'_> {
             _ if id.index() < attempt.scope.frozen => Verdict::Bound,
             _ if self.pricer.was_just_recalled(id) => Verdict::Recalled,
             Some(loss) if attempt.scope.may_hide => {
-                Verdict::Needed { chance: self.pricer.need.recalls(id, loss) as f32 }
+                Verdict::Needed { chance: self.pricer.need.recalls(id, loss).min(1.0) as f32 }
             }
             Some(_) => Verdict::NoRecall,
             None => Verdict::Best { chance: 0.0 },

@@ -53,36 +53,48 @@ pub(super) struct Need<'a> {
 }
 
 impl Need<'_> {
-    /// The recalls to expect over the horizon if `id` is sent with `loss`. Once recalled it stays, so at most 1.
+    /// The recalls to expect over the horizon if `id` is sent with `loss`.
     pub fn recalls(&self, id: FragmentId, loss: Loss) -> f64 {
         let (facts, turns) = (&self.study[id], self.history.turns());
         let age = turns - facts.turn;
-        let is_unread = age == 0 && self.history[id].role != Role::Assistant;
         let expected = match loss {
             Loss::Nothing | Loss::Waived => return 0.0,
             Loss::Detail { chance } => f64::from(chance) * (1.0 + self.horizon.requests().ln()),
-            _ if is_unread => return 1.0,
+            _ if self.is_unread(id) => return self.horizon.requests(),
             _ if self.is_released(id, age) => return 0.0,
             Loss::Pixels => self.image(id, age),
             Loss::Text { names: hidden } => {
                 let size = (self.history[id].tokens.float() / TYPICAL_SIZE).powf(tune("SZ", 0.3));
                 let idle = self.study.idle(id, turns) as f64;
                 let mix = (idle + tune("MIX", 0.3) * (age as f64 - idle)) as usize;
-                let lines = lines(facts.subject).expected(mix, self.horizon);
+                let unrepeated = tune("UF", 0.2) + (1.0 - tune("UF", 0.2)) * self.study.reuse.unrepeated(id);
+                let lines =
+                    lines(facts.subject).expected(mix, self.horizon) * unrepeated * self.habit(facts.subject);
                 size * (lines + f64::from(hidden) * names().expected(age, self.horizon)) * tune("ALL", 1.0)
             }
         };
-        let expected = expected * self.caution();
-        if expected < 1.0 { expected } else { expected.powf(tune("SAT", 0.0)) }
+        expected * self.caution()
+    }
+
+    /// How much more than most this conversation's calls quote content of a sort.
+    fn habit(&self, subject: Subject) -> f64 {
+        let (usual, prior) = (tune("US", 0.12), tune("PR", 15.0));
+        (self.study.quotes[subject as usize] as f64 / usual + prior) / (self.history.turns() as f64 + prior)
     }
 
     /// The share of a fragment that only distracts the model.
     pub fn idleness(&self, id: FragmentId) -> f64 {
-        match self.history[id].kind {
-            Kind::Image => 1.0 - self.recalls(id, Loss::Pixels),
-            Kind::Result => 1.0 - self.recalls(id, Loss::Text { names: 1.0 }),
-            _ => 0.0,
-        }
+        let loss = match self.history[id].kind {
+            Kind::Image => Loss::Pixels,
+            Kind::Result => Loss::Text { names: 1.0 },
+            _ => return 0.0,
+        };
+        (1.0 - self.recalls(id, loss)).max(0.0)
+    }
+
+    /// Whether the model has yet to see it.
+    pub fn is_unread(&self, id: FragmentId) -> bool {
+        self.study[id].turn == self.history.turns() && self.history[id].role != Role::Assistant
     }
 
     fn is_released(&self, id: FragmentId, age: usize) -> bool {

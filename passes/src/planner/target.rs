@@ -135,6 +135,9 @@ impl Rates {
         hit_rate: f64,
     ) -> Self {
         let Target { speed, quality, .. } = target;
+        let mut profile = profile.clone();
+        profile.speed.context = crate::tune("CTX", 0.25);
+        profile.speed.round_trip = crate::tune("RT", 3000.0);
         let (cost, price) = (target.cost.max(LEAST_COST), &profile.price);
         let fresh_now = cost * price.write_for(lifetime) + speed * (1.0 + profile.speed.context);
         let kept_now =

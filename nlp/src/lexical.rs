@@ -1,0 +1,59 @@
+//! Answers from words alone, for when there are no models.
+
+use std::collections::BTreeSet;
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+use crate::{Failure, Inference, Language};
+
+const COMMON: &str = "a about also an and any are as at be been but by can could did do does for from had has have how i if in is it its \
+    me my no not of on or our please so than that the their them then there these they this those to us was we were what when where which \
+    who why will with would you your";
+
+/// Judges by the words that two texts share.
+pub struct Lexical;
+
+/// The stems of the words in `text` that carry meaning, in lower case and in order.
+pub fn tokens(text: &str) -> Vec<String> {
+    static SKIPPED: std::sync::LazyLock<BTreeSet<&str>> =
+        std::sync::LazyLock::new(|| COMMON.split_whitespace().collect());
+    let (lower, stemmer) = (text.to_lowercase(), Stemmer::create(Algorithm::English));
+    let words = lower
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty() && !SKIPPED.contains(word));
+    words.map(|word| stemmer.stem(word).into_owned()).collect()
+}
+
+/// The distinct words of each text, and those that they share.
+fn overlap(first: &str, second: &str) -> [f32; 3] {
+    let [first, second] = [first, second].map(|text| BTreeSet::from_iter(tokens(text)));
+    [first.len().max(1), second.len().max(1), first.intersection(&second).count()].map(|count| count as f32)
+}
+
+impl Language for Lexical {
+    fn similarity(&self, first: &str, second: &str) -> Result<f32, Failure> {
+        let [first, second, shared] = overlap(first, second);
+        // The root brings the cosine of two word sets to about the range of a sentence model's.
+        Ok((shared / (first * second).sqrt()).sqrt())
+    }
+
+    fn inference(&self, premise: &str, hypothesis: &str) -> Result<Inference, Failure> {
+        let [_, claimed, shared] = overlap(premise, hypothesis);
+        Ok(Inference { entailment: shared / claimed, neutral: 1.0 - shared / claimed, contradiction: 0.0 })
+    }
+
+    fn entities(&self, text: &str) -> Result<Vec<String>, Failure> {
+        let is_name = |word: &&str| word.starts_with(char::is_uppercase) && !tokens(word).is_empty();
+        let clauses = text
+            .split(|c: char| !c.is_alphanumeric() && c != ' ')
+            .map(|clause| clause.split_whitespace().collect::<Vec<_>>());
+        let names = |words: Vec<&str>| {
+            words
+                .split(|word| !is_name(word))
+                .filter(|run| !run.is_empty())
+                .map(|run| run.join(" "))
+                .collect::<Vec<_>>()
+        };
+        Ok(clauses.flat_map(names).collect())
+    }
+}

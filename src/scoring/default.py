@@ -1,0 +1,2 @@
+def score(message, image):
+    return 50
