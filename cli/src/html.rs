@@ -13,7 +13,8 @@ use tersec::{Builder, Compiled, Target};
 use crate::bench::Figures;
 
 const THUMBNAIL: u32 = 480;
-const TEMPLATES: [(&str, &str); 8] = [
+const TEMPLATES: [(&str, &str); 9] = [
+    ("report.html", include_str!("../templates/report.html")),
     ("page.html", include_str!("../templates/page.html")),
     ("inspect.html", include_str!("../templates/inspect.html")),
     ("bench.html", include_str!("../templates/bench.html")),
@@ -23,6 +24,11 @@ const TEMPLATES: [(&str, &str); 8] = [
     ("detail.js", include_str!("../templates/detail.js")),
     ("bench.js", include_str!("../templates/bench.js")),
 ];
+
+/// A report as a piece of HTML without scripts, for a notebook.
+pub fn report_html(report: &tersec::Report) -> Result<String> {
+    render("report.html", &report.to_string(), report)
+}
 
 pub fn bench(figures: &Figures) -> Result<String> {
     render("bench.html", "Targets compared", figures)

@@ -15,6 +15,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+#[doc(hidden)]
+pub use html::report_html;
 
 /// The exit code for input or settings that were refused.
 const REFUSED: u8 = 2;

@@ -8,7 +8,7 @@ use crate::{Body, History, Lifetime, Plan};
 ///
 /// ```text
 /// f7 = tool result Read 2140 answers f6 "     1→use std::fmt;"
-///     => gutter 1490 "[tersec: lines 1-180, numbered in tens]"
+///     => gutter 1490 "[tersec: lines 1-180]"
 /// -- cache
 /// ```
 pub struct Listing<'a>(pub &'a History, pub &'a Plan);

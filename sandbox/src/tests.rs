@@ -127,6 +127,6 @@ proptest! {
     fn generated_programs_end_without_harm(a in expression(), b in expression(), start in 0..4_usize) {
         let start = ["[1, 2]", "'a b'", "{1: [2]}", "3"][start];
         let outcome = run(&format!("x = y = {start}\nfor _ in range(10 ** 4):\n    x = {a}\n    y += {b}\nreturn len(str(x))"));
-        prop_assert!(!outcome.is_err_and(|refusal| refusal.reason.contains("interpreter failed")));
+        prop_assert!(outcome.as_ref().err().is_none_or(|refusal| refusal.line.is_some()), "{outcome:?}");
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustpython_vm::builtins::{PyBaseExceptionRef, PyDictRef, PyStr};
 use rustpython_vm::compiler::CodeObject;
+use rustpython_vm::function::ArgMapping;
 use rustpython_vm::scope::Scope;
 use rustpython_vm::{AsObject, Interpreter, PyObjectRef, PyResult, Settings, VirtualMachine};
 use serde_json::Value;
@@ -94,13 +95,12 @@ impl Machine {
 }
 
 fn define(code: &CodeObject, builtins: PyDictRef, vm: &VirtualMachine) -> PyResult {
-    let globals = vm.ctx.new_dict();
+    // Defined apart from its globals, it cannot reach itself.
+    let (globals, locals) = (vm.ctx.new_dict(), vm.ctx.new_dict());
     globals.set_item("__builtins__", builtins.into(), vm)?;
-    vm.run_code_obj(vm.ctx.new_code(code.clone()), Scope::new(None, globals.clone()))?;
-    let function = globals.get_item("score", vm)?;
-    // It can then not reach itself, and is not kept alive by its own globals.
-    globals.del_item("score", vm)?;
-    Ok(function)
+    let scope = Scope::new(Some(ArgMapping::from_dict_exact(locals.clone())), globals);
+    vm.run_code_obj(vm.ctx.new_code(code.clone()), scope)?;
+    locals.get_item("score", vm)
 }
 
 fn call(function: &PyObjectRef, message: &str, image: &Value, vm: &VirtualMachine) -> PyResult<f64> {

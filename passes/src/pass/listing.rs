@@ -1,6 +1,6 @@
 //! Lossless forms of text that comes in lines.
 //!
-//! - `gutter`: of consecutive line numbers, the first and every tenth are kept.
+//! - `gutter`: line numbers lose their padding, and empty lines their numbers.
 //! - `prefix`: a start that many lines share, such as a folder, is written once.
 //!
 //! No line's own text changes, so code can still be quoted in an edit.
@@ -16,7 +16,7 @@ use crate::note::OPENING;
 use crate::study::Subject;
 
 /// The length of a numbered run from which its note pays.
-const SHORTEST_THINNED: usize = 8;
+const SHORTEST_RENUMBERED: usize = 8;
 const SHORTEST_PREFIX: usize = 12;
 const LONGEST_GROUP: usize = 256;
 /// About what a note costs, in bytes of path.
@@ -43,19 +43,15 @@ pub(super) fn write(input: &Input, lines: &[Line], mut elisions: &[Elision]) -> 
     for run in lines.chunk_by(|line, next| line.leads_to(next) || line.number.or(next.number).is_none()) {
         let elided = elisions.first().is_some_and(|elision| elision.start < start + run.len());
         let numbers =
-            run[0].number.filter(|_| elided || run.len() >= SHORTEST_THINNED && input.enables("gutter"));
+            run[0].number.filter(|_| elided || run.len() >= SHORTEST_RENUMBERED && input.enables("gutter"));
         if let Some(first) = numbers {
-            let _ = writeln!(
-                out,
-                "{OPENING}: lines {first}-{}, numbered in tens]",
-                first as usize + run.len() - 1
-            );
+            let _ = writeln!(out, "{OPENING}: lines {first}-{}]", first as usize + run.len() - 1);
         }
         let mut at = 0;
         while at < run.len() {
             let end = elisions.first().map_or(run.len(), |elision| run.len().min(elision.start - start));
             match numbers {
-                Some(_) => thinned(&run[at..end], &mut out),
+                Some(_) => renumbered(&run[at..end], &mut out),
                 // In a file, a shared start is part of what an edit would have to quote.
                 None => grouped(
                     &run[at..end],
@@ -83,21 +79,15 @@ fn is_source(input: &Input, lines: &[Line]) -> bool {
         && input.facts.path.as_deref().is_some_and(|path| names_file(path) && !is_listed(path))
 }
 
-fn thinned(lines: &[Line], out: &mut String) {
+/// The first line keeps its gutter, from which all the others follow.
+fn renumbered(lines: &[Line], out: &mut String) {
     for (index, line) in lines.iter().enumerate() {
-        let gutter = match line.number {
-            _ if index == 0 => line.gutter,
-            Some(number) if number % crate::tune("EV", 10.0) as u32 == 0 => line.gutter.trim_start(),
-            // Definitions are what a model cites by line; text that looks like a number must not pass for one.
-            _ if crate::tune("DEF", 1.0) > 0.0
-                && super::stub::defined_by(line.body.trim_start()).is_some()
-                || line.body.starts_with(line.gutter.trim_start()) =>
-            {
-                line.gutter.trim_start()
-            }
-            _ => "",
-        };
-        out.extend([gutter, line.body, "\n"]);
+        match line.number {
+            _ if index == 0 => out.push_str(line.gutter),
+            Some(number) if !line.body.is_empty() => drop(write!(out, "{number}\t")),
+            _ => {}
+        }
+        out.extend([line.body, "\n"]);
     }
 }
 

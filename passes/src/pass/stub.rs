@@ -63,7 +63,7 @@ fn outline(lines: &[Line]) -> Vec<String> {
 }
 
 /// The name that a line of source code defines at the outermost level.
-pub(super) fn defined_by(line: &str) -> Option<&str> {
+fn defined_by(line: &str) -> Option<&str> {
     let mut words = line.split(' ').skip_while(|word| MODIFIERS.contains(word));
     let name = words.next().filter(|word| DEFINERS.contains(word)).and(words.next())?;
     // A method in Go has its receiver ahead of its name.

@@ -1,0 +1,81 @@
+//! The builder, with Python callables as closures.
+
+use std::sync::{Arc, OnceLock};
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use serde_json::value::RawValue;
+use tersec::Piece;
+
+#[pyclass]
+#[derive(Clone)]
+pub struct Context {
+    pub inner: tersec::Context,
+    /// The first exception that a closure raised.
+    failure: Arc<OnceLock<PyErr>>,
+}
+
+#[pymethods]
+impl Context {
+    #[new]
+    fn new(model: &str, max_tokens: Option<u32>) -> Self {
+        Self {
+            inner: max_tokens.into_iter().fold(tersec::Context::new(model), tersec::Context::max_tokens),
+            failure: Arc::default(),
+        }
+    }
+
+    fn add(&mut self, kind: &str, texts: Vec<String>, file: &[u8], notes: &Bound<PyDict>) -> PyResult<()> {
+        let json = |text| {
+            serde_json::from_str::<&RawValue>(text).map_err(|cause| PyValueError::new_err(cause.to_string()))
+        };
+        let mut piece = match (kind, &texts[..]) {
+            ("system", [text]) => Piece::system(text),
+            ("user", [text]) => Piece::user(text),
+            ("assistant", [text]) => Piece::assistant(text),
+            ("example", [input, output]) => Piece::example(input, output),
+            ("data", [name, value]) => Piece::data(name, json(value)?),
+            ("document", [name, text]) => Piece::document(name, text),
+            ("tool", [name, description, schema]) => Piece::tool(name, description, &json(schema)?),
+            ("call", [id, tool, arguments]) => Piece::call(id, tool, &json(arguments)?),
+            ("result", [id, text]) => Piece::result(id, text),
+            ("image", []) => Piece::image(file),
+            _ => return Err(PyValueError::new_err(format!("no such piece: {kind}"))),
+        };
+        let chance = notes.get_item("chance")?.map(|chance| chance.extract::<f32>()).transpose()?;
+        for (name, value) in notes {
+            piece = match (&*name.extract::<String>()?, chance) {
+                ("verbose", _) => piece.verbose(self.closure(value.unbind())),
+                ("terse", None) => piece.terse(self.closure(value.unbind())),
+                ("terse", Some(chance)) => piece.summary(chance, self.closure(value.unbind())),
+                ("pinned", _) if value.is_truthy()? => piece.pinned(),
+                ("volatile", _) if value.is_truthy()? => piece.volatile(),
+                ("description", _) => piece.description(&value.extract::<String>()?),
+                ("score", _) => piece.score(value.extract()?),
+                ("chance" | "pinned" | "volatile", _) => piece,
+                (name, _) => {
+                    return Err(pyo3::exceptions::PyTypeError::new_err(format!(
+                        "unexpected keyword argument {name:?}"
+                    )));
+                }
+            };
+        }
+        self.inner.push(piece);
+        Ok(())
+    }
+}
+
+impl Context {
+    pub fn raise_failure(&self, py: Python) -> PyResult<()> {
+        self.failure.get().map_or(Ok(()), |failure| Err(failure.clone_ref(py)))
+    }
+
+    fn closure(&self, callable: Py<PyAny>) -> impl FnOnce() -> String + Send + 'static {
+        let failure = Arc::clone(&self.failure);
+        move || {
+            let text = Python::attach(|py| callable.call0(py)?.extract::<String>(py));
+            text.map_err(|error| failure.set(error)).unwrap_or_default()
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The native half of the Python package. JSON crosses as text, and the GIL is released for all work.
+
+mod context;
+mod settings;
+
+use std::ffi::OsString;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use serde_json::json;
+use tersec::{ErrorKind, Request};
+
+use context::Context;
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<Compiler>()?;
+    module.add_class::<Conversation>()?;
+    module.add_class::<Compiled>()?;
+    module.add_class::<Context>()?;
+    module.add_function(wrap_pyfunction!(main, module)?)
+}
+
+#[pyfunction]
+fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| tersec_cli::run(arguments))
+}
+
+/// Runs `work` without the GIL, and raises its error as the class for its kind.
+fn work<T: Send>(py: Python, work: impl FnOnce() -> tersec::Result<T> + Send) -> PyResult<T> {
+    py.detach(work).or_else(|error| {
+        let class = match error.kind() {
+            ErrorKind::Input => "InputError",
+            ErrorKind::Limit => "LimitError",
+            ErrorKind::Unsupported => "UnsupportedError",
+            ErrorKind::Budget => "BudgetError",
+            ErrorKind::State => "StateError",
+            ErrorKind::Settings => "SettingsError",
+            ErrorKind::Helper => "HelperError",
+            _ => "Error",
+        };
+        Err(PyErr::from_value(
+            py.import("tersec._errors")?.getattr(class)?.call1((error.to_string(), error.place()))?,
+        ))
+    })
+}
+
+/// A request body as JSON, or a context.
+#[derive(FromPyObject)]
+enum Source {
+    Body(PyBackedStr),
+    Context(Context),
+}
+
+impl Source {
+    fn request(&self) -> Request<'_> {
+        match self {
+            Self::Body(body) => Request::from(&**body),
+            Self::Context(context) => Request::from(&context.inner),
+        }
+    }
+}
+
+#[pyclass(frozen)]
+struct Compiler(tersec::Compiler);
+
+#[pymethods]
+impl Compiler {
+    #[new]
+    fn new(py: Python, settings: &str) -> PyResult<Self> {
+        work(py, || settings::compiler(settings, tersec::Compiler::builder())).map(Self)
+    }
+
+    /// A compiler with more settings, which shares this one's caches.
+    fn derive(&self, py: Python, settings: &str) -> PyResult<Self> {
+        work(py, || settings::compiler(settings, self.0.to_builder())).map(Self)
+    }
+
+    fn conversation(&self, py: Python, state: Option<&str>) -> PyResult<Conversation> {
+        work(py, || state.map_or_else(|| Ok(self.0.conversation()), |state| self.0.restore(state)))
+            .map(|inner| Conversation(Mutex::new(inner)))
+    }
+
+    fn count(&self, py: Python, source: Source) -> PyResult<u32> {
+        work(py, || self.0.count(source.request()))
+    }
+
+    fn choose(&self, py: Python, source: Source, models: Option<Vec<(String, String)>>) -> PyResult<String> {
+        let models: Option<Vec<_>> = models
+            .as_ref()
+            .map(|models| models.iter().map(|(name, purpose)| (&**name, &**purpose)).collect());
+        let choice = work(py, || {
+            models.map_or_else(
+                || self.0.choose_bundle(source.request()),
+                |models| self.0.route(source.request(), &models),
+            )
+        })?;
+        Ok(json!({"chosen": choice.chosen, "record": choice.record}).to_string())
+    }
+}
+
+#[pyclass(frozen)]
+struct Conversation(Mutex<tersec::Conversation>);
+
+impl Conversation {
+    /// Only to be called without the GIL, which the holder of the lock may need for a closure.
+    fn lock(&self) -> MutexGuard<'_, tersec::Conversation> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[pymethods]
+impl Conversation {
+    fn compile(
+        &self,
+        py: Python,
+        source: Source,
+        at: Option<f64>,
+        bundle: Option<&str>,
+    ) -> PyResult<Compiled> {
+        let at = at.and_then(|seconds| {
+            SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+        });
+        let request =
+            bundle.into_iter().fold(at.into_iter().fold(source.request(), Request::at), Request::bundle);
+        let compiled = work(py, || self.lock().compile(request));
+        // An exception in the caller's own closure is the caller's to see.
+        if let Source::Context(context) = &source {
+            context.raise_failure(py)?;
+        }
+        compiled.map(Compiled)
+    }
+
+    fn fallback(&self, py: Python, body: &str) -> String {
+        py.detach(|| self.lock().fallback(body))
+    }
+
+    fn recall(&self, py: Python, call: &str) -> PyResult<String> {
+        work(py, || Ok(json!(self.lock().recall(call)?.messages()).to_string()))
+    }
+
+    fn is_recall(&self, py: Python, tool: &str) -> bool {
+        py.detach(|| self.lock().is_recall(tool))
+    }
+
+    fn within_bundle(&self, py: Python, tool: &str) -> bool {
+        py.detach(|| self.lock().within_bundle(tool))
+    }
+
+    fn take_reply(&self, py: Python, reply: &str, go_on: bool) -> PyResult<Option<Compiled>> {
+        work(py, || Ok(self.lock().take_reply(reply, go_on)?.map(Compiled)))
+    }
+
+    fn shown(&self, py: Python, reply: &str) -> PyResult<()> {
+        work(py, || self.lock().shown(reply))
+    }
+
+    fn observe(&self, py: Python, response: &str) -> PyResult<String> {
+        work(py, || Ok(json!(self.lock().observe(response)?).to_string()))
+    }
+
+    fn repair(&self, py: Python, response: &str) -> bool {
+        py.detach(|| self.lock().repair(response))
+    }
+
+    fn take_records(&self, py: Python) -> String {
+        py.detach(|| json!(self.lock().take_records()).to_string())
+    }
+
+    fn save(&self, py: Python) -> String {
+        py.detach(|| self.lock().save())
+    }
+}
+
+#[pyclass(frozen)]
+struct Compiled(tersec::Compiled);
+
+#[pymethods]
+impl Compiled {
+    fn body(&self) -> &str {
+        self.0.body()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+
+    fn report(&self, py: Python) -> String {
+        py.detach(|| serde_json::to_string(self.0.report()).expect("a report has string keys only"))
+    }
+
+    fn summary(&self) -> String {
+        self.0.report().to_string()
+    }
+
+    fn html(&self) -> PyResult<String> {
+        tersec_cli::report_html(self.0.report())
+            .map_err(|error| pyo3::exceptions::PyRuntimeError::new_err(error.to_string()))
+    }
+}

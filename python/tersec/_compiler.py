@@ -1,0 +1,188 @@
+"""Compilers, conversations and their results."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from . import _native
+from ._context import Context
+from ._errors import CompileWarning
+from ._json import Json, dumps, text
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Format = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+Request = Mapping[str, Any] | str | Context
+
+
+class Scorers(TypedDict, total=False):
+    models: str
+    sidecar: str
+    sidecar_model: str
+    sidecar_api: Literal["openai", "anthropic"]
+    judge: bool
+
+
+class Settings(TypedDict, total=False):
+    """The command line's flags. `format` is `--from`; `catalogue` and `rules` take a file's text."""
+
+    target: str
+    model: str
+    format: Format
+    to: Format
+    lossy: bool
+    past: Literal["replay", "adopt"]
+    horizon: int
+    budget: int
+    overflow: Literal["drop-reasoning", "provider-clears"]
+    lifetime: Literal["short", "long"]
+    recall: bool
+    pin_tools: Sequence[str]
+    pin_paths: Sequence[str]
+    without: Sequence[str]
+    threshold: bool
+    downscale: int
+    catalogue: str
+    rules: str
+    bundles: Mapping[str, Sequence[str]]
+    scorers: Scorers
+
+
+class Report(Mapping[str, Any]):
+    """What was done and why: the fields of `tersec inspect --json`. It prints a summary, and draws in a notebook."""
+
+    def __init__(self, native: _native.Compiled) -> None:
+        self._native = native
+
+    @cached_property
+    def _fields(self) -> Json:
+        return dict(json.loads(self._native.report()))
+
+    def __getitem__(self, key: str) -> Any:
+        return self._fields[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return self._native.summary()
+
+    def _repr_html_(self) -> str:
+        return self._native.html()
+
+
+class Compiled:
+    """A request to send, and its report."""
+
+    def __init__(self, native: _native.Compiled) -> None:
+        self._native = native
+        self.report = Report(native)
+        for warning in native.warnings():
+            warnings.warn(warning, CompileWarning, stacklevel=3)
+
+    @cached_property
+    def request(self) -> Json:
+        """The body, ready to be an SDK's keyword arguments."""
+        return dict(json.loads(self.body))
+
+    @property
+    def body(self) -> str:
+        """The body as JSON text."""
+        return self._native.body()
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A checked choice. With nothing `chosen`, the ordinary behaviour stands."""
+
+    chosen: str | None
+    record: Json
+
+
+class Conversation:
+    """The requests of one conversation, and what has been sent of them."""
+
+    def __init__(self, native: _native.Conversation) -> None:
+        self._native = native
+
+    def compile(self, request: Request, *, at: float | None = None, bundle: str | None = None) -> Compiled:
+        """Compiles the next request. `at` is when it is sent, as from `time.time()`."""
+        return Compiled(self._native.compile(_source(request), at, bundle))
+
+    def fallback(self, request: Mapping[str, Any] | str) -> Json:
+        """The safest request after `compile` failed: the prefix as last sent, and the rest as it stands."""
+        return dict(json.loads(self._native.fallback(text(request))))
+
+    def is_recall(self, tool: str) -> bool:
+        return self._native.is_recall(tool)
+
+    def recall(self, call: Any) -> list[Json]:
+        """The messages that answer a call of the recall tool, given as the reply holds it."""
+        return list(json.loads(self._native.recall(text(call))))
+
+    def within_bundle(self, tool: str) -> bool:
+        """Whether the last request's bundle takes in `tool`. This grants nothing."""
+        return self._native.within_bundle(tool)
+
+    def observe(self, response: Any) -> Json:
+        """Takes a response, its usage or its stream's events, and sets the prediction beside the bill."""
+        return dict(json.loads(self._native.observe(text(response))))
+
+    def repair(self, error: Any) -> bool:
+        """Leaves out from now on the reasoning that an error or a response says is no longer valid."""
+        return self._native.repair(str(error) if isinstance(error, Exception) else text(error))
+
+    def take_records(self) -> list[Json]:
+        return list(json.loads(self._native.take_records()))
+
+    def save(self) -> str:
+        """The state, for `Compiler.conversation`."""
+        return self._native.save()
+
+
+@cache
+def _shared() -> _native.Compiler:
+    return _native.Compiler("{}")
+
+
+class Compiler:
+    """Compiles requests for any number of conversations, from any thread."""
+
+    def __init__(self, **settings: Unpack[Settings]) -> None:
+        self._native = _shared().derive(dumps(settings))
+
+    def conversation(self, state: str | None = None) -> Conversation:
+        """A new conversation, or the one that was saved as `state`."""
+        return Conversation(self._native.conversation(state))
+
+    def compile(self, request: Request) -> Compiled:
+        """Compiles one request with no state, by working out the plans of the earlier ones."""
+        return self.conversation().compile(request)
+
+    def count(self, request: Request) -> int:
+        return self._native.count(_source(request))
+
+    def choose_bundle(self, request: Request) -> Choice:
+        return Choice(**json.loads(self._native.choose(_source(request), None)))
+
+    def route(self, request: Request, models: Mapping[str, str]) -> Choice:
+        """Lets the sidecar pick for a new conversation among `models`, each with what it is good for."""
+        return Choice(**json.loads(self._native.choose(_source(request), list(models.items()))))
+
+
+def compile(request: Request, **settings: Unpack[Settings]) -> Compiled:
+    """Compiles one request. In a loop, keep a `Conversation`, which pays only for each new turn."""
+    return Compiler(**settings).compile(request)
+
+
+def _source(request: Request) -> str | _native.Context:
+    return request._native if isinstance(request, Context) else text(request)
