@@ -98,6 +98,7 @@ impl Conversation {
         let (model, scale) = (self.model(name, *format), self.planner.scale());
         let (step, earlier) = self.planner.journal().steps.split_last().ok_or_else(nothing_sent)?;
         let (predicted, before) = (step.usage, earlier.last().map(|before| before.usage.total()));
+        let before = before.filter(|&before| before >= model.profile.cache.minimum);
         let Some(billed) = reply.usage else {
             return Ok(Observation {
                 predicted: Bill::new(predicted, scale, &model.profile),

@@ -36,6 +36,12 @@ impl Catalogue {
         if file.remove("version").is_some_and(|version| version != Value::Integer(1)) {
             return Err(wrong("this release reads version 1 only"));
         }
+        let is_cut = |entry: &Value| {
+            entry.as_table().is_some_and(|keys| keys.keys().any(|key| key.starts_with(char::is_numeric)))
+        };
+        if let Some((name, _)) = file.iter().find(|(_, entry)| is_cut(entry)) {
+            return Err(wrong(format!("a name with a dot needs quotes, as in [\"{name}.1\"]")));
+        }
         let mut entries = Table::clone(&self.entries);
         overlay(&mut entries, &file);
         let profile = |name: &String| {

@@ -158,7 +158,7 @@ impl<'a> Object<'a> {
     pub fn others(&self, known: &[&str]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
         self.members.iter().copied().filter(move |(name, value)| {
             let name = name.word().unwrap_or_default();
-            !matches!(value.0, "null" | "[]" | "{}") && !known.iter().any(|key| spells(name, key))
+            !matches!(value.0, "null" | "false" | "[]" | "{}") && !known.iter().any(|key| spells(name, key))
         })
     }
 }

@@ -1,7 +1,9 @@
 //! Answers from words alone, for when there are no models.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
 
+use quick_cache::sync::Cache;
 use rust_stemmers::{Algorithm, Stemmer};
 
 use crate::{Failure, Inference, Language};
@@ -10,23 +12,32 @@ const COMMON: &str = "a about also an and any are as at be been but by can could
     me my no not of on or our please so than that the their them then there these they this those to us was we were what when where which \
     who why will with would you your";
 
+/// Longer text is cut.
+const MOST_BYTES: usize = 8192;
+
 /// Judges by the words that two texts share.
 pub struct Lexical;
 
 /// The stems of the words in `text` that carry meaning, in lower case and in order.
-pub fn tokens(text: &str) -> Vec<String> {
-    static SKIPPED: std::sync::LazyLock<BTreeSet<&str>> =
-        std::sync::LazyLock::new(|| COMMON.split_whitespace().collect());
-    let (lower, stemmer) = (text.to_lowercase(), Stemmer::create(Algorithm::English));
-    let words = lower
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty() && !SKIPPED.contains(word));
-    words.map(|word| stemmer.stem(word).into_owned()).collect()
+pub fn tokens(text: &str) -> Arc<[String]> {
+    // Each description is compared with every message, once for each of its rivals.
+    static KNOWN: LazyLock<Cache<String, Arc<[String]>>> = LazyLock::new(|| Cache::new(1024));
+    let text = &text[..text.floor_char_boundary(MOST_BYTES)];
+    KNOWN.get(text).unwrap_or_else(|| {
+        let (lower, stemmer) = (text.to_lowercase(), Stemmer::create(Algorithm::English));
+        let is_common = |word: &str| COMMON.split(' ').any(|common| common == word);
+        let words =
+            lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !is_common(word));
+        let stems: Arc<[_]> = words.map(|word| stemmer.stem(word).into_owned()).collect();
+        KNOWN.insert(text.to_owned(), Arc::clone(&stems));
+        stems
+    })
 }
 
 /// The distinct words of each text, and those that they share.
 fn overlap(first: &str, second: &str) -> [f32; 3] {
-    let [first, second] = [first, second].map(|text| BTreeSet::from_iter(tokens(text)));
+    let stems = [first, second].map(tokens);
+    let [first, second] = stems.each_ref().map(|stems| BTreeSet::from_iter(stems.iter()));
     [first.len().max(1), second.len().max(1), first.intersection(&second).count()].map(|count| count as f32)
 }
 

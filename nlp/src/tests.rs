@@ -41,7 +41,7 @@ fn a_missing_model_says_how_to_get_it() {
 
 #[test]
 fn words_alone_rank_sensibly() {
-    assert_eq!(tokens("The charts of Sales!"), ["chart", "sale"]);
+    assert_eq!(*tokens("The charts of Sales!"), ["chart", "sale"]);
     let similarity = |text| Lexical.similarity("Show the sales charts", text).unwrap();
     assert!(similarity("A chart of sales") > 0.8 && similarity("A floor plan") == 0.0);
     assert_eq!(Lexical.entities("We met Ada Lovelace in London.").unwrap(), ["Ada Lovelace", "London"]);

@@ -55,7 +55,9 @@ class Context:
             value = dataclasses.asdict(value)
         return self._add("data", [name, dumps(value)], notes)
 
-    def table(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], **notes: Unpack[Notes]) -> Context:
+    def table(
+        self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], **notes: Unpack[Notes]
+    ) -> Context:
         return self.data(name, [dict(zip(columns, row, strict=True)) for row in rows], **notes)
 
     def document(self, name: str, text: str, **notes: Unpack[Notes]) -> Context:

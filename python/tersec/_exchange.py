@@ -90,7 +90,9 @@ def keys(api: Api, messages: list[Json]) -> list[str]:
     for message in messages:
         said = api.said(message)
         # Callers drop reasoning and split or respell replies, so only their words and ids count.
-        chain.update(dumps(unmarked(message)).encode() if said is None else dumps("".join("".join(said).split()))[1:-1].encode())
+        chain.update(
+            dumps(unmarked(message)).encode() if said is None else dumps("".join("".join(said).split()))[1:-1].encode()
+        )
         if said is not None:
             found[len(found) - in_reply :] = [chain.hexdigest()]
         in_reply = said is not None

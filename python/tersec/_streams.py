@@ -97,7 +97,11 @@ class AnthropicStream(Stream):
 
     def end(self, joined: Json) -> list[Json]:
         def ended(event: Json) -> Json:
-            return {**event, "delta": {**event["delta"], "stop_reason": joined["stop_reason"]}, "usage": joined["usage"]}
+            return {
+                **event,
+                "delta": {**event["delta"], "stop_reason": joined["stop_reason"]},
+                "usage": joined["usage"],
+            }
 
         return [ended(event) if event["type"] == "message_delta" else event for event in self.held]
 
@@ -149,7 +153,9 @@ class ChatStream(Stream):
 
     def end(self, joined: Json) -> list[Json]:
         def ended(event: Json) -> Json:
-            choices = [{**choice, "finish_reason": joined["choices"][0]["finish_reason"]} for choice in event["choices"]]
+            choices = [
+                {**choice, "finish_reason": joined["choices"][0]["finish_reason"]} for choice in event["choices"]
+            ]
             return {**event, "choices": choices, **({"usage": joined["usage"]} if event.get("usage") else {})}
 
         return [ended(event) for event in self.held]

@@ -75,7 +75,11 @@ class _Call:
         headers = (arguments.get("options") or {}).get("headers") or {}
         if api and arguments.get("body") and not any("raw-response" in name.lower() for name in headers):
             with tolerated("the request could not be read, so it is sent as it is"):
-                body = {key: value for key, value in arguments["body"].items() if type(value).__name__ not in ("Omit", "NotGiven")}
+                body = {
+                    key: value
+                    for key, value in arguments["body"].items()
+                    if type(value).__name__ not in ("Omit", "NotGiven")
+                }
                 if not body.get("background") and (body.get("n") or 1) == 1:
                     return cls(Exchange(wrapping, api, plain(body)), post, path, arguments)
         return None

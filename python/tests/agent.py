@@ -65,10 +65,15 @@ class Agent:
         elif self.api == "chat":
             message = reply.choices[0].message
             calls = [(call.id, call.function.name) for call in message.tool_calls or []]
-            self.history += [message, *({"role": "tool", "tool_call_id": i, "content": page(self.task + i)} for i, _ in calls)]
+            self.history += [
+                message,
+                *({"role": "tool", "tool_call_id": i, "content": page(self.task + i)} for i, _ in calls),
+            ]
         else:
             calls = [(item.call_id, item.name) for item in reply.output if item.type == "function_call"]
             self.history += reply.output
-            self.history += [{"type": "function_call_output", "call_id": i, "output": page(self.task + i)} for i, _ in calls]
+            self.history += [
+                {"type": "function_call_output", "call_id": i, "output": page(self.task + i)} for i, _ in calls
+            ]
         self.history += [{"role": "user", "content": "Go on."}] * (not calls)
         return [name for _, name in calls], getattr(reply.usage, "output_tokens", None) or reply.usage.completion_tokens

@@ -76,7 +76,9 @@ def chat(body, text, calls, _thinks):
     head, stop = {"id": "c", "created": 0, "model": body["model"]}, "tool_calls" if calls else "stop"
     deltas = [{"role": "assistant", "content": text}]
     deltas += [{"tool_calls": [{**call, "index": index}]} for index, call in enumerate(calls)]
-    choices = [[{"index": 0, "delta": delta}] for delta in deltas] + [[{"index": 0, "delta": {}, "finish_reason": stop}]]
+    choices = [[{"index": 0, "delta": delta}] for delta in deltas] + [
+        [{"index": 0, "delta": {}, "finish_reason": stop}]
+    ]
     events = [{**head, "object": "chat.completion.chunk", "choices": one} for one in [*choices, []]]
     events[-1]["usage"] = usage
     message = {"role": "assistant", "content": text, "tool_calls": calls or None}
@@ -85,13 +87,15 @@ def chat(body, text, calls, _thinks):
 
 def responses(body, text, calls, _thinks):
     part = {"type": "output_text", "text": text, "annotations": []}
-    output = [{"type": "message", "id": "m", "role": "assistant", "content": [part]}]
+    output = [{"type": "message", "id": text, "role": "assistant", "content": [part]}]
     output += [{"type": "function_call", "call_id": id, "name": n, "arguments": json.dumps(a)} for id, n, a in calls]
     usage = {"input_tokens": len(json.dumps(body)) // 4, "output_tokens": 10}
     reply = {"id": "r", "object": "response", "model": body["model"], "output": output, "usage": usage}
     events = [{"type": "response.created", "response": {**reply, "output": [], "usage": None}}]
     for index, item in enumerate(output):
-        events += [{"type": f"response.output_item.{s}", "output_index": index, "item": item} for s in ("added", "done")]
+        events += [
+            {"type": f"response.output_item.{s}", "output_index": index, "item": item} for s in ("added", "done")
+        ]
     return reply, [*events, {"type": "response.completed", "response": reply}]
 
 
@@ -126,7 +130,7 @@ class Handler(BaseHTTPRequestHandler):
         reply, events = write(body, text, list(self.server.calls(body)), self.server.thinks)
         if not body.get("stream"):
             return self.answer(200, "application/json", json.dumps(reply))
-        lines = [f"event: {e['type']}\n" * ("type" in e) if "type" in e else "" for e in events]
+        lines = [f"event: {e['type']}\n" if "type" in e else "" for e in events]
         lines = [f"{line}data: {json.dumps(event)}\n\n" for line, event in zip(lines, events, strict=True)]
         self.answer(200, "text/event-stream", "".join(lines[:-2]))
         assert self.server.may_end_stream.wait(10)

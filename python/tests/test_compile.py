@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import tersec
 
 ROOT = Path(__file__).parents[2]
@@ -22,7 +21,9 @@ def test_a_saved_conversation_goes_on_as_a_live_one():
 
 def test_closures_run_once_and_their_exceptions_reach_the_caller():
     runs = []
-    context = tersec.Context("gpt-5.4").system("Be exact. " * 50, terse=lambda: runs.append(1) or "Be exact.").user("Hi")
+    context = (
+        tersec.Context("gpt-5.4").system("Be exact. " * 50, terse=lambda: runs.append(1) or "Be exact.").user("Hi")
+    )
     assert [tersec.compile(context).request["messages"][0]["content"] for _ in range(2)] == ["Be exact."] * 2
     assert runs == [1]
     with pytest.raises(ZeroDivisionError):

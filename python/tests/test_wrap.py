@@ -7,10 +7,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import redis
+import tersec
 from agent import APIS, Agent, client, page
 from provider import unmarked
-
-import tersec
 
 pytestmark = pytest.mark.filterwarnings("error::tersec.CompileWarning")
 EAGER = {"rules": 'shorten(tool="fetch", after=1)', "horizon": 50}
@@ -90,16 +89,24 @@ def test_a_failed_compile_sends_the_prefix_as_last_sent(provider):
     provider.script = [["fetch"], ["fetch"], []]
     for _ in range(3):
         agent.step()
-    agent.history[-1] = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]}
+    agent.history[-1] = {
+        "role": "user",
+        "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}],
+    }
     with pytest.warns(tersec.CompileWarning, match="corrupt image"):
         agent.step()
-    assert extends(provider.bodies[-1], provider.bodies[-2]) and "[tersec" in json.dumps(provider.bodies[-1]["messages"])
+    assert extends(provider.bodies[-1], provider.bodies[-2]) and "[tersec" in json.dumps(
+        provider.bodies[-1]["messages"]
+    )
     assert provider.bodies[-1]["messages"][-1] == agent.history[-3]
 
 
 def test_shadow_mode_changes_nothing_and_reports(provider):
     reports, sent = [], []
-    for wrapped in (client("chat", provider.url), tersec.wrap(client("chat", provider.url), shadow=True, on_report=reports.append, **EAGER)):
+    for wrapped in (
+        client("chat", provider.url),
+        tersec.wrap(client("chat", provider.url), shadow=True, on_report=reports.append, **EAGER),
+    ):
         provider.script, provider.bodies, agent = [["fetch"]] * 3, [], Agent("chat", wrapped)
         for _ in range(3):
             agent.step()

@@ -11,7 +11,7 @@ const DESCRIBE: &str = "Describe the image in at most 40 words, for a reader who
 
 const WRITE: &str = "Write one Python function, `def score(message, image):`, that returns 0 to 100: how likely it is that answering \
     the user's `message` needs this one image. From 65 the image counts as needed. Reply with the code alone.
-`image` is a dict: description, label, age (replies since it arrived), newer (images after it), previous_message, previous_reply, \
+`image` is a dict: description, label, age (replies since it arrived), newer (images after it), arriving (images with this message), previous_message, previous_reply, \
     previous_score (or None), rivals (the other images' descriptions).
 Helpers: text_similarity(a, b) is a cosine up to 1; nli_scores(premise, hypothesis) is a dict of entailment, neutral and contradiction; \
     text_entities(text) and text_tokens(text) are lists of strings. call_llm(prompt) and call_llm_typed(prompt, schema) are slow and may be refused.

@@ -109,8 +109,7 @@ impl Relevance {
                 .iter()
                 .rev()
                 .take(3)
-                .flat_map(|message| tersec_nlp::tokens(message))
-                .any(|word| keywords.contains(&word))
+                .any(|message| tersec_nlp::tokens(message).iter().any(|word| keywords.contains(word)))
         };
         vec![
             rule("always send", |_, _, _| true),

@@ -75,7 +75,7 @@ impl tersec_sandbox::Helpers for Helpers {
             ("text_entities", [Text(text)]) => {
                 self.language(|language| language.entities(text)).map(Value::from)
             }
-            ("text_tokens", [Text(text)]) => Ok(tersec_nlp::tokens(text).into()),
+            ("text_tokens", [Text(text)]) => Ok(tersec_nlp::tokens(text).to_vec().into()),
             ("call_llm", [Text(prompt)]) => self.llm(prompt, None),
             ("call_llm_typed", [Text(prompt), schema @ Value::Object(_)]) => self.llm(prompt, Some(schema)),
             ("text_similarity" | "nli_scores", _) => Err("takes two strings".into()),

@@ -5,17 +5,15 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use tersec_backends::{ImageSource, Lowered};
 use tersec_ir::{Digest, Kind, Result, Role, excerpt};
 use tersec_passes::{Candidate, ImageScorer, Score, THRESHOLD, Target, Turn};
 use tersec_sandbox::Scorer;
 use tersec_sidecar::{Ballot, Brief, Check, Gate, MOST_CANDIDATES, Record, Written};
 
+use super::facts::{self, LONGEST_MESSAGE};
 use super::{DEFAULT, DEFAULT_SOURCE, Scorers, compile};
 
-/// A message shows its subject in its first characters.
-const LONGEST_MESSAGE: usize = 2000;
 const JUDGEMENT_HOLDS: Duration = Duration::from_secs(60);
 /// Records that nobody takes are not kept for ever.
 const MOST_RECORDS: usize = 1024;
@@ -151,17 +149,18 @@ impl Judge<'_> {
         let helpers = self.scorers.helpers(turn.live && !self.target.favours_speed());
         let Memory { written, gate, .. } = &mut *self.memory;
         let (mut scores, mut keys, mut by_default) = (Vec::new(), Vec::new(), Vec::new());
-        let evidence = Digest::of(turn.previous_message).and(turn.previous_reply);
+        let facts = facts::of(turn);
+        let evidence = Digest::of(turn.previous_message).and(turn.arriving.len().to_le_bytes());
         let evidence = turn.earlier.iter().fold(evidence, |all, rival| all.and(rival.description));
         for (index, image) in turn.earlier.iter().enumerate() {
             let own = written.get(&image.digest.to_string());
             let source = own.and_then(|own| own.source.as_deref());
-            // Age counts only for a scorer that looks at it.
+            // What changes at every turn counts only for a scorer that looks at it.
             let looks_at = |name| source.unwrap_or(DEFAULT_SOURCE).contains(name);
-            let (age, previous) = (
-                (looks_at("\"age") || looks_at("'age")).then_some(image.age),
-                image.previous_score.filter(|_| looks_at("previous_score")),
-            );
+            let evidence =
+                if looks_at("previous_reply") { evidence.and(turn.previous_reply) } else { evidence };
+            let age = (looks_at("\"age") || looks_at("'age")).then_some(image.age);
+            let previous = image.previous_score.filter(|_| looks_at("previous_score"));
             let (message, scorer) = (Digest::of(&turn.message), Digest::of(source.unwrap_or(DEFAULT_SOURCE)));
             let key = format!(
                 "message={message} scorer={scorer} evidence={evidence} target={} age={age:?} previous={previous:.2?}",
@@ -182,7 +181,7 @@ impl Judge<'_> {
             let run = |(own, source): (&Own, _)| {
                 let scorer = own.compiled.get_or_init(|| compile(source)).as_ref().map_err(Clone::clone)?;
                 scorer
-                    .run(&turn.message, vec![facts(turn, index)], helpers.clone())
+                    .run(&turn.message, vec![facts[index].clone()], helpers.clone())
                     .remove(0)
                     .map_err(super::refused)
             };
@@ -201,7 +200,7 @@ impl Judge<'_> {
             scores.push(score);
         }
 
-        let images = by_default.iter().map(|&index| facts(turn, index)).collect();
+        let images = by_default.iter().map(|&index| facts[index].clone()).collect();
         let values =
             DEFAULT.as_ref().map_or(Vec::new(), |scorer| scorer.run(&turn.message, images, helpers.clone()));
         for (index, value) in by_default.into_iter().zip(values) {
@@ -262,20 +261,4 @@ impl Judge<'_> {
 /// Two places, so that the last bits of a model's arithmetic do not reach the plan.
 fn bounded(score: f64) -> f32 {
     (score.clamp(0.0, 100.0) as f32 * 100.0).round() / 100.0
-}
-
-/// The `image` argument for the earlier image at `index`.
-pub(super) fn facts(turn: &Turn, index: usize) -> Value {
-    let image = &turn.earlier[index];
-    let rivals = turn.earlier.iter().filter(|rival| rival.id != image.id).map(|rival| rival.description);
-    json!({
-        "description": image.description,
-        "label": format!("Image {}", index + 1),
-        "age": image.age,
-        "newer": turn.earlier.len() - 1 - index + turn.arriving.len(),
-        "previous_message": excerpt(turn.previous_message, LONGEST_MESSAGE),
-        "previous_reply": excerpt(turn.previous_reply, LONGEST_MESSAGE),
-        "previous_score": image.previous_score,
-        "rivals": rivals.collect::<Vec<_>>(),
-    })
 }

@@ -1,6 +1,7 @@
 //! Image scorers: the sandbox, the language models and the sidecar, put together.
 
 mod background;
+mod facts;
 mod helpers;
 mod judge;
 mod sidecar;
@@ -93,7 +94,7 @@ impl Scorers {
         };
         let turn = Turn { message: message.into(), earlier: vec![image], ..Turn::default() };
         let helpers = self.helpers(true);
-        let score = compile(source)?.run(message, vec![judge::facts(&turn, 0)], helpers.clone()).remove(0);
+        let score = compile(source)?.run(message, facts::of(&turn), helpers.clone()).remove(0);
         Ok((score.map_err(refused)?, helpers.fallback()))
     }
 

@@ -14,10 +14,13 @@ const SHORTEST: usize = 200;
 
 pub(super) fn offer(input: &Input, names: &mut Names) -> Option<Arc<Rendering>> {
     let mut arguments = Value::json(input.text()).filter(|arguments| matches!(arguments, Value::Map(_)))?;
-    arguments.strings().filter(|(_, text)| text.len() < SHORTEST).for_each(|(_, text)| names.learn(text));
+    arguments
+        .strings()
+        .filter(|(_, text)| text.len() < (crate::tune("SA", 200.0) as usize))
+        .for_each(|(_, text)| names.learn(text));
     let mut changed = false;
     arguments.edit_strings(&mut |text| {
-        let stub = (text.len() >= SHORTEST).then(|| {
+        let stub = (text.len() >= crate::tune("SA", 200.0) as usize).then(|| {
             // A command is known by its first words; a file is known by its path.
             let opening =
                 if input.facts.path.is_some() { String::new() } else { note::quoted(text, 60) + " " };

@@ -79,15 +79,13 @@ fn is_source(input: &Input, lines: &[Line]) -> bool {
         && input.facts.path.as_deref().is_some_and(|path| names_file(path) && !is_listed(path))
 }
 
-/// The first line keeps its gutter, from which all the others follow.
+/// A tab after the number joins the indentation's token, where any other separator is one of its own.
 fn renumbered(lines: &[Line], out: &mut String) {
-    for (index, line) in lines.iter().enumerate() {
-        match line.number {
-            _ if index == 0 => out.push_str(line.gutter),
-            Some(number) if !line.body.is_empty() => drop(write!(out, "{number}\t")),
-            _ => {}
-        }
-        out.extend([line.body, "\n"]);
+    for line in lines {
+        let _ = match line.number.filter(|_| !line.body.is_empty()) {
+            Some(number) => writeln!(out, "{number}\t{}", line.body),
+            None => writeln!(out),
+        };
     }
 }
 

@@ -110,8 +110,9 @@ impl<'a> Input<'a> {
         sources: Vec<FragmentId>,
     ) -> Option<Arc<Rendering>> {
         let tokens = self.means.counter.count(&text) + self.fragment.framing;
-        let is_useful =
-            self.enables(pass) && tokens + LEAST_SAVING <= self.fragment.tokens && !text.trim().is_empty();
+        // Even a tiny image may have to go, to meet a limit on their number.
+        let is_shorter = tokens + LEAST_SAVING <= self.fragment.tokens || loss == Loss::Pixels;
+        let is_useful = self.enables(pass) && is_shorter && !text.trim().is_empty();
         is_useful
             .then(|| Arc::new(Rendering { pass: pass.into(), body: Body::Text(text), tokens, loss, sources }))
     }

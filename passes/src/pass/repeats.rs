@@ -19,7 +19,7 @@ const SHORTEST_ANCHOR: usize = 16;
 const MOST_PLACES: usize = 6;
 /// A shorter run is cheaper to show than to refer to.
 fn shortest_run() -> usize {
-    crate::tune("RUN", 200.0) as usize
+    crate::tune("RUN", 130.0) as usize
 }
 
 /// Where each line of the calls and results so far can be found.

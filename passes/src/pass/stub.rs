@@ -21,7 +21,7 @@ const SHORTEST: usize = 160;
 
 /// The stub that lists the names which the result introduced, and a bare one.
 pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
-    if input.text().len() < SHORTEST {
+    if input.text().len() < crate::tune("SS", 160.0) as usize {
         return Vec::new();
     }
     let lines = input.lines();

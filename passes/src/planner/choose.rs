@@ -17,6 +17,8 @@ use crate::tune;
 const WINDOW: usize = 192;
 /// Once a limit forces a rewrite, this share of it is aimed for, so that the next request fits too.
 const HEADROOM: f64 = 0.8;
+/// The same for a limit on images, whose batches come dearer.
+const IMAGE_HEADROOM: f64 = 0.5;
 /// The pressure on a token at which nothing else counts.
 const CRUSHING: f64 = 1e9;
 
@@ -41,7 +43,7 @@ pub(super) struct Attempt<'a> {
 
 /// A conversation is expected to go on for about as long as it has lasted, within bounds.
 pub(super) fn horizon(state: &State, env: &Env) -> Horizon {
-    let estimate = (tune("H0", 4.0) + tune("H1", 0.7) * state.history.turns() as f64).min(tune("HM", 20.0));
+    let estimate = (tune("H0", 8.0) + tune("H1", 0.7) * state.history.turns() as f64).min(tune("HM", 20.0));
     env.settings.horizon.unwrap_or(Horizon::new(estimate))
 }
 
@@ -151,8 +153,10 @@ impl<'a> Chooser<'a> {
         let after: Tokens = rewritten().map(|(id, rendering)| size(*id, rendering.as_ref())).sum();
         let cached = self.hit(sent);
         let problem = &attempt.menu.problem;
-        let unchanged =
+        let mut unchanged =
             problem.solve(Terms { allowance: f64::NEG_INFINITY, ..self.terms(cached, 0.0) }, |_| true);
+        let already_sent = unchanged.picks.iter_mut().zip(&problem.fragments).take(sent - problem.first);
+        already_sent.for_each(|(pick, choices)| *pick = choices.start);
         let gain = problem.value(&unchanged, self.terms(cached, 0.0))
             - problem.value(&attempt.solution, self.terms(cached, 0.0));
         let read = |point| if point == 0 { Tokens(0) } else { state.upto(point, occasion) };
@@ -186,7 +190,7 @@ impl<'a> Chooser<'a> {
             fresh: fresh + pressure,
             cached,
             patience: if is_hedged { tune("PAT", 0.3) * (fresh - kept) } else { 0.0 },
-            allowance: if is_hedged && !settings.target.favours_speed() {
+            allowance: if is_hedged && settings.target.favours_cost() {
                 allowance.max(0.0)
             } else {
                 f64::INFINITY
@@ -274,7 +278,11 @@ impl<'a> Chooser<'a> {
         let shown = || state.study.images.iter().copied().filter(|&image| state.shows_pixels(image));
         let all = || shown().chain(scope.reshown.iter().map(|reshown| reshown.image));
         let is_large = |side| {
-            all().any(|image| picture(image).size.is_some_and(|(width, height)| width.max(height) > side))
+            state
+                .study
+                .images
+                .iter()
+                .any(|&image| picture(image).size.is_some_and(|(width, height)| width.max(height) > side))
         };
         let most = limits
             .crowd
@@ -282,8 +290,18 @@ impl<'a> Chooser<'a> {
             .map_or(limits.images, |(crowd, _)| crowd.min(limits.images));
         // A tenth of the body is left for the text.
         let (most, room) = (most as f64, limits.bytes as f64 * 0.9);
-        if all().count() as f64 <= most && all().map(|image| picture(image).bytes as f64).sum::<f64>() <= room
-        {
+        let fit = |images: Vec<FragmentId>| {
+            images.len() as f64 <= most
+                && images.iter().map(|&image| picture(image).bytes as f64).sum::<f64>() <= room
+        };
+        scope.crowded = !fit(state
+            .study
+            .images
+            .iter()
+            .copied()
+            .chain(scope.reshown.iter().map(|reshown| reshown.image))
+            .collect());
+        if !scope.crowded || fit(all().collect()) {
             return;
         }
         scope.reshown.retain(|reshown| reshown.ahead_of.index() < scope.frozen);
@@ -294,7 +312,7 @@ impl<'a> Chooser<'a> {
         };
         for image in shown().filter(can_go).collect::<Vec<_>>() {
             let is_old = image.index() < state.plan.renderings.len();
-            let share = if is_old { HEADROOM / 1.6 } else { 1.0 };
+            let share = if is_old { IMAGE_HEADROOM } else { 1.0 };
             if count > most * share || bytes > room * share {
                 scope.evicted.push(image);
                 (count, bytes) = (count - 1.0, bytes - picture(image).bytes as f64);

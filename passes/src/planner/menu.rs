@@ -28,6 +28,8 @@ pub(super) struct Scope {
     pub held: Option<FragmentId>,
     /// Images that must go, in order.
     pub evicted: Vec<FragmentId>,
+    /// Not all images would fit, so none that is hidden may come back in its place.
+    pub crowded: bool,
     /// Reasoning from this fragment on must go.
     pub unbind_from: Option<usize>,
     /// Tools that must go; all others must be there. `None` leaves them as they are.
@@ -125,6 +127,7 @@ impl<'a> Pricer<'a> {
                     .map_or(current, |withdrawn| withdrawn.contains(&id).then_some(self.dropped)),
             ),
             Kind::Image if scope.evicted.binary_search(&id).is_ok() => Some(facts.offers.first()),
+            Kind::Image if scope.crowded && !self.state.shows_pixels(id) => Some(current),
             _ if scope.held == Some(id) || self.was_just_recalled(id) && !scope.pressed => Some(current),
             _ => None,
         };

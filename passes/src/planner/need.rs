@@ -28,20 +28,22 @@ impl Curve {
 
 fn lines(subject: Subject) -> Curve {
     match subject {
-        Subject::File => Curve { peak: tune("FP", 0.15), floor: tune("FF", 0.002) },
-        Subject::Written => Curve { peak: tune("WP", 0.2), floor: tune("WF", 0.002) },
-        Subject::Output => Curve { peak: tune("OP", 0.04), floor: tune("OF", 0.001) },
-        Subject::Arguments => Curve { peak: tune("AP", 0.1), floor: tune("AF", 0.002) },
+        Subject::File => Curve { peak: tune("FP", 0.075), floor: tune("FF", 0.001) },
+        Subject::Written => Curve { peak: tune("WP", 0.4), floor: tune("WF", 0.002) },
+        Subject::Output => Curve { peak: tune("OP", 0.1), floor: tune("OF", 0.001) },
+        Subject::Arguments => Curve { peak: tune("AP", 0.3), floor: tune("AF", 0.002) },
     }
 }
 
 fn names() -> Curve {
-    Curve { peak: tune("NP", 0.25), floor: tune("NF", 0.005) }
+    Curve { peak: tune("NP", 0.5), floor: tune("NF", 0.005) }
 }
 /// The size in tokens for which the curves hold. Larger content is needed more, but not in proportion.
 const TYPICAL_SIZE: f64 = 1500.0;
 const NEWEST_IMAGE: Curve = Curve { peak: 0.5, floor: 0.02 };
 const OLDER_IMAGE: Curve = Curve { peak: 0.06, floor: 0.004 };
+/// The chance that a later request comes back to an image that the user has been talking about.
+const LATER_MESSAGE: f64 = 0.02;
 /// Scores are ranks more than chances: at the threshold of 65, about one image in six is needed.
 const SCORE_POWER: i32 = 4;
 
@@ -78,18 +80,19 @@ impl Need<'_> {
 
     /// How much more than most this conversation's calls quote content of a sort.
     fn habit(&self, subject: Subject) -> f64 {
-        let (usual, prior) = (tune("US", 0.12), tune("PR", 15.0));
+        let (usual, prior) = (tune("US", 0.12), tune("PR", 45.0));
         (self.study.quotes[subject as usize] as f64 / usual + prior) / (self.history.turns() as f64 + prior)
     }
 
     /// The share of a fragment that only distracts the model.
     pub fn idleness(&self, id: FragmentId) -> f64 {
-        let loss = match self.history[id].kind {
-            Kind::Image => Loss::Pixels,
-            Kind::Result => Loss::Text { names: 1.0 },
-            _ => return 0.0,
+        let needs = match self.history[id].kind {
+            // An image is idle on each request that does not need it; text, only once it is done with.
+            Kind::Image => self.recalls(id, Loss::Pixels) / self.horizon.requests(),
+            Kind::Result => self.recalls(id, Loss::Text { names: 1.0 }),
+            _ => 1.0,
         };
-        (1.0 - self.recalls(id, loss)).max(0.0)
+        (1.0 - needs).max(0.0)
     }
 
     /// Whether the model has yet to see it.
@@ -110,7 +113,8 @@ impl Need<'_> {
         }
         // A score is for one message. It fades as the model works on, and says little of later ones.
         let now = f64::from(score.value / 100.0).powi(SCORE_POWER) / (1 + self.history.turns() - turn) as f64;
-        now + OLDER_IMAGE.expected(age, self.horizon) * self.horizon.later() / self.horizon.requests()
+        // The caller knows what is to come, so its score stands until it gives another.
+        now + if score.by == "caller" { now } else { LATER_MESSAGE } * self.horizon.later()
     }
 
     /// Recalls that did happen show that this model, on this task, looks back more than most.

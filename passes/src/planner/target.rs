@@ -41,6 +41,10 @@ impl Target {
         Ok(Self { cost: cost / largest, speed: speed / largest, quality: quality / largest })
     }
 
+    pub(super) fn favours_cost(self) -> bool {
+        self.cost >= self.speed.max(self.quality)
+    }
+
     /// Whether speed outweighs the other two.
     pub fn favours_speed(self) -> bool {
         self.speed > self.cost.max(self.quality)
@@ -136,7 +140,7 @@ impl Rates {
     ) -> Self {
         let Target { speed, quality, .. } = target;
         let mut profile = profile.clone();
-        profile.speed.context = crate::tune("CTX", 0.25);
+        profile.speed.context = crate::tune("CTX", profile.speed.context);
         profile.speed.round_trip = crate::tune("RT", 3000.0);
         let (cost, price) = (target.cost.max(LEAST_COST), &profile.price);
         let fresh_now = cost * price.write_for(lifetime) + speed * (1.0 + profile.speed.context);
@@ -149,7 +153,7 @@ impl Rates {
             kept: kept_now * horizon.requests(),
             fresh: fresh_now + kept_now * horizon.later(),
             recall: kept_now * context.float()
-                + cost * (call + crate::tune("EXTRA", 0.0))
+                + cost * (call + crate::tune("EXTRA", 300.0))
                 + speed * profile.speed.round_trip
                 + quality * crate::tune("MISS", 30000.0),
             recalled: fresh_now + kept_now * stays,

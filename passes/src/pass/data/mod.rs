@@ -55,5 +55,5 @@ fn embedded(text: &str) -> Option<String> {
             }
         }
     }
-    (out.len() < text.len()).then_some(out)
+    (out != text).then_some(out)
 }

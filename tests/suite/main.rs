@@ -1,0 +1,13 @@
+//! The public face, from outside. One binary, because each takes long to link.
+
+mod bad_input;
+mod common;
+mod feedback;
+mod formats;
+mod pitfalls;
+mod planning;
+mod properties;
+mod scenarios;
+#[cfg(feature = "scorers")]
+mod scorers;
+mod soak;
