@@ -42,14 +42,13 @@ fn main() {
     let compiler = Compiler::builder().scorers(scorers).build().expect("valid settings");
     let ask = |context: Context, message| context.with(Piece::assistant("I see.")).with(Piece::user(message));
     let context = ask(context, next());
-    let begin = || {
+    let mut begin = || {
         let mut conversation = compiler.conversation();
         conversation.compile(&context).expect("a valid context");
         (conversation, ask(context.clone(), next()))
     };
     criterion.bench_function("a whole compile with the default scorer on 20 images", |bench| {
-        bench.iter_batched_ref(
-            begin,
+        bench.iter_batched_ref(&mut begin,
             |(conversation, context)| conversation.compile(&*context),
             BatchSize::PerIteration,
         );

@@ -32,7 +32,7 @@ def tolerated(consequence: str) -> Iterator[None]:
     """Nothing that goes wrong on our side, a store included, may fail the caller's request."""
     try:
         yield
-    except Exception as cause:
+    except Exception as cause:  # noqa: BLE001
         warnings.warn(f"{consequence}: {cause}", CompileWarning, stacklevel=3)
 
 

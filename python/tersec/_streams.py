@@ -172,9 +172,9 @@ class ResponsesStream(Stream):
             return None
         if index is None:
             return None if self.rounds > 1 and "response" in event else self.numbered(event)
-        if kind == "response.output_item.added":
-            if event["item"]["type"] != "function_call" or not self.is_recall(event["item"]["name"]):
-                self.place(index)
+        item = event["item"] if kind == "response.output_item.added" else None
+        if item and (item["type"] != "function_call" or not self.is_recall(item["name"])):
+            self.place(index)
         return self.numbered({**event, "output_index": self.places[index]}) if index in self.places else None
 
     def numbered(self, event: Json) -> Json:

@@ -146,7 +146,7 @@ class _Call:
             response = await self.send_async()
         return await asyncio.to_thread(self.reply, response)
 
-    def events(self, outer: Any, events: Iterator[Any]) -> Iterator[Any]:
+    def events(self, outer: Any, events: Any) -> Iterator[Any]:
         while True:
             for event in events:
                 yield from self.shown(event)
@@ -154,9 +154,9 @@ class _Call:
                 yield from ending
                 return
             events = self.send()
-            outer.response = events.response  # type: ignore[attr-defined]
+            outer.response = events.response
 
-    async def events_async(self, outer: Any, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async def events_async(self, outer: Any, events: Any) -> AsyncIterator[Any]:
         while True:
             async for event in events:
                 for shown in self.shown(event):
@@ -166,7 +166,7 @@ class _Call:
                     yield shown
                 return
             events = await self.send_async()
-            outer.response = events.response  # type: ignore[attr-defined]
+            outer.response = events.response
 
 
 def _like(original: Any, fields: Json) -> Any:

@@ -60,4 +60,4 @@ def test_the_manuals_snippets_that_need_no_service_run(monkeypatch):
     offline = [snippet for snippet in snippets if "wrap(" not in snippet]
     assert len(offline) >= 2
     for snippet in offline:
-        exec(snippet, {})
+        subprocess.run([sys.executable, "-c", snippet], check=True)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def test_cache_reads_rise_and_fall_where_predicted(api):
         observed = conversation.observe(endpoint.create(**compiled.request))
         predicted.append(compiled.report["rewrite"] is not None)
         billed.append(observed["billed"])
-    fell = [now["read"] < before["tokens"] - 20 for before, now in zip(billed, billed[1:], strict=False)]
+    fell = [now["read"] < before["tokens"] - 20 for before, now in pairwise(billed)]
     assert fell == predicted[1:] and any(fell) and not all(fell)
 
 

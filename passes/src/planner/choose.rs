@@ -81,7 +81,9 @@ impl<'a> Chooser<'a> {
         if self.occasion.recall.wanted && !scope.recall && scope.frozen == 0 && !self.repeats {
             rivals.push(Scope { recall: true, may_hide: self.may_call_recall(), ..scope.clone() });
         }
-        if scope.held.is_some_and(|image| image.index() < state.plan.renderings.len())
+        // Going without any image forfeits all cached messages, which no hedge could cover.
+ let is_hedged = self.terms(0, 0.0).allowance.is_finite();
+ if !is_hedged && scope.held.is_some_and(|image| image.index() < state.plan.renderings.len())
             && self.depth() >= state.history.len()
         {
             rivals.push(Scope { held: None, ..scope.clone() });

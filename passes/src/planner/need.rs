@@ -43,8 +43,8 @@ const TYPICAL_SIZE: f64 = 1500.0;
 const NEWEST_IMAGE: Curve = Curve { peak: 0.5, floor: 0.02 };
 const OLDER_IMAGE: Curve = Curve { peak: 0.06, floor: 0.004 };
 /// The chance that a later request comes back to an image that the user has been talking about.
-const LATER_MESSAGE: f64 = 0.02;
-/// Scores are ranks more than chances: at the threshold of 65, about one image in six is needed.
+const LATER_MESSAGE: f64 = 0.03;
+/// Scores are ranks more than chances: just under the threshold, about one image in six is needed.
 const SCORE_POWER: i32 = 4;
 
 pub(super) struct Need<'a> {
@@ -72,10 +72,16 @@ impl Need<'_> {
                 let unrepeated = tune("UF", 0.2) + (1.0 - tune("UF", 0.2)) * self.study.reuse.unrepeated(id);
                 let lines =
                     lines(facts.subject).expected(mix, self.horizon) * unrepeated * self.habit(facts.subject);
-                size * (lines + f64::from(hidden) * names().expected(age, self.horizon)) * tune("ALL", 1.0)
+                size * (lines + f64::from(hidden) * names().expected(age, self.horizon)) * tune("ALL", 1.0) * self.aversion()
             }
         };
         expected * self.caution()
+    }
+
+    /// Early on, one recall can cost more than all that hiding would save if the conversation then ends.
+    fn aversion(&self) -> f64 {
+        let is_hedged = self.settings.horizon.is_none() && self.settings.target.favours_cost();
+        if is_hedged { 1.0 + (tune("EARLY", 8.0) / (1 + self.history.turns()) as f64).powi(4) } else { 1.0 }
     }
 
     /// How much more than most this conversation's calls quote content of a sort.
@@ -112,7 +118,8 @@ impl Need<'_> {
             return f64::from(u8::from(score.value >= THRESHOLD));
         }
         // A score is for one message. It fades as the model works on, and says little of later ones.
-        let now = f64::from(score.value / 100.0).powi(SCORE_POWER) / (1 + self.history.turns() - turn) as f64;
+        let chance = if score.value >= THRESHOLD { 1.0 } else { f64::from(score.value / 100.0).powi(SCORE_POWER) };
+        let now = chance / (1 + self.history.turns() - turn) as f64;
         // The caller knows what is to come, so its score stands until it gives another.
         now + if score.by == "caller" { now } else { LATER_MESSAGE } * self.horizon.later()
     }
