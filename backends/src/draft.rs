@@ -50,6 +50,12 @@ pub struct ToolSpec {
     pub schema: Option<Raw>,
 }
 
+impl ToolSpec {
+    pub(crate) fn parsed_schema(&self) -> serde_json::Value {
+        self.schema.as_ref().and_then(|schema| serde_json::from_str(schema.get()).ok()).unwrap_or_default()
+    }
+}
+
 /// A call of a tool.
 #[derive(Clone, Debug)]
 pub struct Call {

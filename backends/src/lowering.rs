@@ -224,6 +224,10 @@ impl<'a> Lowering<'a> {
         piece
     }
 
+    pub fn count(&self, text: &str) -> Tokens {
+        self.meter.count(text)
+    }
+
     /// Reasoning, of which `visible` is all that can be counted.
     pub fn reasoning(&mut self, block: Json<'a>, visible: String) {
         let piece = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);

@@ -151,8 +151,8 @@ pub struct TokenRule {
     pub scale: f64,
     /// The factor on the JSON of tool definitions and output schemas.
     pub schema_scale: f64,
-    /// Schemas reach the model as type declarations, not as JSON.
-    pub declarations: bool,
+    /// The form in which schemas reach the model.
+    pub schemas: SchemaForm,
     /// An output schema constrains decoding, and is not part of the prompt.
     pub unseen_schema: bool,
     /// Each digit is a token.
@@ -177,6 +177,19 @@ pub struct TokenRule {
     pub schema_prompt: Tokens,
     /// The hidden prompt that comes with thinking.
     pub thinking_prompt: Tokens,
+}
+
+/// What a provider makes of a JSON Schema before its model reads it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemaForm {
+    /// Nothing.
+    #[default]
+    Json,
+    /// Type declarations.
+    Declarations,
+    /// The subset of OpenAPI that Gemini takes.
+    OpenApi,
 }
 
 /// A provider's formula for the tokens of an image.

@@ -5,11 +5,7 @@ use serde_json::Value;
 use crate::draft::ToolSpec;
 
 pub(super) fn function(tool: &ToolSpec) -> String {
-    let schema = tool
-        .schema
-        .as_ref()
-        .and_then(|schema| serde_json::from_str(schema.get()).ok())
-        .unwrap_or(Value::Null);
+    let schema = tool.parsed_schema();
     let has_parameters = schema["properties"].as_object().is_some_and(|properties| !properties.is_empty());
     let parameters = if has_parameters { format!("_: {}", type_of(&schema)) } else { String::new() };
     let definitions: String = schema["$defs"]

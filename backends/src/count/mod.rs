@@ -2,9 +2,10 @@
 
 mod declarations;
 mod image;
+mod open_api;
 mod text;
 
-use tersec_ir::{Counter, Profile, TokenRule, Tokens};
+use tersec_ir::{Counter, Profile, SchemaForm, TokenRule, Tokens};
 
 use crate::draft::ToolSpec;
 use crate::formats::Format;
@@ -46,13 +47,17 @@ impl<'a> Meter<'a> {
     }
 
     pub(crate) fn tool(&self, json: &str, spec: Option<&ToolSpec>) -> Tokens {
-        let declared = spec.filter(|_| self.rule().declarations).map(declarations::function);
+        let declared = match self.rule().schemas {
+            SchemaForm::Json => None,
+            SchemaForm::Declarations => spec.map(declarations::function),
+            SchemaForm::OpenApi => spec.map(open_api::function),
+        };
         self.schema_text(declared.as_deref().unwrap_or(json)) + self.rule().tool
     }
 
     pub(crate) fn output_schema(&self, schema: Json) -> Tokens {
         let mut schema: serde_json::Value = serde_json::from_str(schema.0).unwrap_or_default();
-        if self.rule().declarations {
+        if self.rule().schemas == SchemaForm::Declarations {
             declarations::without_constraints(&mut schema);
         }
         if self.rule().unseen_schema {

@@ -1,5 +1,6 @@
 //! Gemini `generateContent`, in both spellings of its keys.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 use tersec_ir::{ErrorKind, Kind, Lifetime, Result, Role};
@@ -233,7 +234,9 @@ impl Gemini {
                 false => drop(lowering.text(role, part.whole, text)?),
             }
         } else {
-            lowering.opaque(role, part);
+            let tokens = text_file(part).map(|text| lowering.count(&text));
+            let (fragment, _) = lowering.opaque(role, part);
+            fragment.tokens = tokens.unwrap_or(fragment.tokens);
         }
         let signed =
             part.get("thoughtSignature").is_some_and(|signature| signature.word() != Some(FOREIGN_CALL));
@@ -283,6 +286,13 @@ pub(super) fn write_choice(choice: &ToolChoice) -> Option<Raw> {
         ToolChoice::Forced(names) => ("ANY", Some(names)),
     };
     Some(object!("functionCallingConfig": object!("mode": mode, "allowedFunctionNames": names)))
+}
+
+/// An attached text file, which is billed as its text.
+fn text_file(part: &Object) -> Option<String> {
+    let file = part.get("inlineData")?.object()?;
+    file.word("mimeType").filter(|media_type| media_type.starts_with("text/"))?;
+    String::from_utf8(BASE64_STANDARD.decode(file.string("data")?).ok()?).ok()
 }
 
 fn one_or_many(value: Json) -> Vec<Json> {

@@ -202,6 +202,15 @@ impl<'a> Chooser<'a> {
         }
     }
 
+    fn insured(&self) -> Option<Tokens> {
+        let (state, price) = (self.pricer.state, &self.env.profile.price);
+        let allowance = self.terms(0, 0.0).allowance;
+        let context = state.upto(state.plan.renderings.len(), self.occasion).float();
+        let plain = state.record.plain_dollars / price.input.of(Tokens(1)).max(f64::MIN_POSITIVE);
+        let cover = allowance * tune("INS", 1.0) + plain * tune("INP", 0.12) - context * price.read;
+        allowance.is_finite().then(|| Tokens((cover / price.write) as u32))
+    }
+
     fn unscaled(&self, tokens: Tokens) -> f64 {
         (tokens.float() / self.pricer.state.record.scale.unwrap_or(1.0)).floor()
     }
@@ -237,6 +246,7 @@ impl<'a> Chooser<'a> {
             held: held.filter(|_| {
                 self.env.profile.cache.keyed_on_images && is_warm && state.plan.reshown.is_empty()
             }),
+            insured: self.insured(),
             unbind_from,
             reshown: state.plan.reshown.clone(),
             ..Scope::default()
@@ -328,7 +338,7 @@ impl<'a> Chooser<'a> {
         if relaxed.tokens <= limit {
             return relaxed;
         }
-        let mut scope = Scope { pressed: true, held: None, ..relaxed.scope };
+        let mut scope = Scope { pressed: true, held: None, insured: None, ..relaxed.scope };
         scope.reshown.retain(|reshown| reshown.ahead_of.index() < scope.frozen);
         let smallest = self.attempt(scope.clone(), usize::MAX, CRUSHING);
         let aim = |aim: f64| {

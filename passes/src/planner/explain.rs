@@ -42,6 +42,8 @@ pub enum Verdict {
     Recalled,
     /// A shorter rendering would need the recall tool, which cannot be called.
     NoRecall,
+    /// One recall of it would cost more than has been saved so far.
+    Uninsured,
     /// Hiding it would cost more in recalls than it saves.
     Needed {
         /// Of a recall over the horizon, from 0 to 1.
@@ -170,6 +172,7 @@ impl Chooser<'_> {
             _ if facts.offers.is_empty() => Verdict::NoOffer,
             _ if id.index() < attempt.scope.frozen => Verdict::Bound,
             _ if self.pricer.was_just_recalled(id) => Verdict::Recalled,
+            Some(_) if attempt.scope.may_hide && self.pricer.is_uninsured(id, &attempt.scope) => Verdict::Uninsured,
             Some(loss) if attempt.scope.may_hide => {
                 Verdict::Needed { chance: self.pricer.need.recalls(id, loss).min(1.0) as f32 }
             }

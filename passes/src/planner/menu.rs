@@ -24,6 +24,8 @@ pub(super) struct Scope {
     pub recall: bool,
     /// The model could call it now, so more may be hidden.
     pub may_hide: bool,
+    /// No larger text may be hidden, since the savings so far would not cover its recall.
+    pub insured: Option<Tokens>,
     /// An image that must stay, lest the request be left with none.
     pub held: Option<FragmentId>,
     /// Images that must go, in order.
@@ -103,6 +105,14 @@ impl<'a> Pricer<'a> {
         facts.recalled && self.state.history.turns() - facts.turn < RECALL_STAYS
     }
 
+    /// Whether hiding a fragment would risk more than `scope` covers.
+    pub fn is_uninsured(&self, id: FragmentId, scope: &Scope) -> bool {
+        let fragment = &self.state.history[id];
+        fragment.kind != Kind::Image
+            && self.state.study[id].rule.is_none()
+            && scope.insured.is_some_and(|most| fragment.tokens > most)
+    }
+
     fn distraction(&self, id: FragmentId) -> f64 {
         let rate = if self.state.history[id].kind == Kind::Image {
             self.rates.idle_image
@@ -138,11 +148,8 @@ impl<'a> Pricer<'a> {
         let from = self.first_offers.partition_point(|(other, _)| *other < id);
         let first_offers =
             self.first_offers[from..].iter().take_while(|(other, _)| *other == id).map(|(_, offer)| offer);
-        let offers = facts
-            .offers
-            .iter()
-            .chain(first_offers)
-            .filter(|offer| scope.may_hide || !offer.loss.needs_recall());
+        let may_hide = scope.may_hide && !self.is_uninsured(id, scope);
+        let offers = facts.offers.iter().chain(first_offers).filter(|offer| may_hide || !offer.loss.needs_recall());
         options.extend(offers.filter(|&offer| current != Some(offer)).map(Some));
         options.extend(current.map(|_| None));
     }

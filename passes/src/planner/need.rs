@@ -30,7 +30,7 @@ fn lines(subject: Subject) -> Curve {
     match subject {
         Subject::File => Curve { peak: tune("FP", 0.075), floor: tune("FF", 0.001) },
         Subject::Written => Curve { peak: tune("WP", 0.4), floor: tune("WF", 0.002) },
-        Subject::Output => Curve { peak: tune("OP", 0.1), floor: tune("OF", 0.001) },
+        Subject::Output => Curve { peak: tune("OP", 0.06), floor: tune("OF", 0.0005) },
         Subject::Arguments => Curve { peak: tune("AP", 0.3), floor: tune("AF", 0.002) },
     }
 }
@@ -68,10 +68,11 @@ impl Need<'_> {
             Loss::Text { names: hidden } => {
                 let size = (self.history[id].tokens.float() / TYPICAL_SIZE).powf(tune("SZ", 0.3));
                 let idle = self.study.idle(id, turns) as f64;
-                let mix = (idle + tune("MIX", 0.3) * (age as f64 - idle)) as usize;
-                let unrepeated = tune("UF", 0.2) + (1.0 - tune("UF", 0.2)) * self.study.reuse.unrepeated(id);
+                let mix = (idle + tune("MIX", 0.7) * (age as f64 - idle)) as usize;
+                let soon = Horizon::new(self.horizon.requests().min(tune("K", 99.0)));
+ let unrepeated = tune("UF", 0.2) + (1.0 - tune("UF", 0.2)) * self.study.reuse.unrepeated(id);
                 let lines =
-                    lines(facts.subject).expected(mix, self.horizon) * unrepeated * self.habit(facts.subject);
+                    lines(facts.subject).expected(mix, soon) * self.horizon.requests() / soon.requests() * unrepeated * self.habit(facts.subject);
                 size * (lines + f64::from(hidden) * names().expected(age, self.horizon)) * tune("ALL", 1.0) * self.aversion()
             }
         };
@@ -81,7 +82,7 @@ impl Need<'_> {
     /// Early on, one recall can cost more than all that hiding would save if the conversation then ends.
     fn aversion(&self) -> f64 {
         let is_hedged = self.settings.horizon.is_none() && self.settings.target.favours_cost();
-        if is_hedged { 1.0 + (tune("EARLY", 8.0) / (1 + self.history.turns()) as f64).powi(4) } else { 1.0 }
+        if is_hedged { 1.0 + (tune("EARLY", 0.0) / (1 + self.history.turns()) as f64).powi(4) } else { 1.0 }
     }
 
     /// How much more than most this conversation's calls quote content of a sort.
