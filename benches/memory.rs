@@ -41,7 +41,10 @@ fn main() -> tersec::Result<()> {
         drop(conversations);
         let held = HEAP.current_usage() as f64;
         let compiles = (round + 1) * CONVERSATIONS * TURNS;
-        println!("after {compiles} compiles: {:.4} of the first round's heap", held / *first.get_or_insert(held));
+        println!(
+            "after {compiles} compiles: {:.4} of the first round's heap",
+            held / *first.get_or_insert(held)
+        );
     }
     Ok(())
 }

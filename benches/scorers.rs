@@ -48,7 +48,8 @@ fn main() {
         (conversation, ask(context.clone(), next()))
     };
     criterion.bench_function("a whole compile with the default scorer on 20 images", |bench| {
-        bench.iter_batched_ref(&mut begin,
+        bench.iter_batched_ref(
+            &mut begin,
             |(conversation, context)| conversation.compile(&*context),
             BatchSize::PerIteration,
         );

@@ -278,7 +278,9 @@ impl Compiled {
             Some(Verdict::NoRecall) => {
                 "It could be shortened only if the model could call the recall tool.".into()
             }
-            Some(Verdict::Uninsured) => "Kept for now: one recall of it would cost more than has been saved.".into(),
+            Some(Verdict::Uninsured) => {
+                "Kept for now: one recall of it would cost more than has been saved.".into()
+            }
             Some(Verdict::Needed { chance }) => {
                 format!("Kept: a {} chance of a recall outweighs the saving.", percent(*chance))
             }

@@ -97,6 +97,8 @@ pub enum Loss {
         /// The share of the identifiers that it introduced which go too.
         names: f32,
     },
+    /// What a file held before this edit.
+    Replaced,
     /// The pixels of an image.
     Pixels,
     /// Something that the caller asked to do without, so recall is not required.

@@ -23,12 +23,3 @@ pub use planner::{
 pub use policy::{Action, Policy, Rule};
 pub use scoring::{Candidate, ImageScorer, Score, THRESHOLD, Turn};
 pub use study::{path_in, strings_in};
-
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    static VARS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    VARS.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}

@@ -8,7 +8,8 @@ use crate::draft::ToolSpec;
 const UNROLLED: usize = 9;
 
 pub(super) fn function(tool: &ToolSpec) -> String {
-    let mut declaration = json!({"name": tool.name, "description": tool.description, "parameters": tool.parsed_schema()});
+    let mut declaration =
+        json!({"name": tool.name, "description": tool.description, "parameters": tool.parsed_schema()});
     prune(&mut declaration);
     let definitions = declaration["parameters"]["$defs"].as_object().into_iter().flatten();
     let cyclic = definitions
@@ -21,7 +22,8 @@ fn prune(schema: &mut Value) {
     let is_empty = |value: &Value| [Value::Null, json!(""), json!([]), json!({})].contains(value);
     match schema {
         Value::Object(members) => {
-            members.retain(|key, value| key != "additionalProperties" && key != "$schema" && !is_empty(value));
+            members
+                .retain(|key, value| key != "additionalProperties" && key != "$schema" && !is_empty(value));
             members.values_mut().for_each(prune);
         }
         Value::Array(items) => items.iter_mut().for_each(prune),

@@ -10,24 +10,33 @@ use super::{Input, stub};
 use crate::note;
 
 /// A shorter string is as cheap as its stub.
-const SHORTEST: usize = 200;
+const SHORTEST: usize = 120;
 
-pub(super) fn offer(input: &Input, names: &mut Names) -> Option<Arc<Rendering>> {
-    let mut arguments = Value::json(input.text()).filter(|arguments| matches!(arguments, Value::Map(_)))?;
-    arguments
-        .strings()
-        .filter(|(_, text)| text.len() < (crate::tune("SA", 200.0) as usize))
-        .for_each(|(_, text)| names.learn(text));
-    let mut changed = false;
-    arguments.edit_strings(&mut |text| {
-        let stub = (text.len() >= crate::tune("SA", 200.0) as usize).then(|| {
-            // A command is known by its first words; a file is known by its path.
-            let opening =
-                if input.facts.path.is_some() { String::new() } else { note::quoted(text, 60) + " " };
-            opening + &input.hidden(note::extent(text)) + &stub::mentions(&names.introduced([text]))
-        });
-        changed |= stub.is_some();
-        stub.filter(|stub| stub.len() < text.len()).map(|stub| Value::Text(stub.into()))
+/// The call with all its long strings hidden and, for an edit, with only the text that it replaced.
+pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
+    let Some(arguments @ Value::Map(_)) = Value::json(input.text()) else { return Vec::new() };
+    arguments.strings().filter(|(_, text)| text.len() < SHORTEST).for_each(|(_, text)| names.learn(text));
+    let stubs: Vec<_> = arguments.strings().map(|(key, text)| (key, stub_for(input, text, names))).collect();
+
+    let offer = |loss, hides: &dyn Fn(&str) -> bool| {
+        let mut stubs = stubs.iter().map(|(key, stub)| stub.as_deref().filter(|_| hides(key)));
+        stubs.clone().flatten().next()?;
+        let mut arguments = arguments.clone();
+        arguments.edit_strings(&mut |_| stubs.next()?.map(|stub| Value::Text(stub.into())));
+        input.offer("arguments", arguments.to_json(), loss, Vec::new())
+    };
+    let is_replaced = |key: &str| input.facts.path.is_some() && key.starts_with("old");
+    [offer(Loss::Text { names: 0.0 }, &|_| true), offer(Loss::Replaced, &is_replaced)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn stub_for(input: &Input, text: &str, names: &mut Names) -> Option<String> {
+    let stub = (text.len() >= SHORTEST).then(|| {
+        // A command is known by its first words; a file is known by its path.
+        let opening = if input.facts.path.is_some() { String::new() } else { note::quoted(text, 60) + " " };
+        opening + &input.hidden(note::extent(text)) + &stub::mentions(&names.introduced([text]))
     });
-    changed.then(|| input.offer("arguments", arguments.to_json(), Loss::Text { names: 0.0 }, Vec::new()))?
+    stub.filter(|stub| stub.len() < text.len())
 }

@@ -49,7 +49,7 @@ pub(crate) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
                 offers.extend(stub::offers(input, names));
             }
         }
-        Kind::Call => offers.extend(arguments::offer(input, names)),
+        Kind::Call => offers.extend(arguments::offers(input, names)),
         Kind::Image => offers.extend(picture::offer(input)),
         _ => {}
     }

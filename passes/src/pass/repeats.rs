@@ -18,9 +18,7 @@ const SHORTEST_ANCHOR: usize = 16;
 /// The places remembered for one line, newest last.
 const MOST_PLACES: usize = 6;
 /// A shorter run is cheaper to show than to refer to.
-fn shortest_run() -> usize {
-    crate::tune("RUN", 130.0) as usize
-}
+const SHORTEST_RUN: usize = 80;
 
 /// Where each line of the calls and results so far can be found.
 #[derive(Default)]
@@ -37,7 +35,7 @@ struct Source {
 
 impl Shown {
     pub fn index(&mut self, id: FragmentId, fragment: &Fragment) {
-        if fragment.text.len() < shortest_run() {
+        if fragment.text.len() < SHORTEST_RUN {
             return;
         }
         let written = (fragment.kind == Kind::Call).then(|| written_text(&fragment.text));
@@ -63,7 +61,7 @@ impl Shown {
 /// The text that a call wrote: its last long string, which in an edit is the new text.
 pub(super) fn written_text(arguments: &str) -> String {
     let arguments = Value::json(arguments);
-    let long = arguments.iter().flat_map(Value::strings).filter(|(_, text)| text.len() >= shortest_run());
+    let long = arguments.iter().flat_map(Value::strings).filter(|(_, text)| text.len() >= SHORTEST_RUN);
     long.last().map(|(_, text)| text.to_owned()).unwrap_or_default()
 }
 
@@ -103,7 +101,7 @@ pub(crate) fn offer<'a>(
             let literal = candidates.filter(|found| found.is_literal(lines, plan));
             let Some(found) = literal.max_by_key(|found| found.len) else { continue };
             let repeated = &lines[found.start..found.start + found.len];
-            if repeated.iter().map(|line| line.body.trim_ascii().len()).sum::<usize>() >= shortest_run() {
+            if repeated.iter().map(|line| line.body.trim_ascii().len()).sum::<usize>() >= SHORTEST_RUN {
                 let note = found.note(repeated, &shown.sources[&found.source], label(found.source), input);
                 elisions.push(Elision { start: found.start, len: found.len, note });
                 sources.push(found.source);

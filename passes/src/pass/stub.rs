@@ -17,11 +17,11 @@ const MODIFIERS: [&str; 7] = ["pub", "pub(crate)", "async", "export", "default",
 const FAILURES: [&str; 5] = ["Error:", "error:", "error[", "FAILED", "Exception:"];
 const MOST_DEFINITIONS: usize = 12;
 /// Text shorter than this is as cheap as its stub.
-const SHORTEST: usize = 160;
+const SHORTEST: usize = 100;
 
 /// The stub that lists the names which the result introduced, and a bare one.
 pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
-    if input.text().len() < crate::tune("SS", 160.0) as usize {
+    if input.text().len() < SHORTEST {
         return Vec::new();
     }
     let lines = input.lines();
@@ -59,7 +59,7 @@ fn outline(lines: &[Line]) -> Vec<String> {
         let name = defined_by(line.body)?;
         Some(format!("{}:{}", note::quoted(name, 60), line.number.unwrap_or(count)))
     };
-    (1..).zip(lines).filter_map(definition).take(crate::tune("MD", 12.0) as usize).collect()
+    (1..).zip(lines).filter_map(definition).take(MOST_DEFINITIONS).collect()
 }
 
 /// The name that a line of source code defines at the outermost level.

@@ -21,6 +21,10 @@ impl Counter for Bytes {
 
 /// What `pass` offers for the last of `results`, each of which answers a call with `arguments`.
 fn offered(pass: &str, arguments: &str, results: &[&str]) -> Option<String> {
+    offers(pass, arguments, results, FragmentId::new(2 * results.len() - 1)).into_iter().next()
+}
+
+fn offers(pass: &str, arguments: &str, results: &[&str], id: FragmentId) -> Vec<String> {
     let fragment = |kind, role, text: &str| {
         // Large, so that a rendering is offered however little it saves.
         let (tokens, tool, call_id) = (Tokens(1 << 20), Some("t".into()), Some("c".into()));
@@ -30,16 +34,14 @@ fn offered(pass: &str, arguments: &str, results: &[&str]) -> Option<String> {
         [fragment(Kind::Call, Role::Assistant, arguments), fragment(Kind::Result, Role::Tool, text)]
     });
     let (history, mut study) = (History::from_iter(pairs), Study::default());
-    let (means, last) = (
-        Means { counter: &Bytes, policy: &Policy::default(), recall_tool: "recall" },
-        FragmentId::new(history.len() - 1),
-    );
+    let means = Means { counter: &Bytes, policy: &Policy::default(), recall_tool: "recall" };
     study.catch_up(&history, means);
-    let mut offers =
-        study[last].offers.iter().cloned().chain(study.reference(&history, &Plan::default(), last, means));
+    let offers =
+        study[id].offers.iter().cloned().chain(study.reference(&history, &Plan::default(), id, means));
     offers
-        .find(|offer| offer.pass == pass)
+        .filter(|offer| offer.pass == pass)
         .map(|offer| if let Body::Text(text) = &offer.body { text.clone() } else { unreachable!() })
+        .collect()
 }
 
 /// Undoes `gutter`, `prefix` and `repeats`, whose references are to `source`.
@@ -197,5 +199,22 @@ fn lossy_forms_say_what_is_hidden_and_how_to_get_it() {
         offered("html", "{}", &["<html><script>x()</script><p>Hi <b>all</b></p>"])
             .unwrap()
             .ends_with("f1.000000]\nHi **all**")
+    );
+}
+
+#[test]
+fn an_edit_can_lose_only_the_text_that_it_replaced() {
+    let (old, new) = ("it was so\n".repeat(20), "it is so now\n".repeat(20));
+    let edit = json!({"path": "a.txt", "old_text": old, "new_text": new}).to_string();
+    let stub = "[tersec: 20 lines hidden but intact, recall f0.000000]";
+    let offered = offers("arguments", &edit, &["ok"], FragmentId::new(0));
+    let offered: Vec<serde_json::Value> =
+        offered.iter().map(|text| serde_json::from_str(text).unwrap()).collect();
+    assert_eq!(
+        offered,
+        [
+            json!({"path": "a.txt", "old_text": stub, "new_text": stub}),
+            json!({"path": "a.txt", "old_text": stub, "new_text": new})
+        ]
     );
 }

@@ -11,7 +11,6 @@ use super::search::{Solution, Terms};
 use super::state::State;
 use super::target::Rates;
 use super::{Env, Occasion};
-use crate::tune;
 
 /// The fragments that every request looks back over. Every second request looks twice as far, and so on.
 const WINDOW: usize = 192;
@@ -21,6 +20,14 @@ const HEADROOM: f64 = 0.8;
 const IMAGE_HEADROOM: f64 = 0.5;
 /// The pressure on a token at which nothing else counts.
 const CRUSHING: f64 = 1e9;
+/// The most requests that are counted on, unless the caller gives a horizon.
+const LONGEST_HORIZON: f64 = 28.0;
+/// A rewrite must earn this share of the cache that it forfeits over again, so that edits come in batches.
+const PATIENCE: f64 = 0.2;
+/// How far a rewrite may leave the bill above the plain one, should the conversation end there.
+const REWRITE_REGRET: f64 = 0.03;
+/// How much further one recall may, which is far less likely than that end.
+const RECALL_REGRET: f64 = 0.2;
 
 pub(super) struct Chooser<'a> {
     pub pricer: Pricer<'a>,
@@ -43,7 +50,7 @@ pub(super) struct Attempt<'a> {
 
 /// A conversation is expected to go on for about as long as it has lasted, within bounds.
 pub(super) fn horizon(state: &State, env: &Env) -> Horizon {
-    let estimate = (tune("H0", 8.0) + tune("H1", 0.7) * state.history.turns() as f64).min(tune("HM", 20.0));
+    let estimate = (8.0 + 0.7 * state.history.turns() as f64).min(LONGEST_HORIZON);
     env.settings.horizon.unwrap_or(Horizon::new(estimate))
 }
 
@@ -82,8 +89,9 @@ impl<'a> Chooser<'a> {
             rivals.push(Scope { recall: true, may_hide: self.may_call_recall(), ..scope.clone() });
         }
         // Going without any image forfeits all cached messages, which no hedge could cover.
- let is_hedged = self.terms(0, 0.0).allowance.is_finite();
- if !is_hedged && scope.held.is_some_and(|image| image.index() < state.plan.renderings.len())
+        let is_hedged = self.terms(0, 0.0).allowance.is_finite();
+        if !is_hedged
+            && scope.held.is_some_and(|image| image.index() < state.plan.renderings.len())
             && self.depth() >= state.history.len()
         {
             rivals.push(Scope { held: None, ..scope.clone() });
@@ -184,14 +192,13 @@ impl<'a> Chooser<'a> {
         let (Rates { kept, fresh, .. }, price) = (self.pricer.rates, &self.env.profile.price);
         let (state, settings) = (self.pricer.state, self.env.settings);
         let (record, is_hedged) = (state.record, settings.horizon.is_none() && pressure == 0.0);
-        // If the conversation ended now, the bill would still be within a few per cent of the plain one.
-        let dollars = record.plain_dollars * (1.0 + tune("REG", 0.03)) - record.dollars;
+        let dollars = record.plain_dollars * (1.0 + REWRITE_REGRET) - record.dollars;
         let allowance = dollars / price.input.of(Tokens(1)).max(f64::MIN_POSITIVE);
         Terms {
             kept: kept + pressure,
             fresh: fresh + pressure,
             cached,
-            patience: if is_hedged { tune("PAT", 0.3) * (fresh - kept) } else { 0.0 },
+            patience: if is_hedged { PATIENCE * (fresh - kept) } else { 0.0 },
             allowance: if is_hedged && settings.target.favours_cost() {
                 allowance.max(0.0)
             } else {
@@ -202,12 +209,13 @@ impl<'a> Chooser<'a> {
         }
     }
 
+    /// The largest text whose recall the savings so far would cover, where the bill is hedged.
     fn insured(&self) -> Option<Tokens> {
         let (state, price) = (self.pricer.state, &self.env.profile.price);
         let allowance = self.terms(0, 0.0).allowance;
         let context = state.upto(state.plan.renderings.len(), self.occasion).float();
         let plain = state.record.plain_dollars / price.input.of(Tokens(1)).max(f64::MIN_POSITIVE);
-        let cover = allowance * tune("INS", 1.0) + plain * tune("INP", 0.12) - context * price.read;
+        let cover = allowance + plain * RECALL_REGRET - context * price.read;
         allowance.is_finite().then(|| Tokens((cover / price.write) as u32))
     }
 

@@ -172,7 +172,9 @@ impl Chooser<'_> {
             _ if facts.offers.is_empty() => Verdict::NoOffer,
             _ if id.index() < attempt.scope.frozen => Verdict::Bound,
             _ if self.pricer.was_just_recalled(id) => Verdict::Recalled,
-            Some(_) if attempt.scope.may_hide && self.pricer.is_uninsured(id, &attempt.scope) => Verdict::Uninsured,
+            Some(_) if attempt.scope.may_hide && self.pricer.is_uninsured(id, &attempt.scope) => {
+                Verdict::Uninsured
+            }
             Some(loss) if attempt.scope.may_hide => {
                 Verdict::Needed { chance: self.pricer.need.recalls(id, loss).min(1.0) as f32 }
             }

@@ -6,9 +6,7 @@ use super::state::State;
 use super::{Env, Occasion};
 
 /// Anchors go ahead of these shares of what could still be hidden: nearly all of it, and its newer part.
-fn anchors() -> [f64; 2] {
-    [crate::tune("A1", 0.03), crate::tune("A2", 0.35)]
-}
+const ANCHORS: [f64; 2] = [0.03, 0.35];
 /// How far back from a wanted place a fragment that can take a marker is looked for.
 const REACH: usize = 64;
 
@@ -37,9 +35,9 @@ pub(super) fn place(state: &State, lifetime: Lifetime, env: &Env, occasion: &Occ
     let wanted = [
         last_markable(state, history.len()),
         out_of_sight,
-        anchor(anchors()[0]),
+        anchor(ANCHORS[0]),
         ending(history.preamble()),
-        anchor(anchors()[1]),
+        anchor(ANCHORS[1]),
     ];
     for end in wanted.into_iter().flatten().filter(|&end| end > 0) {
         let after = FragmentId::new(end - 1);

@@ -149,7 +149,8 @@ impl<'a> Pricer<'a> {
         let first_offers =
             self.first_offers[from..].iter().take_while(|(other, _)| *other == id).map(|(_, offer)| offer);
         let may_hide = scope.may_hide && !self.is_uninsured(id, scope);
-        let offers = facts.offers.iter().chain(first_offers).filter(|offer| may_hide || !offer.loss.needs_recall());
+        let offers =
+            facts.offers.iter().chain(first_offers).filter(|offer| may_hide || !offer.loss.needs_recall());
         options.extend(offers.filter(|&offer| current != Some(offer)).map(Some));
         options.extend(current.map(|_| None));
     }

@@ -9,7 +9,6 @@ use super::Settings;
 use crate::policy::Action;
 use crate::scoring::THRESHOLD;
 use crate::study::{Study, Subject};
-use crate::tune;
 
 /// A chance for each request that falls from `peak` towards `floor` with age.
 #[derive(Clone, Copy)]
@@ -26,20 +25,33 @@ impl Curve {
     }
 }
 
+/// How often the lines of a text are needed.
 fn lines(subject: Subject) -> Curve {
     match subject {
-        Subject::File => Curve { peak: tune("FP", 0.075), floor: tune("FF", 0.001) },
-        Subject::Written => Curve { peak: tune("WP", 0.4), floor: tune("WF", 0.002) },
-        Subject::Output => Curve { peak: tune("OP", 0.06), floor: tune("OF", 0.0005) },
-        Subject::Arguments => Curve { peak: tune("AP", 0.3), floor: tune("AF", 0.002) },
+        Subject::File => Curve { peak: 0.09, floor: 0.0012 },
+        Subject::Written => Curve { peak: 0.7, floor: 0.0024 },
+        Subject::Output => Curve { peak: 0.07, floor: 0.0006 },
+        Subject::Arguments => Curve { peak: 0.36, floor: 0.0024 },
     }
 }
 
-fn names() -> Curve {
-    Curve { peak: tune("NP", 0.5), floor: tune("NF", 0.005) }
-}
+/// How often the identifiers that a text introduced are needed.
+const NAMES: Curve = Curve { peak: 0.6, floor: 0.006 };
+/// How often the text that an edit replaced is needed.
+const REPLACED: Curve = Curve { peak: 0.03, floor: 0.0002 };
+/// The model imitates its latest calls, so for this many replies they keep their exact form.
+const EXEMPLARY: usize = 3;
 /// The size in tokens for which the curves hold. Larger content is needed more, but not in proportion.
 const TYPICAL_SIZE: f64 = 1500.0;
+const SIZE_POWER: f64 = 0.3;
+/// The share of its age that text sheds when it is quoted or its path is named.
+const RENEWAL: f64 = 0.3;
+/// The share of its need that text keeps once later text repeats all its lines.
+const SUPERSEDED: f64 = 0.3;
+/// The share of replies that usually quote content of one sort.
+const USUAL_QUOTING: f64 = 0.12;
+/// The replies after which a conversation's own rate of quoting counts as much as the usual one.
+const HABIT_FORMS: f64 = 70.0;
 const NEWEST_IMAGE: Curve = Curve { peak: 0.5, floor: 0.02 };
 const OLDER_IMAGE: Curve = Curve { peak: 0.06, floor: 0.004 };
 /// The chance that a later request comes back to an image that the user has been talking about.
@@ -64,31 +76,18 @@ impl Need<'_> {
             Loss::Detail { chance } => f64::from(chance) * (1.0 + self.horizon.requests().ln()),
             _ if self.is_unread(id) => return self.horizon.requests(),
             _ if self.is_released(id, age) => return 0.0,
+            Loss::Replaced if age < EXEMPLARY => return self.horizon.requests(),
+            Loss::Replaced => REPLACED.expected(age, self.horizon),
             Loss::Pixels => self.image(id, age),
-            Loss::Text { names: hidden } => {
-                let size = (self.history[id].tokens.float() / TYPICAL_SIZE).powf(tune("SZ", 0.3));
-                let idle = self.study.idle(id, turns) as f64;
-                let mix = (idle + tune("MIX", 0.7) * (age as f64 - idle)) as usize;
-                let soon = Horizon::new(self.horizon.requests().min(tune("K", 99.0)));
- let unrepeated = tune("UF", 0.2) + (1.0 - tune("UF", 0.2)) * self.study.reuse.unrepeated(id);
-                let lines =
-                    lines(facts.subject).expected(mix, soon) * self.horizon.requests() / soon.requests() * unrepeated * self.habit(facts.subject);
-                size * (lines + f64::from(hidden) * names().expected(age, self.horizon)) * tune("ALL", 1.0) * self.aversion()
-            }
+            Loss::Text { names } => self.text(id, age, f64::from(names)),
         };
         expected * self.caution()
     }
 
-    /// Early on, one recall can cost more than all that hiding would save if the conversation then ends.
-    fn aversion(&self) -> f64 {
-        let is_hedged = self.settings.horizon.is_none() && self.settings.target.favours_cost();
-        if is_hedged { 1.0 + (tune("EARLY", 0.0) / (1 + self.history.turns()) as f64).powi(4) } else { 1.0 }
-    }
-
     /// How much more than most this conversation's calls quote content of a sort.
     fn habit(&self, subject: Subject) -> f64 {
-        let (usual, prior) = (tune("US", 0.12), tune("PR", 45.0));
-        (self.study.quotes[subject as usize] as f64 / usual + prior) / (self.history.turns() as f64 + prior)
+        let quotes = self.study.quotes[subject as usize] as f64;
+        (quotes / USUAL_QUOTING + HABIT_FORMS) / (self.history.turns() as f64 + HABIT_FORMS)
     }
 
     /// The share of a fragment that only distracts the model.
@@ -112,6 +111,17 @@ impl Need<'_> {
         matches!(action, Some(Action::Shorten { after }) if age >= after as usize)
     }
 
+    /// `names` is the share of the text's identifiers that are hidden along with its lines.
+    fn text(&self, id: FragmentId, age: usize, names: f64) -> f64 {
+        let subject = self.study[id].subject;
+        let idle = self.study.idle(id, self.history.turns()) as f64;
+        let renewed = (idle + (1.0 - RENEWAL) * (age as f64 - idle)) as usize;
+        let unrepeated = SUPERSEDED + (1.0 - SUPERSEDED) * self.study.reuse.unrepeated(id);
+        let lines = lines(subject).expected(renewed, self.horizon) * unrepeated * self.habit(subject);
+        let size = (self.history[id].tokens.float() / TYPICAL_SIZE).powf(SIZE_POWER);
+        size * (lines + names * NAMES.expected(age, self.horizon))
+    }
+
     fn image(&self, id: FragmentId, age: usize) -> f64 {
         let by_age = if self.study.images.last() == Some(&id) { NEWEST_IMAGE } else { OLDER_IMAGE };
         let Some((score, turn)) = &self.study[id].score else { return by_age.expected(age, self.horizon) };
@@ -119,7 +129,8 @@ impl Need<'_> {
             return f64::from(u8::from(score.value >= THRESHOLD));
         }
         // A score is for one message. It fades as the model works on, and says little of later ones.
-        let chance = if score.value >= THRESHOLD { 1.0 } else { f64::from(score.value / 100.0).powi(SCORE_POWER) };
+        let chance =
+            if score.value >= THRESHOLD { 1.0 } else { f64::from(score.value / 100.0).powi(SCORE_POWER) };
         let now = chance / (1 + self.history.turns() - turn) as f64;
         // The caller knows what is to come, so its score stands until it gives another.
         now + if score.by == "caller" { now } else { LATER_MESSAGE } * self.horizon.later()

@@ -108,6 +108,10 @@ impl fmt::Display for Target {
 const RECALL_CALL: f64 = 60.0;
 /// The requests for which recalled content stays before it can be hidden again.
 pub(super) const RECALL_STAYS: usize = 8;
+/// What quality charges for hiding something that turns out to be needed, in tokens of an idle image.
+const MISS: f64 = 30_000.0;
+/// How much a token of idle text distracts, beside one of an idle image.
+const IDLE_TEXT: f64 = 0.01;
 /// Keeps a token from being free where cost has no weight, so that ties go to the cheaper plan.
 const LEAST_COST: f64 = 1e-3;
 
@@ -139,9 +143,6 @@ impl Rates {
         hit_rate: f64,
     ) -> Self {
         let Target { speed, quality, .. } = target;
-        let mut profile = profile.clone();
-        profile.speed.context = crate::tune("CTX", profile.speed.context);
-        profile.speed.round_trip = crate::tune("RT", 3000.0);
         let (cost, price) = (target.cost.max(LEAST_COST), &profile.price);
         let fresh_now = cost * price.write_for(lifetime) + speed * (1.0 + profile.speed.context);
         let kept_now =
@@ -153,12 +154,12 @@ impl Rates {
             kept: kept_now * horizon.requests(),
             fresh: fresh_now + kept_now * horizon.later(),
             recall: kept_now * context.float()
-                + cost * (call + crate::tune("EXTRA", 300.0))
+                + cost * call
                 + speed * profile.speed.round_trip
-                + quality * crate::tune("MISS", 30000.0),
+                + quality * MISS,
             recalled: fresh_now + kept_now * stays,
             idle_image: quality * horizon.requests(),
-            idle_text: quality * crate::tune("IDLE", 0.01) * horizon.requests(),
+            idle_text: quality * IDLE_TEXT * horizon.requests(),
         }
     }
 }
