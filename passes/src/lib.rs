@@ -17,8 +17,8 @@ pub use note::RecallId;
 pub use pass::NAMES as PASSES;
 pub use pass::names::words as identifiers;
 pub use planner::{
-    Decision, Env, Journal, LedgerEntry, Occasion, Past, Planner, RecallTool, Rewrite, Settings, Step,
-    Target, Verdict,
+    Decision, Env, Journal, LedgerEntry, Occasion, Past, Planner, RECALL_CALL, RECALL_STAYS, RecallTool,
+    Rewrite, Settings, Step, Target, Verdict,
 };
 pub use policy::{Action, Policy, Rule};
 pub use scoring::{Candidate, ImageScorer, Score, THRESHOLD, Turn};

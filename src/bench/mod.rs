@@ -15,7 +15,8 @@ use std::ops::AddAssign;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use tersec_ir::{FragmentId, Plan, Profile, Result, Tokens, Usage};
+use tersec_ir::{FragmentId, Plan, Profile, Result, Usage};
+use tersec_passes::{RECALL_CALL, RECALL_STAYS};
 
 use crate::{Builder, Compiled, Compiler, Past, Request};
 use quotes::Quotes;
@@ -25,11 +26,6 @@ pub use {
     images::{ImageOutcome, Relevance},
     live::{LiveOutcome, Trial},
 };
-
-/// The output tokens of one recall call.
-const RECALL_CALL: Tokens = Tokens(60);
-/// The requests for which recalled content is carried, unless reasoning binds it for good.
-const RECALL_STAYS: usize = 8;
 
 /// What a run of requests came to, recalls included.
 #[derive(Clone, Copy, Debug, Default, Serialize)]

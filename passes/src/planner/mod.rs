@@ -25,7 +25,7 @@ use choose::Chooser;
 pub use explain::{Decision, LedgerEntry, Verdict};
 pub use journal::{Journal, Rewrite, Step};
 use state::State;
-pub use target::Target;
+pub use target::{RECALL_CALL, RECALL_STAYS, Target};
 
 /// Plans the requests of one conversation.
 #[derive(Default)]

@@ -105,9 +105,9 @@ impl fmt::Display for Target {
 }
 
 /// The output tokens of a recall call.
-const RECALL_CALL: f64 = 60.0;
+pub const RECALL_CALL: Tokens = Tokens(60);
 /// The requests for which recalled content stays before it can be hidden again.
-pub(super) const RECALL_STAYS: usize = 8;
+pub const RECALL_STAYS: usize = 8;
 /// What quality charges for hiding something that turns out to be needed, in tokens of an idle image.
 const MISS: f64 = 30_000.0;
 /// How much a token of idle text distracts, beside one of an idle image.
@@ -147,7 +147,8 @@ impl Rates {
         let fresh_now = cost * price.write_for(lifetime) + speed * (1.0 + profile.speed.context);
         let kept_now =
             hit_rate * (cost * price.read + speed * profile.speed.context) + (1.0 - hit_rate) * fresh_now;
-        let call = if price.input.0 > 0.0 { RECALL_CALL * price.output.0 / price.input.0 } else { 0.0 };
+        let call =
+            if price.input.0 > 0.0 { RECALL_CALL.float() * price.output.0 / price.input.0 } else { 0.0 };
         let stays =
             if profile.binds_reasoning { horizon.later() } else { horizon.later().min(RECALL_STAYS as f64) };
         Self {
