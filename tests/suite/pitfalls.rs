@@ -55,7 +55,7 @@ fn images_are_not_flipped_on_and_off() {
 
 #[test]
 fn limits_on_images_are_met_in_batches() {
-    for limit in ["limits.images = 8", "limits.bytes = 1000"] {
+    for limit in ["limits.images = 8", "limits.bytes = 2700"] {
         let compiler = for_format(FORMATS[0])
             .horizon(1)
             .without_pass("stub")

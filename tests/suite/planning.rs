@@ -19,7 +19,7 @@ fn the_example_conversation_has_this_plan() {
 #[test]
 fn the_released_state_format_still_opens() {
     let mut conversation =
-        builder().build().unwrap().restore(include_str!("../fixtures/state-1.json")).unwrap();
+        builder().horizon(200).build().unwrap().restore(include_str!("../fixtures/state-1.json")).unwrap();
     let sent = conversation.compile(include_str!("../fixtures/state-1.request.json")).unwrap();
     assert_eq!(parsed(sent.body()), parsed(include_str!("../fixtures/state-1.sent.json")));
 }

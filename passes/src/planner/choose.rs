@@ -188,6 +188,12 @@ impl<'a> Chooser<'a> {
         self.pricer.state.cache.hit(intact, &self.env.profile.cache)
     }
 
+    /// Whether all that lies before `place` is read from the cache if a change starts there.
+    fn is_point(&self, place: usize) -> bool {
+        let is_cacheable = || self.pricer.state.upto(place, self.occasion) >= self.env.profile.cache.minimum;
+        place == 0 || self.hit(place) == place && is_cacheable()
+    }
+
     pub fn terms(&self, cached: usize, pressure: f64) -> Terms {
         let (Rates { kept, fresh, .. }, price) = (self.pricer.rates, &self.env.profile.price);
         let (state, settings) = (self.pricer.state, self.env.settings);
@@ -198,6 +204,7 @@ impl<'a> Chooser<'a> {
             kept: kept + pressure,
             fresh: fresh + pressure,
             cached,
+            ahead: state.upto(0, self.occasion).float(),
             patience: if is_hedged { PATIENCE * (fresh - kept) } else { 0.0 },
             allowance: if is_hedged && settings.target.favours_cost() {
                 allowance.max(0.0)
@@ -255,6 +262,7 @@ impl<'a> Chooser<'a> {
                 self.env.profile.cache.keyed_on_images && is_warm && state.plan.reshown.is_empty()
             }),
             insured: self.insured(),
+            settled: self.repeats,
             unbind_from,
             reshown: state.plan.reshown.clone(),
             ..Scope::default()
@@ -377,15 +385,16 @@ impl<'a> Chooser<'a> {
         let (state, rates) = (self.pricer.state, self.pricer.rates);
         let cached = self.cached(&scope);
         let earliest = state.history.len().saturating_sub(depth).max(scope.frozen).min(cached);
-        let first = (earliest..=cached).find(|&place| self.hit(place) == place).unwrap_or(cached);
+        let first = (earliest..=cached).find(|&place| self.is_point(place)).unwrap_or(cached);
         let menu = self.pricer.menu(first, &scope);
         let solution = Solution { point: first, picks: Vec::new() };
         let mut attempt = Attempt { scope, menu, solution, tokens: 0.0, value: 0.0 };
         (attempt.solution, attempt.tokens) = self.resolve(&attempt, pressure);
         let problem = &attempt.menu.problem;
-        let rest = attempt.tokens - problem.tokens(&attempt.solution);
-        let value = problem.value(&attempt.solution, self.terms(cached, 0.0))
-            + rest * if first > 0 { rates.kept } else { rates.fresh };
+        let terms = self.terms(cached, 0.0);
+        let rest = attempt.tokens - problem.tokens(&attempt.solution) - terms.ahead;
+        let value =
+            problem.value(&attempt.solution, terms) + rest * if first > 0 { rates.kept } else { rates.fresh };
         let size = Tokens(attempt.tokens as u32).scaled(state.record.scale.unwrap_or(1.0));
         attempt.value =
             (value + self.risk_before(first, &attempt.scope)) * self.env.profile.tier_factor(size);
@@ -395,8 +404,8 @@ impl<'a> Chooser<'a> {
     /// Solves an attempt's problem under `pressure`, and sizes the whole request.
     fn resolve(&self, attempt: &Attempt, pressure: f64) -> (Solution, f64) {
         let (state, problem) = (self.pricer.state, &attempt.menu.problem);
-        let solution = problem
-            .solve(self.terms(self.cached(&attempt.scope), pressure), |place| self.hit(place) == place);
+        let solution =
+            problem.solve(self.terms(self.cached(&attempt.scope), pressure), |place| self.is_point(place));
         let declared =
             if attempt.scope.recall && !state.plan.recall { self.occasion.recall.tokens } else { Tokens(0) };
         let outside = state.upto(problem.first, self.occasion) + declared + self.occasion.trailing;

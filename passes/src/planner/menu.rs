@@ -37,6 +37,8 @@ pub(super) struct Scope {
     /// Tools that must go; all others must be there. `None` leaves them as they are.
     pub withdrawn: Option<Vec<FragmentId>>,
     pub reshown: Vec<Reshown>,
+    /// It is the last request over again, so nothing changes unless it must.
+    pub settled: bool,
     /// A limit is at stake, so even what was just recalled may be shortened.
     pub pressed: bool,
 }
@@ -138,7 +140,11 @@ impl<'a> Pricer<'a> {
             ),
             Kind::Image if scope.evicted.binary_search(&id).is_ok() => Some(facts.offers.first()),
             Kind::Image if scope.crowded && !self.state.shows_pixels(id) => Some(current),
-            _ if scope.held == Some(id) || self.was_just_recalled(id) && !scope.pressed => Some(current),
+            _ if scope.held == Some(id)
+                || (scope.settled || self.was_just_recalled(id)) && !scope.pressed =>
+            {
+                Some(current)
+            }
             _ => None,
         };
         if let Some(forced) = forced {

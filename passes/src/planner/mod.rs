@@ -345,9 +345,11 @@ impl Planner {
         let first_offers: Vec<_> = state.history.ids().skip(sent).filter_map(first_offer).collect();
         let (dropped, lifetime) = (menu::dropped(), markers::lifetime(state, env));
         let mut chooser = Chooser::new(state, &first_offers, &dropped, lifetime, env, occasion, live);
-        // A request that is sent again while the cache holds it is not reconsidered.
+        // A retry is sent as it was, unless the cache has lost it since.
         let repeats = |last: &Step| {
-            last.len == len && last.settings == env.fingerprint && state.cache.hit(len, rule) > 0
+            (last.len, last.setup, last.settings) == (len, step.setup, env.fingerprint)
+                && step.scores.iter().all(|score| last.scores.contains(score))
+                && (state.cache.hit(len, rule) > 0 || last.usage.total() == last.usage.plain)
         };
         chooser.repeats = self.journal.steps.last().is_some_and(repeats);
         let attempt = chooser.choose();

@@ -34,6 +34,8 @@ pub(super) struct Terms {
     pub fresh: f64,
     /// The end of the cached prefix.
     pub cached: usize,
+    /// The tokens ahead of the first fragment, which are written again along with it.
+    pub ahead: f64,
     /// An extra charge on each token that is written again, since waiting would let edits share it.
     pub patience: f64,
     /// The most that a rewrite may add to this one request's bill, at the prices `read` and `write`.
@@ -65,10 +67,12 @@ impl Problem<'_> {
             let (choice, current) = (&self.choices[pick], &self.choices[self.fragments[index].start]);
             let place = self.first + index;
             if place < terms.cached {
-                change += cost(choice) + terms.patience * choice.tokens
-                    - current.tokens * terms.kept
+                let ahead = if place == 0 { terms.ahead } else { 0.0 };
+                let (was, is) = (ahead + current.tokens, ahead + choice.tokens);
+                change += cost(choice) + ahead * terms.fresh + is * terms.patience
+                    - was * terms.kept
                     - current.risk;
-                outlay += choice.tokens * terms.write - current.tokens * terms.read;
+                outlay += is * terms.write - was * terms.read;
             } else {
                 // New fragments are written from any point, so they weigh only through their penalties.
                 change = 0.0;
@@ -103,10 +107,12 @@ impl Problem<'_> {
     /// What a solution costs under `terms`, patience aside.
     pub fn value(&self, solution: &Solution, terms: Terms) -> f64 {
         let rate = |index| if self.first + index < solution.point { terms.kept } else { terms.fresh };
-        self.picked(solution)
+        let fragments = self
+            .picked(solution)
             .enumerate()
-            .map(|(index, choice)| choice.tokens * rate(index) + choice.risk)
-            .sum()
+            .map(|(index, choice)| choice.tokens * rate(index) + choice.risk);
+        let ahead = terms.ahead * if solution.point == 0 { terms.fresh } else { terms.kept };
+        ahead + fragments.sum::<f64>()
     }
 
     pub fn tokens(&self, solution: &Solution) -> f64 {
@@ -215,6 +221,7 @@ mod tests {
             let points = rng.next_u32() | 1 | 1 << cached;
             let (kept, fresh) = (0.1 + 0.1 * later, 1.25 + 0.1 * later);
             let terms = Terms {
+                ahead: 400.0,
                 kept,
                 fresh,
                 cached,
