@@ -86,8 +86,8 @@ fn apply(builder: Builder, setting: Setting) -> Result<Builder> {
             bundles.into_iter().fold(builder, |builder, (name, tools)| builder.bundle(&name, tools))
         }
         Setting::Scorers(scoring) => {
-            let apis: [(_, fn(&str, &str) -> Sidecar); 2] =
-                [("openai", Sidecar::openai), ("anthropic", Sidecar::anthropic)];
+            type Connect = fn(&str, &str) -> Sidecar;
+            let apis: [(_, Connect); 2] = [("openai", Sidecar::openai), ("anthropic", Sidecar::anthropic)];
             let api = one_of(scoring.sidecar_api.as_deref().unwrap_or("openai"), apis)?;
             let scorers =
                 scoring.models.iter().fold(Scorers::new(), Scorers::models).judge_each_turn(scoring.judge);

@@ -52,7 +52,7 @@ pub(crate) fn builtins(vm: &VirtualMachine) -> PyResult<PyDictRef> {
             vm.new_function(
                 "op",
                 |op: PyStrRef, left: PyObjectRef, right: PyObjectRef, vm: &VirtualMachine| {
-                    operate(&op.to_string(), &left, &right, vm)
+                    operate(op.to_str().unwrap_or_default(), &left, &right, vm)
                 },
             ),
         ),

@@ -15,12 +15,14 @@ const LONGEST_QUEUE: usize = 64;
 const MOST_UNCLAIMED: usize = 1024;
 const UNRELATED: &str = "Thanks! Now draft a short email to reschedule lunch.";
 
+/// By job; `None` while it is under way.
+type Drafts = FxHashMap<Digest, Option<Written>>;
+
 #[derive(Default)]
 pub(super) struct Background {
     preparing: Queue,
     writing: Queue,
-    /// By job; `None` while it is under way.
-    written: Arc<(Mutex<FxHashMap<Digest, Option<Written>>>, Condvar)>,
+    written: Arc<(Mutex<Drafts>, Condvar)>,
 }
 
 /// A thread that starts with its first job, and ends with its queue.

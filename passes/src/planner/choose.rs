@@ -23,11 +23,11 @@ const CRUSHING: f64 = 1e9;
 /// The most requests that are counted on, unless the caller gives a horizon.
 const LONGEST_HORIZON: f64 = 28.0;
 /// A rewrite must earn this share of the cache that it forfeits over again, so that edits come in batches.
-const PATIENCE: f64 = 0.2;
+const PATIENCE: f64 = 0.3;
 /// How far a rewrite may leave the bill above the plain one, should the conversation end there.
 const REWRITE_REGRET: f64 = 0.03;
 /// How much further one recall may, which is far less likely than that end.
-const RECALL_REGRET: f64 = 0.2;
+const RECALL_REGRET: f64 = 0.35;
 
 pub(super) struct Chooser<'a> {
     pub pricer: Pricer<'a>,
