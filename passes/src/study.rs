@@ -41,6 +41,8 @@ pub(crate) struct Facts {
     pub turn: usize,
     /// The last turn at which a call quoted it, or else `turn`.
     pub quoted: usize,
+    /// The number of turns at which one did.
+    pub quotes: usize,
     /// The path that it is about.
     pub path: Option<Arc<str>>,
     /// What a note calls it; for an image, its description.
@@ -144,6 +146,7 @@ impl Study {
             strings_in(text).iter().flat_map(|string| string.lines()).filter(|line| line.contains(' ')),
         ) {
             let facts = &mut self.facts[source.index()];
+            facts.quotes += usize::from(facts.quoted != turn);
             (facts.quoted, subjects[facts.subject as usize]) = (turn, true);
         }
         self.quotes.iter_mut().zip(subjects).for_each(|(count, quoted)| *count += usize::from(quoted));

@@ -28,6 +28,8 @@ const PATIENCE: f64 = 0.3;
 const REWRITE_REGRET: f64 = 0.03;
 /// How much further one recall may, which is far less likely than that end.
 const RECALL_REGRET: f64 = 0.35;
+/// The replies over which that grows from nothing, since a short conversation has no time to earn a loss back.
+const ESTABLISHED: f64 = 16.0;
 
 pub(super) struct Chooser<'a> {
     pub pricer: Pricer<'a>,
@@ -222,7 +224,8 @@ impl<'a> Chooser<'a> {
         let allowance = self.terms(0, 0.0).allowance;
         let context = state.upto(state.plan.renderings.len(), self.occasion).float();
         let plain = state.record.plain_dollars / price.input.of(Tokens(1)).max(f64::MIN_POSITIVE);
-        let cover = allowance + plain * RECALL_REGRET - context * price.read;
+        let regret = RECALL_REGRET * (state.history.turns() as f64 / ESTABLISHED).min(1.0);
+        let cover = allowance + plain * regret - context * price.read;
         allowance.is_finite().then(|| Tokens((cover / price.write) as u32))
     }
 

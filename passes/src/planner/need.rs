@@ -1,7 +1,7 @@
 //! The chance that the model needs what a rendering leaves out.
 //!
-//! The curves are rounded from how often recorded agents went on to quote a line or an identifier,
-//! by the sort of content and its age. See `docs/planner.md`.
+//! The curves follow how often recorded agents went on to quote a line or an identifier, by the sort
+//! of content and its age. Their heights are tuned on the bill. See `docs/planner.md`.
 
 use tersec_ir::{FragmentId, History, Horizon, Kind, Loss, Role};
 
@@ -28,15 +28,15 @@ impl Curve {
 /// How often the lines of a text are needed.
 fn lines(subject: Subject) -> Curve {
     match subject {
-        Subject::File => Curve { peak: 0.09, floor: 0.0012 },
-        Subject::Written => Curve { peak: 0.7, floor: 0.0024 },
-        Subject::Output => Curve { peak: 0.07, floor: 0.0006 },
-        Subject::Arguments => Curve { peak: 0.36, floor: 0.0024 },
+        Subject::File => Curve { peak: 0.1, floor: 0.001 },
+        Subject::Written => Curve { peak: 0.63, floor: 0.002 },
+        Subject::Output => Curve { peak: 0.06, floor: 0.0005 },
+        Subject::Arguments => Curve { peak: 0.5, floor: 0.002 },
     }
 }
 
 /// How often the identifiers that a text introduced are needed.
-const NAMES: Curve = Curve { peak: 0.6, floor: 0.006 };
+const NAMES: Curve = Curve { peak: 0.11, floor: 0.001 };
 /// How often the text that an edit replaced is needed.
 const REPLACED: Curve = Curve { peak: 0.03, floor: 0.0002 };
 /// The model imitates its latest calls, so for this many replies they keep their exact form.
@@ -46,6 +46,8 @@ const TYPICAL_SIZE: f64 = 1500.0;
 const SIZE_POWER: f64 = 0.3;
 /// The share of its age that text sheds when it is quoted or its path is named.
 const RENEWAL: f64 = 0.3;
+/// How much more text is needed for each reply that has quoted it, as a plan or a file under edit is.
+const EACH_QUOTE: f64 = 0.11;
 /// The share of its need that text keeps once later text repeats all its lines.
 const SUPERSEDED: f64 = 0.3;
 /// The share of replies that usually quote content of one sort.
@@ -117,7 +119,8 @@ impl Need<'_> {
         let idle = self.study.idle(id, self.history.turns()) as f64;
         let renewed = (idle + (1.0 - RENEWAL) * (age as f64 - idle)) as usize;
         let unrepeated = SUPERSEDED + (1.0 - SUPERSEDED) * self.study.reuse.unrepeated(id);
-        let lines = lines(subject).expected(renewed, self.horizon) * unrepeated * self.habit(subject);
+        let popularity = self.habit(subject) * (1.0 + EACH_QUOTE * self.study[id].quotes as f64);
+        let lines = lines(subject).expected(renewed, self.horizon) * unrepeated * popularity;
         let size = (self.history[id].tokens.float() / TYPICAL_SIZE).powf(SIZE_POWER);
         size * (lines + names * NAMES.expected(age, self.horizon))
     }
