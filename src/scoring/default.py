@@ -5,7 +5,7 @@ def score(message, image):
     before = text_similarity(image["previous_message"], descriptions)
     words, own = set(text_tokens(message)), set(text_tokens(image["description"]))
 
-    odds = 1.085 + 2.5 * (now[0] - max(now))
+    odds = 1.095 + 2.5 * (now[0] - max(now))
     if image["newer"] > image["arriving"]:
         odds += 1.8 * (now[0] - now[-1])
     rare = image["rare_words"] / (1 + image["rare_words"])
