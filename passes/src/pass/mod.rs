@@ -2,7 +2,6 @@
 
 mod arguments;
 pub(crate) mod data;
-mod html;
 mod listing;
 pub(crate) mod names;
 pub(crate) mod picture;
@@ -24,8 +23,8 @@ use crate::study::{Facts, Means};
 use names::Names;
 
 /// The names of the passes.
-pub const NAMES: [&str; 10] =
-    ["terse", "data", "gutter", "prefix", "terminal", "html", "repeats", "stub", "arguments", "picture"];
+pub const NAMES: [&str; 9] =
+    ["terse", "data", "gutter", "prefix", "terminal", "repeats", "stub", "arguments", "picture"];
 
 /// A rendering that saves less is not worth reading differently.
 const LEAST_SAVING: Tokens = Tokens(8);
@@ -42,7 +41,6 @@ pub(crate) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
             if as_data.is_none() {
                 offers.extend(listing::offer(input));
                 offers.extend(terminal::offer(input));
-                offers.extend(html::offer(input));
             }
             offers.extend(as_data);
             if input.fragment.kind == Kind::Result {
@@ -87,14 +85,6 @@ impl<'a> Input<'a> {
     /// Whether notes among the text would be told from the text.
     fn takes_notes(&self) -> bool {
         !self.text().contains(note::OPENING)
-    }
-
-    /// Whether the text may be a file that the model will quote in an edit.
-    fn is_quotable(&self, extensions: &[&str]) -> bool {
-        let call = self.history.call_of(self.id).map_or("", |call| &self.history[call].text);
-        let reads_file = !call.contains("://") || self.facts.path.is_some();
-        reads_file && extensions.iter().any(|extension| call.contains(extension))
-            || self.facts.path.is_some() && self.text().trim_end().contains('\n')
     }
 
     fn hidden(&self, what: impl std::fmt::Display) -> String {

@@ -195,11 +195,6 @@ fn lossy_forms_say_what_is_hidden_and_how_to_get_it() {
             .unwrap()
             .starts_with("100%\ndone\n[tersec: colours")
     );
-    assert!(
-        offered("html", "{}", &["<html><script>x()</script><p>Hi <b>all</b></p>"])
-            .unwrap()
-            .ends_with("f1.000000]\nHi **all**")
-    );
 }
 
 #[test]

@@ -21,13 +21,21 @@ const SHORTEST_EMBEDDED: usize = 200;
 const MOST_MISSES: usize = 16;
 
 pub(super) fn offer(input: &Input) -> Option<Arc<Rendering>> {
-    if input.is_quotable(&EDITED_AS_TEXT) {
+    if is_quotable(input) {
         return None;
     }
     let text = input.text();
     let whole = Value::json(text).or_else(|| Value::python(text)).filter(Value::is_container);
     let terse = whole.map(|value| notation::write(&value.unnested())).or_else(|| embedded(text))?;
     input.offer("data", terse, Loss::Nothing, Vec::new())
+}
+
+/// Whether the text may be a file that the model will quote in an edit.
+fn is_quotable(input: &Input) -> bool {
+    let call = input.history.call_of(input.id).map_or("", |call| &input.history[call].text);
+    let reads_file = !call.contains("://") || input.facts.path.is_some();
+    reads_file && EDITED_AS_TEXT.iter().any(|extension| call.contains(extension))
+        || input.facts.path.is_some() && input.text().trim_end().contains('\n')
 }
 
 /// The text with each JSON value that has lines to itself written as `json{…}` or `json[…]`.
