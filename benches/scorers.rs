@@ -17,8 +17,8 @@ fn main() {
     let mut next = || messages.next().expect("endless");
 
     let scorers = Scorers::new();
-    let (_, fallback) = scorers.score(PUBLISHED, &next(), DESCRIPTION).expect("the published scorer runs");
-    assert_eq!(fallback, None, "the models are needed");
+    let scored = scorers.score(PUBLISHED, &next(), DESCRIPTION).expect("the published scorer runs");
+    assert_eq!(scored.fallback, None, "the models are needed");
     criterion.bench_function("published scorer", |bench| {
         bench.iter(|| scorers.score(PUBLISHED, &next(), DESCRIPTION))
     });

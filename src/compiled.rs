@@ -308,7 +308,7 @@ impl fmt::Display for Report {
                 bill.tokens, bill.read, bill.dollars
             )?;
         }
-        let verb = if self.saved_dollars < 0.0 { "costs" } else { "saves" };
+        let verb = if self.saved_dollars < 0.0 { "loses" } else { "saves" };
         write!(f, "This request {verb} ${:.4} after expected recalls", self.saved_dollars.abs())?;
         write!(
             f,

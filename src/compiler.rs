@@ -87,7 +87,7 @@ impl Compiler {
 
     /// Compiles one request with no state, by working out the plans of the earlier ones.
     pub fn compile<'a>(&self, request: impl Into<Request<'a>>) -> Result<Compiled> {
-        self.conversation().compile(request)
+        self.conversation().compile_once(request.into())
     }
 
     /// Estimates the input tokens of a request as it stands.

@@ -7,7 +7,7 @@ use tersec_ir::{
     Body, CacheKind, Constraints, Digest, Error, ErrorKind, FragmentId, Kind, Loss, Plan, Rendering, Result,
     Violation, verify,
 };
-use tersec_passes::{Decision, Env, Occasion, Planner, RecallTool, Target};
+use tersec_passes::{Decision, Env, Occasion, Past, Planner, RecallTool, Target};
 
 use crate::aside::Asides;
 use crate::feedback::Feedback;
@@ -18,6 +18,8 @@ use crate::{Compiled, Compiler, Overflow, Recall, recall};
 
 /// The share of the model's limit from which the provider is asked to clear old results.
 const CLEARING_FROM: f64 = 0.85;
+const NEEDS_STATE: &str =
+    "this model binds reasoning, so an adopted conversation is shortened only if its state is kept (--state)";
 
 /// The requests of one conversation, and what has been sent of them.
 pub struct Conversation {
@@ -68,6 +70,10 @@ impl Conversation {
             return self.run(&request, Mode::Planned);
         }
         if self.planner.journal().steps.iter().any(|step| step.recall || !step.changes.is_empty()) {
+            // Reasoning is bound to what was sent, so there the originals cannot come back.
+            if self.read(&request)?.model.profile.binds_reasoning {
+                return self.run(&request, Mode::Verbatim);
+            }
             *self = Self::new(self.compiler.clone());
         }
         let mut compiled = self.run(&request, Mode::Verbatim)?;
@@ -78,6 +84,24 @@ impl Conversation {
         };
         compiled.step.usage = compiled.step.plain;
         compiled.spent.0 = compiled.spent.1;
+        Ok(compiled)
+    }
+
+    /// Compiles a request of which no state will be kept.
+    pub(crate) fn compile_once(mut self, request: Request) -> Result<Compiled> {
+        let options = Arc::clone(&self.compiler.options);
+        let adopts = options.past == Some(Past::Adopt) && options.settings.target != Target::NONE;
+        if !adopts || !self.read(&request)?.model.profile.binds_reasoning {
+            return self.compile(request);
+        }
+        // The next request will take this one as sent verbatim, and its reasoning depends on that being so.
+        let mut compiled = self.run(&request, Mode::Verbatim)?;
+        let size = compiled.step.usage.total();
+        if let Some(budget) = options.settings.budget.filter(|&budget| size > budget) {
+            let message = format!("the request's {size} tokens cannot fit in {budget}: {NEEDS_STATE}");
+            return Err(Error::new(ErrorKind::Budget, message).within("$"));
+        }
+        compiled.intake.warnings.push(NEEDS_STATE.into());
         Ok(compiled)
     }
 
@@ -124,7 +148,13 @@ impl Conversation {
     }
 
     /// The pipeline from lowered fragments on.
-    pub(crate) fn send(&mut self, intake: Intake, mode: Mode) -> Result<Compiled> {
+    pub(crate) fn send(&mut self, mut intake: Intake, mode: Mode) -> Result<Compiled> {
+        let is_declared =
+            |name: &&String| intake.fragments.iter().any(|tool| tool.tool.as_ref() == Some(name));
+        let missing = self.bundle()?.unwrap_or_default().iter().filter(|name| !is_declared(name));
+        intake
+            .warnings
+            .extend(missing.map(|name| format!("the bundle names {name:?}, which is not among the tools")));
         if self.last.as_ref().is_some_and(|last| !Arc::ptr_eq(&last.model, &intake.model)) {
             self.planner.reconsider();
         }
@@ -161,7 +191,7 @@ impl Conversation {
             fragments,
             hidden: lowered.frame.hidden,
             trailing: trailing.iter().map(|fragment| fragment.tokens).sum(),
-            recall: recall_tool(lowered, recall, options.recall, &meter),
+            recall: recall_tool(intake, recall, options.recall, &meter),
             markers: &lowered.frame.markers,
             manual_cache: lowered.frame.manual_cache,
             setup: lowered.frame.setup.then(Digest::of(&intake.model.name)),
@@ -277,12 +307,12 @@ impl Conversation {
 }
 
 fn recall_tool<'a>(
-    lowered: &Lowered,
+    intake: &Intake,
     recall: &'a recall::Name,
     setting: Recall,
     meter: &Meter,
 ) -> RecallTool<'a> {
-    let (frame, name) = (&lowered.frame, &*recall.name);
+    let (lowered, frame, name) = (&intake.lowered, &intake.lowered.frame, &*recall.name);
     let wanted = !frame.server_held && (setting == Recall::On || setting == Recall::Auto && frame.has_loop);
     let callable = frame.choice.allows(name) && setting != Recall::Off && !frame.server_held;
     // A call that this request's choice would not allow shows that earlier requests had another.
@@ -295,6 +325,7 @@ fn recall_tool<'a>(
         name,
         tokens: if recall.is_given { Default::default() } else { tokens },
         wanted,
+        from_start: wanted && (setting == Recall::On || !intake.may_be_chained),
         is_given: recall.is_given,
         callable,
         was_callable: callable || wanted && lowered.fragments.iter().any(contradicts),

@@ -113,6 +113,9 @@ impl Conversation {
         let missed = billed.read.float()
             < before.unwrap_or_default().min(predicted.total()).float() * ratio * MISS_BELOW;
         let is_short = billed.total() < model.profile.cache.minimum;
+        // A rewrite explains no more of a miss than was predicted.
+        let is_as_predicted = billed.read.float() >= predicted.read.float() * ratio * MISS_BELOW;
+        let foreseen = self.feedback.miss.clone().filter(|miss| miss.cause != "rewritten" || is_as_predicted);
         let unexplained = || match is_short {
             true => Miss::new(
                 "under_minimum",
@@ -123,13 +126,13 @@ impl Conversation {
             ),
             false => Miss::new(
                 "expired",
-                "the request extended the last one, so the provider must have dropped its entry",
+                "nothing in the request explains it, so the provider must have dropped its entry",
             ),
         };
         Ok(Observation {
             predicted: Bill::new(predicted, scale, &model.profile),
             billed: Some(Bill::new(billed, 1.0, &model.profile)),
-            miss: (missed || is_short).then(|| self.feedback.miss.clone().unwrap_or_else(unexplained)),
+            miss: (missed || is_short).then(|| foreseen.unwrap_or_else(unexplained)),
             unbound: reply.unbound,
         })
     }
@@ -194,15 +197,20 @@ impl Compiler {
             excerpt(&text.chars().skip(shared.saturating_sub(LEAD_IN)).take(400).collect::<String>(), 80)
         };
         let lost: Tokens = old.fragments[intact..old.stable].iter().map(|fragment| fragment.tokens).sum();
-        let (lost, price) =
-            (if intact == 0 { lost + old.lowered.frame.hidden } else { lost }, &new.model.profile.price);
+        let lost = if intact == 0 { lost + old.lowered.frame.hidden } else { lost };
+        let cacheable = |tokens| if tokens < old.model.profile.cache.minimum { Tokens(0) } else { tokens };
+        let kept = cacheable(old.lowered.tokens() - lost);
+        let (lost, profile) = (cacheable(old.lowered.tokens()) - kept, &new.model.profile);
+        let price = &profile.price;
         Ok(Some(Difference {
             path: place,
             before: around(&before),
             after: around(&after),
-            cached_tokens_kept: (old.lowered.tokens() - lost).0,
+            cached_tokens_kept: kept.0,
             cached_tokens_lost: lost.0,
-            dollars: price.input.of(lost) * (price.write - price.read),
+            dollars: price.input.of(lost)
+                * (price.write - price.read)
+                * profile.tier_factor(new.lowered.tokens()),
         }))
     }
 }

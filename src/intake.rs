@@ -22,6 +22,8 @@ pub(crate) struct Intake {
     pub warnings: Vec<String>,
     /// The caller's own messages, asides left out.
     pub messages: usize,
+    /// The next request may name this one by id, and must then have the same tools.
+    pub may_be_chained: bool,
 }
 
 /// The model that a request is for.
@@ -60,7 +62,7 @@ impl Conversation {
             let source =
                 self.unconverted.insert(Lowered::new(document, from, &meter, self.unconverted.as_ref())?);
             let (mut draft, lost) = source.draft_for(model.format);
-            let losses = format!("the {} format has no place for {}", model.format, lost.join(", "));
+            let losses = format!("the conversion to {} cannot carry over {}", model.format, lost.join(", "));
             if source.frame.server_held || !lost.is_empty() && !options.lossy_conversion {
                 let advice = if source.frame.server_held {
                     "part of the history is on the server"
@@ -97,7 +99,12 @@ impl Conversation {
                 break Arc::new(lowered);
             }
         };
-        if !model.is_known {
+        if model.name.is_empty() {
+            warnings.push(
+                "the request names no model, so prices and rules are cautious guesses; give one (--model)"
+                    .into(),
+            );
+        } else if !model.is_known {
             warnings.push(format!(
                 "the model {:?} is not in the catalogue, so its prices and rules are cautious guesses",
                 model.name
@@ -111,7 +118,17 @@ impl Conversation {
         }
         let (fragments, stable) =
             (lowered.fragments.clone(), lowered.fragments.len() - lowered.frame.trailing);
-        Ok(Intake { lowered, model, fragments, stable, scores: Vec::new(), warnings, messages })
+        let may_be_chained = lowered.frame.is_stored;
+        Ok(Intake {
+            lowered,
+            model,
+            fragments,
+            stable,
+            scores: Vec::new(),
+            warnings,
+            messages,
+            may_be_chained,
+        })
     }
 
     fn read_context(&mut self, context: &Context) -> Result<Intake> {
@@ -138,6 +155,7 @@ impl Conversation {
         let mut intake = self.lower(document, model, Vec::new())?;
         intake.stable =
             intake.lowered.first_of_message(stable_messages).map_or(intake.stable, |first| first.index());
+        intake.may_be_chained = false;
         intake.scores = context.annotate(&mut intake.fragments[..intake.stable]);
         Ok(intake)
     }

@@ -34,7 +34,7 @@ pub use tersec_passes::{Past, Target};
 #[cfg(feature = "scorers")]
 pub use {
     choices::Choice,
-    scoring::{Scorers, Sidecar},
+    scoring::{Scored, Scorers, Sidecar},
     tersec_sidecar::{Check, Record, Summary},
 };
 

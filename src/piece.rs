@@ -80,6 +80,7 @@ impl Piece {
     /// A tool, with the JSON Schema of its arguments.
     pub fn tool(name: &str, description: &str, schema: &impl Serialize) -> Self {
         let spec = |schema| ToolSpec {
+            strict: false,
             name: name.into(),
             description: Some(description.into()),
             schema: Some(schema),

@@ -76,6 +76,12 @@ impl Conversation {
         let format = intake.model.format;
         let call = Call::parse(call, format)
             .ok_or_else(|| Error::new(ErrorKind::Input, format!("not a tool call in the {format} format")))?;
+        if !self.is_recall(&call.name) {
+            return Err(Error::new(
+                ErrorKind::Input,
+                format!("this is a call of {:?}, not of the recall tool", call.name),
+            ));
+        }
         Ok(self.answer(&call, intake))
     }
 
@@ -152,5 +158,6 @@ pub(crate) fn tool(name: &str) -> ToolSpec {
         name: name.into(),
         description: Some(DESCRIPTION.into()),
         schema: serde_json::from_str(schema).ok(),
+        strict: false,
     }
 }

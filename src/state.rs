@@ -33,12 +33,13 @@ struct Stored<'a> {
 impl Conversation {
     /// The state, for [`Compiler::restore`]. It holds parts of the conversation's text.
     pub fn save(&self) -> String {
-        let stored = Stored {
+        let mut stored = Stored {
             journal: Cow::Borrowed(self.planner.journal()),
             asides: Cow::Borrowed(&self.asides),
             feedback: Cow::Borrowed(&self.feedback),
             scoring: serde_json::json!(self.scoring),
         };
+        stored.scoring.sort_all_objects();
         let conversation = serde_json::value::to_raw_value(&stored).expect("the state has string keys only");
         let envelope = Envelope {
             version: VERSION,
@@ -65,11 +66,12 @@ impl Compiler {
             return Err(Error::new(ErrorKind::State, message));
         }
         let envelope: Envelope = serde_json::from_str(state).map_err(damaged)?;
-        let (json, stored) = (
+        let (json, mut stored) = (
             envelope.conversation.get(),
             serde_json::from_str::<Stored>(envelope.conversation.get()).map_err(damaged)?,
         );
         // A store may respell JSON; written out again, the same state has the same bytes.
+        stored.scoring.sort_all_objects();
         let is_intact = Digest::of(json) == envelope.checksum
             || serde_json::to_string(&stored).is_ok_and(|json| Digest::of(json) == envelope.checksum);
         if !is_intact || !stored.journal.is_sound() || !stored.asides.is_sound() {

@@ -19,6 +19,7 @@ static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(|| {
 /// Profiles by model name.
 #[derive(Clone, Debug)]
 pub struct Catalogue {
+    /// With every `like` resolved, so that a change to one model changes no other.
     entries: Arc<Table>,
     profiles: Arc<BTreeMap<String, Profile>>,
 }
@@ -43,13 +44,21 @@ impl Catalogue {
             return Err(wrong(format!("a name with a dot needs quotes, as in [\"{name}.1\"]")));
         }
         let mut entries = Table::clone(&self.entries);
+        entries.retain(|name, _| file.get(name).is_none_or(|entry| entry.get("like").is_none()));
         overlay(&mut entries, &file);
-        let profile = |name: &String| {
-            let profile = resolve(&entries, name, MAX_ANCESTORS)?.try_into().map_err(wrong).and_then(checked);
-            Ok((name.clone(), profile.map_err(|error| error.within(format_args!("model {name:?}")))?))
-        };
-        let profiles = Arc::new(entries.keys().map(profile).collect::<Result<_>>()?);
-        Ok(Self { entries: Arc::new(entries), profiles })
+        let (mut resolved, mut profiles) = (Table::new(), BTreeMap::new());
+        for (name, entry) in &entries {
+            let is_bare = !self.entries.contains_key(name) && entry.get("like").is_none();
+            let advice =
+                if is_bare { "; it is not a known model, so check its name or give it a `like`" } else { "" };
+            let entry = resolve(&entries, name, MAX_ANCESTORS)?;
+            let explained = |cause: toml::de::Error| wrong(cause.to_string().trim_end().to_owned() + advice);
+            let profile = entry.clone().try_into().map_err(explained).and_then(checked);
+            profiles
+                .insert(name.clone(), profile.map_err(|error| error.within(format_args!("model {name:?}")))?);
+            resolved.insert(name.clone(), entry.into());
+        }
+        Ok(Self { entries: Arc::new(resolved), profiles: Arc::new(profiles) })
     }
 
     /// The profile of `model` when it is called in `format`, if the model is known.
@@ -135,10 +144,13 @@ fn checked(profile: Profile) -> Result<Profile> {
         price.write_long,
         speed.context,
         speed.round_trip,
+        profile.tier.map_or(1.0, |tier| tier.factor),
+        profile.tokens.scale,
+        profile.tokens.schema_scale,
     ];
     match figures.iter().all(|figure| figure.is_finite() && *figure >= 0.0) {
         true => Ok(profile),
-        false => Err(wrong("prices and speeds must be numbers from zero up")),
+        false => Err(wrong("prices, factors and speeds must be numbers from zero up")),
     }
 }
 
@@ -179,11 +191,21 @@ mod tests {
     }
 
     #[test]
+    fn a_change_to_one_model_changes_no_other() {
+        let (before, after) =
+            (Catalogue::default(), Catalogue::default().with("[claude-opus-5]\nprice.input = 0.1").unwrap());
+        let changed = before.profiles.keys().filter(|&name| before.profiles[name] != after.profiles[name]);
+        assert_eq!(changed.collect::<Vec<_>>(), ["claude-opus-5"]);
+    }
+
+    #[test]
     fn a_wrong_file_is_refused_with_its_place() {
         let refusal = |file| Catalogue::default().with(file).unwrap_err().to_string();
         assert!(refusal("[a]\nlike = \"a\"").contains("like itself"));
         assert!(refusal("[gpt-4o]\nprice.inptu = 1").contains("inptu"));
         assert!(refusal("[gpt-4o]\nprice.read = -1.0").starts_with("model \"gpt-4o\""));
+        assert!(refusal("[claude-sonet-5]\nprice.input = 1").contains("not a known model"));
+        assert!(refusal("[gpt-4o]\ntokens.scale = nan").contains("from zero up"));
         assert!(refusal("version = 2").contains("version 1"));
     }
 }

@@ -13,12 +13,16 @@ use crate::picture::ImageSource;
 const MOST_NAMED: usize = 20;
 
 impl Lowered {
-    /// The request for `format`, and the JSON path of each thing that it has no place for.
+    /// The request for `format`, and the JSON path of each thing that cannot be carried over.
     pub fn draft_for(&self, format: Format) -> (Draft, Vec<String>) {
         let mut converter =
             Converter { from: self, format, draft: Draft::default(), lost: Vec::new(), unnamed: 0 };
         converter.settings();
         converter.content();
+        converter.tools();
+        if format == Format::Gemini {
+            converter.order_results();
+        }
         for placed in &self.units {
             for &offset in &placed.unit.foreign {
                 let unit = self.document.members[placed.member].path(placed.index);
@@ -54,6 +58,8 @@ impl Converter<'_> {
             Some(value)
         };
         let header = dialect.header(document);
+        let schema_option =
+            |key| document.at(&[from.schema_options, &[key]].concat()).filter(|_| header.schema.is_some());
         let stop =
             |stop: Json| stop.string().map(|one| vec![one]).or_else(|| serde_json::from_str(stop.0).ok());
         self.draft = Draft {
@@ -63,7 +69,11 @@ impl Converter<'_> {
             top_p: take(from.top_p, to.top_p).map(Json::to_raw),
             stop: take(from.stop, to.stop).and_then(stop),
             stream: take(from.stream, to.stream).map(|flag| flag.0 == "true"),
+            effort: take(from.effort, to.effort).map(Json::to_raw),
             schema: header.schema.map(Json::to_raw),
+            schema_name: schema_option("name").and_then(Json::string),
+            schema_is_strict: schema_option("strict").is_some_and(|flag| flag.0 == "true"),
+            json: header.json,
             choice: header.choice,
             ..Draft::default()
         };
@@ -74,6 +84,9 @@ impl Converter<'_> {
         };
         if narrowed && self.format == Format::Anthropic {
             self.lose(|| "the list of allowed tools".to_owned());
+        }
+        if self.draft.json && self.draft.schema.is_none() && self.format == Format::Anthropic {
+            self.lose(|| "the demand for JSON with no schema".to_owned());
         }
         let is_section = |key: &str| dialect.sections().iter().any(|(section, _)| spells(key, section));
         for member in document.members.iter().filter(|member| !is_section(&member.key)) {
@@ -107,7 +120,7 @@ impl Converter<'_> {
             order.into_iter().flat_map(|placed| placed.first..placed.first + placed.unit.pieces.len())
         {
             let (id, fragment) = (FragmentId::new(index), &from.fragments[index]);
-            let call = fragment.call_id.as_deref().and_then(|call_id| calls.get(call_id));
+            let call = fragment.call_keys().find_map(|key| calls.get(key));
             let image = || from.image(id).filter(|source| !matches!(source, ImageSource::File(_)));
             let carried = match (fragment.kind, fragment.role) {
                 (Kind::Tool, _) => {
@@ -127,17 +140,47 @@ impl Converter<'_> {
                     result.text.extend([if result.text.is_empty() { "" } else { "\n" }, &fragment.text]);
                     result.failed = fragment.failed;
                 }),
-                (Kind::Call, _) => {
-                    from.call(id).zip(fragment.call_id.as_deref()).and_then(|(mut call, key)| {
-                        call.id.get_or_insert_with(|| format!("call_{index}"));
-                        calls.insert(key, call.clone());
-                        self.push(Part::Call(call))
-                    })
-                }
+                (Kind::Call, _) => from.call(id).and_then(|mut call| {
+                    call.id.get_or_insert_with(|| format!("call_{index}"));
+                    calls.extend(fragment.call_keys().map(|key| (key, call.clone())));
+                    self.push(Part::Call(call))
+                }),
                 _ => None,
             };
             if carried.is_none() {
                 self.lose(|| format!("{} ({})", from.block_path(id), fragment.kind.name()));
+            }
+        }
+    }
+
+    /// Gemini has no strict tools, and the others take fewer characters in a name.
+    fn tools(&mut self) {
+        let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        for tool in self.draft.tools.clone() {
+            match self.format {
+                Format::Gemini if tool.strict => {
+                    self.lose(|| format!("`strict` on the tool {:?}", tool.name))
+                }
+                Format::Gemini => {}
+                _ if !is_plain(&tool.name) => self.lose(|| format!("the tool name {:?}", tool.name)),
+                _ => {}
+            }
+        }
+    }
+
+    /// Gemini takes the results of parallel calls only in the order of the calls.
+    fn order_results(&mut self) {
+        let mut places = FxHashMap::default();
+        let is_result = |part: &Part| matches!(part, Part::Result(_));
+        for run in self.draft.parts.chunk_by_mut(|a, b| is_result(a) == is_result(b)) {
+            run.sort_by_key(|part| match part {
+                Part::Result(result) => places.get(&result.id).copied(),
+                _ => None,
+            });
+            for (place, part) in run.iter().enumerate() {
+                if let Part::Call(call) = part {
+                    places.insert(call.id.clone(), place);
+                }
             }
         }
     }

@@ -18,6 +18,10 @@ pub struct Draft {
     pub max_tokens: Option<u64>,
     pub(crate) choice: ToolChoice,
     pub(crate) schema: Option<Raw>,
+    pub(crate) schema_name: Option<String>,
+    pub(crate) schema_is_strict: bool,
+    pub(crate) json: bool,
+    pub(crate) effort: Option<Raw>,
     pub(crate) temperature: Option<Raw>,
     pub(crate) top_p: Option<Raw>,
     pub(crate) stop: Option<Vec<String>>,
@@ -48,6 +52,8 @@ pub struct ToolSpec {
     pub description: Option<String>,
     /// The JSON Schema of its arguments.
     pub schema: Option<Raw>,
+    /// The provider is to hold the arguments to that schema.
+    pub strict: bool,
 }
 
 impl ToolSpec {

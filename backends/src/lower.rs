@@ -43,6 +43,8 @@ pub(crate) struct Placed {
 pub struct Frame {
     /// Part of the history is on the provider's server.
     pub server_held: bool,
+    /// The provider stores this request, so the next may refer to it instead of repeating it.
+    pub is_stored: bool,
     /// The caller has tools of its own, and so a loop that answers calls.
     pub has_loop: bool,
     /// Which tools may be called.
@@ -63,11 +65,14 @@ pub struct Frame {
 #[derive(Default)]
 pub(crate) struct Header<'a> {
     pub server_held: bool,
+    pub is_stored: bool,
     pub choice: ToolChoice,
     pub automatic_marker: Option<Lifetime>,
     pub manual_cache: bool,
     pub thinks: bool,
     pub schema: Option<Json<'a>>,
+    /// The answer must be JSON, whether or not there is a schema.
+    pub json: bool,
     pub detail: Detail,
 }
 
@@ -265,6 +270,7 @@ fn frame(document: &Document, format: Format, header: &Header, units: &[Placed],
     let settings = format.dialect().prefix_settings().iter().filter_map(|key| document.get(key));
     Frame {
         server_held: header.server_held,
+        is_stored: header.is_stored,
         has_loop: pieces()
             .take_while(|(fragment, _)| fragment.kind == Kind::Tool)
             .any(|(_, site)| site.answered_by_caller),

@@ -121,7 +121,12 @@ impl<'a> Lowering<'a> {
     pub fn understood(&mut self, object: &Object, known: &[&str]) {
         let others =
             object.others(known).filter(|(key, _)| !key.word().is_some_and(|key| MARKER_KEYS.contains(&key)));
-        self.foreign.extend(others.map(|(_, value)| value.span_in(self.raw).start));
+        others.for_each(|(_, value)| self.foreign(value));
+    }
+
+    /// Notes a value that a conversion would lose.
+    pub fn foreign(&mut self, value: Json) {
+        self.foreign.push(self.span(value).start);
     }
 
     /// The number of pieces so far, from which [`Self::since`] goes on.

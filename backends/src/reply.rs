@@ -56,8 +56,12 @@ impl Reply {
             (reply.unbound, reply.unbound_from) = (true, message_index(text));
         }
         if reply == Self::default() {
-            let message =
-                "the reply holds no usage; a Chat Completions stream needs `stream_options.include_usage`";
+            let message = match events.iter().any(|event| event.get("error").is_some_and(Value::is_object)) {
+                true => "the reply is an error from the provider, and holds no usage",
+                false => {
+                    "the reply holds no usage; a Chat Completions stream needs `stream_options.include_usage`"
+                }
+            };
             return Err(Error::new(ErrorKind::Input, message));
         }
         Ok(reply)

@@ -94,6 +94,7 @@ impl Compile {
             .map(str::parse::<jiff::Timestamp>)
             .transpose()
             .context("--time")?;
+        let is_kept = self.input.lines || self.state.is_some() || self.records.is_some();
         let mut warned = HashSet::new();
         let answered = self.input.answer(|body| {
             let mut request =
@@ -101,7 +102,7 @@ impl Compile {
             if self.time.is_some() {
                 request = request.at(fixed_time.map_or_else(SystemTime::now, SystemTime::from));
             }
-            let compiled = conversation.compile(request)?;
+            let compiled = if is_kept { conversation.compile(request) } else { compiler.compile(request) }?;
             compiled.warnings().into_iter().filter(|warning| warned.insert(warning.clone())).for_each(warn);
             if let Some(path) = &self.report {
                 files::write(path, &serde_json::to_string_pretty(compiled.report())?)?;
@@ -169,7 +170,7 @@ impl Input {
             out.write_all((text + "\n").as_bytes())?;
             out.flush()?;
         }
-        ensure!(failures == 0, "{failures} of the lines were refused");
+        ensure!(failures == 0, "{failures} of the lines were refused; each must hold one whole request");
         Ok(())
     }
 }

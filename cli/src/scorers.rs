@@ -68,9 +68,9 @@ impl Score {
     pub fn run(self) -> Result<()> {
         let source = files::read(Some(&self.file))?;
         let scored = self.scoring.scorers().score(&source, &self.message, &self.description);
-        let (score, fallback) = scored.with_context(|| self.file.display().to_string())?;
-        fallback.into_iter().for_each(warn);
-        say(score)
+        let scored = scored.with_context(|| self.file.display().to_string())?;
+        scored.fallback.into_iter().for_each(warn);
+        say(scored.value)
     }
 }
 

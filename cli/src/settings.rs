@@ -16,6 +16,12 @@ pub struct Reading {
     /// The request's format: anthropic, openai-chat, openai-responses or gemini [default: inferred]
     #[arg(long, value_name = "FORMAT")]
     from: Option<Format>,
+    /// The format to write [default: the request's]
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<Format>,
+    /// Convert even if something cannot be carried over
+    #[arg(long)]
+    lossy: bool,
     /// Replace the request's model
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -28,12 +34,6 @@ pub struct Reading {
 #[derive(Args)]
 #[command(next_help_heading = "Planning")]
 pub struct Planning {
-    /// The format to write [default: the request's]
-    #[arg(long, value_name = "FORMAT")]
-    to: Option<Format>,
-    /// Convert even if something has no place in the other format
-    #[arg(long)]
-    lossy: bool,
     /// Whether the earlier requests went through tersec (replay) or were sent as they stand (adopt)
     #[arg(long)]
     past: Option<PastFlag>,
@@ -115,6 +115,7 @@ impl Reading {
     pub fn builder(&self) -> Result<Builder> {
         let catalogue = self.catalogue.as_deref().map(|path| files::read(Some(path))).transpose()?;
         let builder = given(Compiler::builder(), catalogue.as_deref(), Builder::catalogue);
+        let builder = given(builder, self.to, Builder::to).lossy_conversion(self.lossy);
         Ok(given(given(builder, self.from, Builder::from), self.model.as_ref(), Builder::model))
     }
 }
@@ -125,9 +126,7 @@ impl Planning {
     }
 
     pub fn builder(&self) -> Result<Builder> {
-        let mut builder =
-            self.reading.builder()?.lossy_conversion(self.lossy).image_threshold(self.threshold);
-        builder = given(builder, self.to, Builder::to);
+        let mut builder = self.reading.builder()?.image_threshold(self.threshold);
         builder = given(builder, self.horizon, Builder::horizon);
         builder = given(builder, self.budget, Builder::budget);
         builder = given(builder, self.downscale, Builder::downscale);

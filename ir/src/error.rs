@@ -35,12 +35,14 @@ pub enum ErrorKind {
 
 impl Error {
     /// An error with no place yet.
+    #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, place: None, message: message.to_string() }
     }
 
     /// Puts `outer` ahead of the place, as the error travels out of a nested value.
     #[must_use]
+    #[doc(hidden)]
     pub fn within(mut self, outer: impl fmt::Display) -> Self {
         self.place = Some(format!("{outer}{}", self.place.unwrap_or_default()));
         self

@@ -26,6 +26,8 @@ pub struct Fragment {
     pub tool: Option<String>,
     /// The id that pairs a call with its results.
     pub call_id: Option<String>,
+    /// A surer id for that, in a format where either side may lack it.
+    pub exact_id: Option<String>,
     /// What is known of an image.
     pub picture: Option<Picture>,
     /// A result that reports a failure.
@@ -38,6 +40,13 @@ pub struct Fragment {
     pub opens_message: bool,
     /// What the caller said about it.
     pub notes: Notes,
+}
+
+impl Fragment {
+    /// The ids that pair a call with its results, the surest first.
+    pub fn call_keys(&self) -> impl Iterator<Item = &str> {
+        self.exact_id.iter().filter(|id| !id.is_empty()).chain(&self.call_id).map(String::as_str)
+    }
 }
 
 /// A fragment's place in its history, written `f12` everywhere.

@@ -45,14 +45,16 @@ impl History {
         if fragment.role == Role::System && self.preamble == id.index() {
             self.preamble += 1;
         }
-        let dependency = match (fragment.kind, &fragment.call_id) {
-            (Kind::Reasoning, _) => last.map(|last| (last, Edge::Signs)),
-            (Kind::Call, Some(call_id)) => {
-                self.latest_calls.insert(call_id.clone(), id);
+        let dependency = match fragment.kind {
+            Kind::Reasoning => last.map(|last| (last, Edge::Signs)),
+            Kind::Call => {
+                self.latest_calls.extend(fragment.call_keys().map(|key| (key.to_owned(), id)));
                 None
             }
-            (_, Some(call_id)) => self.latest_calls.get(call_id).map(|&call| (call, Edge::Answers)),
-            (_, None) => None,
+            _ => fragment
+                .call_keys()
+                .find_map(|key| self.latest_calls.get(key))
+                .map(|&call| (call, Edge::Answers)),
         };
         if let Some((target, edge)) = dependency {
             self.graph.add_edge(node, NodeIndex::new(target.index()), edge);

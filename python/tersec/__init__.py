@@ -1,6 +1,6 @@
 """A context compiler for LLM requests: a lower bill, the same conversation."""
 
-from ._compiler import Choice, Compiled, Compiler, Conversation, Report, compile
+from ._compiler import Choice, Compiled, Compiler, Conversation, Report, Settings, compile
 from ._context import Context
 from ._errors import (
     BudgetError,
@@ -31,6 +31,7 @@ __all__ = [
     "MemoryStore",
     "RedisStore",
     "Report",
+    "Settings",
     "SettingsError",
     "StateError",
     "Store",

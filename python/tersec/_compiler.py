@@ -123,6 +123,7 @@ class Conversation:
         return dict(json.loads(self._native.fallback(text(request))))
 
     def is_recall(self, tool: str) -> bool:
+        """Whether `tool` is this conversation's recall tool."""
         return self._native.is_recall(tool)
 
     def recall(self, call: Any) -> list[Json]:
@@ -142,6 +143,7 @@ class Conversation:
         return self._native.repair(str(error) if isinstance(error, Exception) else text(error))
 
     def take_records(self) -> list[Json]:
+        """The records of image decisions and recalls since this was last called."""
         return list(json.loads(self._native.take_records()))
 
     def save(self) -> str:
@@ -169,9 +171,11 @@ class Compiler:
         return self.conversation().compile(request)
 
     def count(self, request: Request) -> int:
+        """The estimated input tokens of a request as it stands."""
         return self._native.count(_source(request))
 
     def choose_bundle(self, request: Request) -> Choice:
+        """Lets the sidecar pick one of `bundles` for a request."""
         return Choice(**json.loads(self._native.choose(_source(request), None)))
 
     def route(self, request: Request, models: Mapping[str, str]) -> Choice:

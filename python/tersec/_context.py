@@ -39,18 +39,23 @@ class Context:
         self._native = _native.Context(model, max_tokens)
 
     def system(self, text: str = "", **notes: Unpack[Notes]) -> Context:
+        """Adds instructions."""
         return self._add("system", [text], notes)
 
     def user(self, text: str = "", **notes: Unpack[Notes]) -> Context:
+        """Adds the user's words."""
         return self._add("user", [text], notes)
 
     def assistant(self, text: str = "", **notes: Unpack[Notes]) -> Context:
+        """Adds the model's words."""
         return self._add("assistant", [text], notes)
 
     def example(self, input: str, output: str, **notes: Unpack[Notes]) -> Context:
+        """Adds a few-shot example."""
         return self._add("example", [input, output], notes)
 
     def data(self, name: str, value: Any, **notes: Unpack[Notes]) -> Context:
+        """Adds a dataclass, or any value that JSON can hold."""
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             value = dataclasses.asdict(value)
         return self._add("data", [name, dumps(value)], notes)
@@ -58,21 +63,27 @@ class Context:
     def table(
         self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], **notes: Unpack[Notes]
     ) -> Context:
+        """Adds rows of data."""
         return self.data(name, [dict(zip(columns, row, strict=True)) for row in rows], **notes)
 
     def document(self, name: str, text: str, **notes: Unpack[Notes]) -> Context:
+        """Adds a named text."""
         return self._add("document", [name, text], notes)
 
     def tool(self, name: str, description: str, schema: Any) -> Context:
+        """Declares a tool, with the JSON Schema of its arguments."""
         return self._add("tool", [name, description, dumps(schema)], {})
 
     def call(self, id: str, tool: str, arguments: Any, **notes: Unpack[Notes]) -> Context:
+        """Adds the model's call of a tool."""
         return self._add("call", [id, tool, dumps(arguments)], notes)
 
     def result(self, id: str, text: str = "", **notes: Unpack[Notes]) -> Context:
+        """Adds the answer to the call `id`."""
         return self._add("result", [id, text], notes)
 
     def image(self, file: bytes, **notes: Unpack[Notes]) -> Context:
+        """Adds a PNG, JPEG, GIF or WebP file."""
         return self._add("image", [], notes, file)
 
     def _add(self, kind: str, texts: list[str], notes: Notes, file: bytes = b"") -> Context:

@@ -155,7 +155,12 @@ class Exchange:
 
     def finish(self, join: Callable[[list[Json]], Json] = lambda replies: replies[-1]) -> Json:
         """The reply for the caller: no recall calls, and the usage of all rounds."""
-        reply = join([self.api.without_recalls(reply, self.is_recall) for reply in self.replies])
+        shown = [self.api.without_recalls(reply, self.is_recall) for reply in self.replies]
+        if len(shown) > self.wrapping.max_recalls and shown[-1] != self.replies[-1]:
+            warnings.warn(
+                "the model was still recalling at `max_recalls`, so its reply is cut short", CompileWarning, 2
+            )
+        reply = join(shown)
         if usage := reduce(summed, (reply.get("usage") for reply in self.replies)):
             reply = {**reply, "usage": usage}
         with tolerated("the conversation's state could not be kept"):

@@ -182,7 +182,9 @@ class ResponsesStream(Stream):
         return {**event, "sequence_number": self.sequence - 1}
 
     def join(self, replies: list[Json]) -> Json:
-        return {**replies[-1], "output": [item for reply in replies for item in reply["output"]]}
+        output = [item for reply in replies for item in reply["output"]]
+        # The SDK refuses a stream that ends under another id than it began with.
+        return {**replies[-1], "id": replies[0]["id"], "output": output}
 
     def end(self, joined: Json) -> list[Json]:
         return [self.numbered({**event, "response": joined}) for event in self.held]

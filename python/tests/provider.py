@@ -90,7 +90,7 @@ def responses(body, text, calls, _thinks):
     output = [{"type": "message", "id": text, "role": "assistant", "content": [part]}]
     output += [{"type": "function_call", "call_id": id, "name": n, "arguments": json.dumps(a)} for id, n, a in calls]
     usage = {"input_tokens": len(json.dumps(body)) // 4, "output_tokens": 10}
-    reply = {"id": "r", "object": "response", "model": body["model"], "output": output, "usage": usage}
+    reply = {"id": text, "object": "response", "model": body["model"], "output": output, "usage": usage}
     events = [{"type": "response.created", "response": {**reply, "output": [], "usage": None}}]
     for index, item in enumerate(output):
         events += [

@@ -61,7 +61,9 @@ def test_refused_reasoning_is_repaired_once_and_for_good(provider):
 def test_recalls_are_bounded_and_none_reaches_the_caller(provider, api):
     agent = Agent(api, tersec.wrap(client(api, provider.url), max_recalls=2))
     provider.script = [["recall"]] * 3
-    assert [agent.step(), agent.step()] == [([], 30), ([], 10)]
+    with pytest.warns(tersec.CompileWarning, match="cut short"):
+        assert agent.step() == ([], 30)
+    assert agent.step() == ([], 10)
 
 
 def test_text_arrives_before_the_stream_ends(provider):

@@ -59,6 +59,7 @@ impl Record {
     }
 
     /// A fingerprint of the candidates as they were shown. For a recall, one of its conversation.
+    #[doc(hidden)]
     pub fn fingerprint(&self) -> u64 {
         self.fingerprint.0
     }

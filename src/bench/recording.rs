@@ -43,9 +43,9 @@ impl Recording {
                 recorded.fragments().iter().filter_map(|call| call.tool.clone()).collect();
             names.sort_unstable();
             names.dedup();
-            let bare = names
-                .into_iter()
-                .map(|name| ToolSpec { name, description: None, schema: None }.to_json(model.format).into());
+            let bare = names.into_iter().map(|name| {
+                ToolSpec { name, description: None, schema: None, strict: false }.to_json(model.format).into()
+            });
             document.make_list("tools");
             document.list_mut("tools").expect("made above").splice(.., bare);
         }

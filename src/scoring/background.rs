@@ -91,9 +91,10 @@ impl Scorers {
 
     /// A draft must run on sample messages, stay in range, and tell its own image from an unrelated request.
     fn try_draft(&self, source: &str, description: &str) -> Result<(), String> {
-        let score = |message: &str| match self.score(source, message, description) {
-            Ok((score, _)) if (0.0..=100.0).contains(&score) => Ok(score),
-            Ok((score, _)) => Err(format!("it returned {score} for {message:?}, outside 0 to 100")),
+        let score = |message: &str| match self.score(source, message, description).map(|scored| scored.value)
+        {
+            Ok(score) if (0.0..=100.0).contains(&score) => Ok(score),
+            Ok(score) => Err(format!("it returned {score} for {message:?}, outside 0 to 100")),
             Err(error) => Err(error.to_string()),
         };
         let related = score(&format!("What does this image show? {description}"))?;

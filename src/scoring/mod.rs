@@ -32,6 +32,16 @@ pub struct Scorers {
     background: Arc<Background>,
 }
 
+/// What one run of a scorer came to.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scored {
+    /// The number that it returned.
+    pub value: f64,
+    /// Why shared words stood in for a model, if they did.
+    pub fallback: Option<String>,
+}
+
 impl Scorers {
     /// The default scorer with no sidecar, on the models in `TERSEC_MODELS` or the user's cache, if any are there.
     pub fn new() -> Self {
@@ -82,8 +92,8 @@ impl Scorers {
         Ok(folder)
     }
 
-    /// Runs one `def score(message, image)`. Returns its number, and why words stood in for a model if they did.
-    pub fn score(&self, source: &str, message: &str, description: &str) -> Result<(f64, Option<String>)> {
+    /// Runs one `def score(message, image)`.
+    pub fn score(&self, source: &str, message: &str, description: &str) -> Result<Scored> {
         let image = Candidate {
             id: FragmentId::new(0),
             digest: Digest::default(),
@@ -95,7 +105,7 @@ impl Scorers {
         let turn = Turn { message: message.into(), earlier: vec![image], ..Turn::default() };
         let helpers = self.helpers(true);
         let score = compile(source)?.run(message, facts::of(&turn), helpers.clone()).remove(0);
-        Ok((score.map_err(refused)?, helpers.fallback()))
+        Ok(Scored { value: score.map_err(refused)?, fallback: helpers.fallback() })
     }
 
     fn engine(mut self, engine: Engine) -> Self {

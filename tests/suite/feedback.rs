@@ -1,7 +1,7 @@
 //! What the provider says back.
 
 use serde_json::json;
-use tersec::{Format, Past};
+use tersec::{Format, Past, Piece};
 
 use crate::common::*;
 
@@ -74,4 +74,30 @@ fn a_diff_names_the_place_and_the_price() {
     let found = compiler.diff(&first, &first.replace("Look into it.", "Look into that.")).unwrap().unwrap();
     assert_eq!((&*found.path, &*found.after), ("$.messages[0]", "Look into that."));
     assert!(found.cached_tokens_lost > 3000 && found.dollars > 0.0);
+}
+
+#[test]
+fn a_diff_knows_the_cache_minimum_and_the_price_tier() {
+    let dollars = |catalogue, lines| {
+        let first = Agent::fetches(3, lines).body(FORMATS[0]);
+        let compiler = builder().catalogue(catalogue).build().unwrap();
+        compiler.diff(&first, &first.replace("Be exact.", "Be brief.")).unwrap().unwrap().dollars
+    };
+    assert_eq!(dollars("", 1), 0.0);
+    assert_eq!(
+        dollars("[claude-sonnet-5]\ntier = { above = 2000, factor = 2.0 }", 90),
+        dollars("", 90) * 2.0
+    );
+}
+
+#[test]
+fn state_survives_a_store_that_reorders_keys() {
+    let mut agent = Agent::fetches(3, 90);
+    agent.push(Piece::image(&png(99, 99, 1))).push(Piece::assistant("Seen.")).push(Piece::user("And now?"));
+    let compiler = builder().build().unwrap();
+    let mut conversation = compiler.conversation();
+    conversation.compile(&agent.context).unwrap();
+    let mut sorted = parsed(&conversation.save());
+    sorted.sort_all_objects();
+    assert_eq!(compiler.restore(&format!("{sorted:#}")).unwrap().save(), conversation.save());
 }

@@ -1,6 +1,6 @@
 //! What is particular to each format, and conversions between them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tersec::{ErrorKind, Format, Piece, Target};
 
 use crate::common::*;
@@ -110,5 +110,70 @@ fn a_history_on_the_server_is_left_alone() {
     assert_eq!(
         parsed(builder().target(Target::SPEED).build().unwrap().compile(&body.to_string()).unwrap().body()),
         body
+    );
+}
+
+#[test]
+fn a_request_that_may_be_chained_keeps_its_tools() {
+    let tools = |store| {
+        let body = json!({"model": "gpt-6.2-sol", "store": store, "tools": [{"type": "function", "name": "f"}], "input": "Hi"});
+        parsed(builder().build().unwrap().compile(&body.to_string()).unwrap().body())["tools"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!([tools(json!(null)), tools(json!(true)), tools(json!(false))], [1, 1, 2]);
+}
+
+fn converted(body: &Value, to: Format) -> tersec::Result<Value> {
+    Ok(parsed(builder().target(Target::NONE).to(to).build()?.compile(&body.to_string())?.body()))
+}
+
+#[test]
+fn results_out_of_order_stay_with_their_calls() {
+    let call = |id| json!({"functionCall": {"id": id, "name": "weather", "args": {}}});
+    let result =
+        |id, response| json!({"functionResponse": {"id": id, "name": "weather", "response": response}});
+    let body = json!({"contents": [
+        {"role": "user", "parts": [{"text": "Hi"}]},
+        {"role": "model", "parts": [call("a"), call("b")]},
+        {"role": "user", "parts": [result("b", json!({"output": "cold"})), result("a", json!({"wind": "west"}))]},
+    ]});
+    let chat = converted(&body, Format::OpenAiChat).unwrap();
+    assert_eq!(chat["messages"][2], json!({"role": "tool", "tool_call_id": "b", "content": "cold"}));
+    assert_eq!(chat["messages"][3]["content"], r#"{"wind":"west"}"#);
+    let back = converted(&chat, Format::Gemini).unwrap();
+    assert_eq!(back["contents"][2]["parts"][1], body["contents"][2]["parts"][0]);
+}
+
+#[test]
+fn the_form_of_the_answer_is_carried_over_or_named() {
+    let chat = |format| {
+        let tool = json!({"type": "function", "function": {"name": "f", "parameters": {}, "strict": true}});
+        json!({"messages": [{"role": "user", "content": "Hi"}], "tools": [tool], "response_format": format, "reasoning_effort": "low"})
+    };
+    let strict = chat(
+        json!({"type": "json_schema", "json_schema": {"name": "order", "schema": {"type": "object"}, "strict": true}}),
+    );
+    let loose = chat(json!({"type": "json_object"}));
+    for body in [&strict, &loose] {
+        assert_eq!(
+            &converted(&converted(body, Format::OpenAiResponses).unwrap(), Format::OpenAiChat).unwrap(),
+            body
+        );
+    }
+    let refusal = |to| converted(&loose, to).unwrap_err().to_string();
+    assert!(
+        refusal(Format::Anthropic).contains("JSON with no schema")
+            && refusal(Format::Gemini).contains("`strict`")
+    );
+}
+
+#[test]
+fn thinking_alone_does_not_make_a_request_anthropic() {
+    let body = json!({"model": "other", "thinking": {"type": "enabled"}, "messages": [{"role": "user", "content": "Hi"}]});
+    assert_eq!(
+        builder().build().unwrap().compile(&body.to_string()).unwrap().report().format,
+        Format::OpenAiChat
     );
 }

@@ -141,6 +141,27 @@ fn signed_reasoning_freezes_all_ahead_of_it() {
 }
 
 #[test]
+fn neither_adopting_nor_switching_off_unbinds_reasoning() {
+    let rows = json!((0..40).map(|id| json!({"id": id, "status": "paid"})).collect::<Vec<_>>()).to_string();
+    let body = |turns| {
+        let mut agent = Agent::new();
+        (0..turns).for_each(|_| _ = agent.call("fetch", json!({}), &*rows));
+        agent.body(BINDING[0]).replace(
+            r#"{"type":"tool_use""#,
+            r#"{"type":"thinking","thinking":"","signature":"s"},{"type":"tool_use""#,
+        )
+    };
+    let adopter = builder().past(Past::Adopt).build().unwrap();
+    let first = adopter.compile(&body(1)).unwrap();
+    assert!(extends(&adopter.compile(&body(2)).unwrap(), &first) && first.warnings()[0].contains("--state"));
+
+    let mut conversation = adopter.conversation();
+    let shortened = conversation.compile(&body(1)).unwrap();
+    let mut off = builder().target(Target::NONE).build().unwrap().restore(&conversation.save()).unwrap();
+    assert!(!extends(&shortened, &first) && extends(&off.compile(&body(2)).unwrap(), &shortened));
+}
+
+#[test]
 fn reasoning_is_dropped_only_as_a_last_resort_that_was_asked_for() {
     for format in BINDING {
         let (mut roomy, body) =

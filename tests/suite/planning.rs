@@ -159,9 +159,12 @@ fn images_shrink_only_on_request() {
 #[test]
 fn a_bundle_narrows_tools_without_touching_the_prefix_where_it_can() {
     for format in FORMATS {
-        let mut conversation = for_format(format).bundle("inspect", ["read"]).build().unwrap().conversation();
+        let builder = for_format(format).recall(tersec::Recall::On).bundle("inspect", ["read", "wirte"]);
+        let mut conversation = builder.build().unwrap().conversation();
         let body = Agent::new().body(format);
-        let sent = parsed(conversation.compile(Request::from(&body).bundle("inspect")).unwrap().body());
+        let compiled = conversation.compile(Request::from(&body).bundle("inspect")).unwrap();
+        assert!(compiled.warnings()[0].contains("wirte"));
+        let sent = parsed(compiled.body());
         let narrowed = if format.0 == Format::Anthropic {
             sent["tools"].to_string()
         } else {

@@ -117,7 +117,7 @@ fn scorers_may_ask_the_sidecar_within_a_budget() {
     let run = |body: &str| {
         with_sidecar(&url)
             .score(&format!("def score(message, image):\n    {body}"), "", "")
-            .map(|(score, _)| score)
+            .map(|scored| scored.value)
     };
     [r#"{"answer": 40}"#, "ab", "a", "a", "a", "a"].into_iter().for_each(|text| say.send(text).unwrap());
     assert_eq!(run("return call_llm_typed('?', {'type': 'integer'}) + len(call_llm('?'))"), Ok(42.0));

@@ -39,6 +39,7 @@ impl Dialect for Anthropic {
                 &["cache_control"],
                 &["output_config", "format"],
             ],
+            ..SettingPaths::default()
         }
     }
 
@@ -145,7 +146,7 @@ impl Dialect for Anthropic {
     }
 
     fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
-        let tool = |tool: &&ToolSpec| object!("name": tool.name, "description": tool.description, "input_schema": tool.schema_or_empty());
+        let tool = |tool: &&ToolSpec| object!("name": tool.name, "description": tool.description, "input_schema": tool.schema_or_empty(), "strict": tool.strict.then_some(true));
         tools.iter().map(tool).collect()
     }
 
@@ -195,7 +196,7 @@ impl Anthropic {
         if let Some(function) = tool.get("function") {
             return Err(lowering.fault(ErrorKind::Input, function, "this belongs to the openai-chat format"));
         }
-        lowering.understood(&tool, &["type", "name", "description", "input_schema"]);
+        lowering.understood(&tool, &["type", "name", "description", "input_schema", "strict"]);
         let (fragment, site) = lowering.tool(&tool, self.tool_spec(&tool));
         fragment.markable = site.answered_by_caller && tool.get("defer_loading").is_none();
         let runs_here = |kind: &str| CLIENT_TOOLS.iter().any(|prefix| kind.starts_with(prefix));

@@ -3,7 +3,7 @@
 use tersec_ir::{ErrorKind, Lifetime, Result, Role};
 
 use super::{Dialect, Section, SettingPaths, openai};
-use crate::count::Detail;
+
 use crate::document::Document;
 use crate::draft::{Call, Draft, Part, ToolSpec, turns};
 use crate::json::{Json, Object, Raw, object, raw};
@@ -31,6 +31,8 @@ impl Dialect for Chat {
             top_p: &["top_p"],
             stop: &["stop"],
             stream: &["stream"],
+            effort: &["reasoning_effort"],
+            schema_options: &["response_format", "json_schema"],
             carried: &[
                 &["tool_choice"],
                 &["stream_options"],
@@ -45,6 +47,7 @@ impl Dialect for Chat {
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
             schema: document.at(&["response_format", "json_schema", "schema"]),
+            json: document.at(&["response_format", "type"]).and_then(Json::word) == Some("json_object"),
             ..Header::default()
         }
     }
@@ -58,7 +61,7 @@ impl Dialect for Chat {
             return Err(lowering.fault(ErrorKind::Input, schema, NOT_CHAT));
         }
         if let Some(function) = tool.get("function").and_then(Json::object) {
-            lowering.understood(&function, &["name", "description", "parameters"]);
+            lowering.understood(&function, &["name", "description", "parameters", "strict"]);
         }
         lowering.tool(&tool, self.tool_spec(&tool));
         Ok(())
@@ -95,7 +98,7 @@ impl Dialect for Chat {
     }
 
     fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
-        let function = |tool: &ToolSpec| object!("name": tool.name, "description": tool.description, "parameters": tool.schema);
+        let function = |tool: &ToolSpec| object!("name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": tool.strict.then_some(true));
         tools.iter().map(|tool| object!("type": "function", "function": function(tool))).collect()
     }
 
@@ -132,14 +135,16 @@ impl Dialect for Chat {
     }
 
     fn write(&self, draft: &Draft) -> Raw {
-        let format = |schema| object!("type": "json_schema", "json_schema": object!("name": "output", "schema": schema));
+        let named = |schema| object!("name": openai::schema_name(draft), "schema": schema, "strict": draft.schema_is_strict);
+        let format = |schema| object!("type": "json_schema", "json_schema": named(schema));
         object!(
             "model": draft.model,
             "max_completion_tokens": draft.max_tokens,
             "tools": draft.tools_in(self),
             "tool_choice": openai::write_choice(&draft.choice, true),
             "messages": self.messages(&draft.parts),
-            "response_format": draft.schema.as_ref().map(format),
+            "response_format": draft.schema.as_ref().map(format).or_else(|| openai::any_json(draft)),
+            "reasoning_effort": draft.effort,
             "temperature": draft.temperature,
             "top_p": draft.top_p,
             "stop": draft.stop,
@@ -202,8 +207,8 @@ impl Chat {
                 lowering.text(role, part.whole, lowering.required(part, "text")?)?;
             }
             (Some("image_url"), Some(source)) => {
-                let detail = part.whole.at(&["image_url", "detail"]).and_then(Json::word);
-                lowering.image(role, part, &source, Detail::named(detail))?;
+                let detail = openai::detail(part.whole.at(&["image_url", "detail"]), lowering);
+                lowering.image(role, part, &source, detail)?;
             }
             (Some("tool_use" | "tool_result"), _) => {
                 return Err(lowering.fault(ErrorKind::Input, part.whole, NOT_CHAT));

@@ -6,8 +6,8 @@ use super::Format;
 use crate::document::Document;
 use crate::json::{Json, Object};
 
-const ANTHROPIC_KEYS: [&str; 6] =
-    ["system", "stop_sequences", "thinking", "cache_control", "anthropic_version", "output_config"];
+const ANTHROPIC_KEYS: [&str; 5] =
+    ["system", "stop_sequences", "cache_control", "anthropic_version", "output_config"];
 const CHAT_KEYS: [&str; 8] = [
     "max_completion_tokens",
     "response_format",
@@ -45,7 +45,8 @@ impl Document {
             anthropic.or(CHAT_KEYS.into_iter().any(has).then_some(Format::OpenAiChat))
         };
         // Read as Chat, a request gets no cache markers, so that is the reading which cannot break it.
-        let is_claude = model.is_some_and(|model| model.starts_with("claude")) && has("max_tokens");
+        let is_claude =
+            model.is_some_and(|model| model.starts_with("claude")) && (has("max_tokens") || has("thinking"));
         Ok(by_content.or_else(by_keys).unwrap_or(if is_claude {
             Format::Anthropic
         } else {

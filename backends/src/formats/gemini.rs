@@ -17,6 +17,10 @@ use crate::picture::ImageSource;
 /// Stands in for the signature of a call that Gemini did not make.
 const FOREIGN_CALL: &str = "skip_thought_signature_validator";
 
+const JSON: &str = "application/json";
+/// Text has to be wrapped in an object here. These keys say nothing of their own.
+const WRAPPERS: [&str; 7] = ["output", "error", "result", "content", "text", "response", "return_value"];
+
 pub(super) struct Gemini;
 
 impl Dialect for Gemini {
@@ -40,6 +44,7 @@ impl Dialect for Gemini {
                 &["generationConfig", "responseJsonSchema"],
                 &["generationConfig", "responseMimeType"],
             ],
+            ..SettingPaths::default()
         }
     }
 
@@ -58,6 +63,7 @@ impl Dialect for Gemini {
             server_held: document.get("cachedContent").is_some(),
             choice,
             schema: document.at(&["generationConfig", "responseJsonSchema"]),
+            json: document.at(&["generationConfig", "responseMimeType"]).and_then(Json::word) == Some(JSON),
             detail: Detail::named(document.at(&["generationConfig", "mediaResolution"]).and_then(Json::word)),
             ..Header::default()
         }
@@ -175,7 +181,7 @@ impl Dialect for Gemini {
             "temperature": draft.temperature,
             "topP": draft.top_p,
             "stopSequences": draft.stop,
-            "responseMimeType": draft.schema.as_ref().map(|_| "application/json"),
+            "responseMimeType": (draft.json || draft.schema.is_some()).then_some(JSON),
             "responseJsonSchema": draft.schema,
         );
         object!(
@@ -203,7 +209,7 @@ impl Gemini {
         Ok(())
     }
 
-    /// Calls need no ids, so a call and its response pair by name and rank, which `seen` counts.
+    /// Calls need no ids, so without them a call and its response pair by name and rank, which `seen` counts.
     fn part<'a>(
         &self,
         role: Role,
@@ -219,11 +225,15 @@ impl Gemini {
         if let Some(call) = part.get("functionCall") {
             let call = lowering.object(call, "a call")?;
             let name = lowering.string(&call, "name")?;
-            lowering.call(part.whole, pairing(&name), name, call.get("args"));
+            lowering.call(part.whole, pairing(&name), name, call.get("args")).0.exact_id = call.string("id");
         } else if let Some(response) = part.get("functionResponse") {
             let response = lowering.object(response, "a response")?;
             self.response(&response, lowering)?;
             lowering.answers(mark, part.whole, &pairing(&lowering.string(&response, "name")?));
+            lowering
+                .since(mark)
+                .iter_mut()
+                .for_each(|(fragment, _)| fragment.exact_id = response.string("id"));
         } else if let Some(source) = self.image_source(part) {
             let level =
                 part.get("mediaResolution").and_then(|level| level.at(&["level"]).unwrap_or(level).word());
@@ -248,9 +258,9 @@ impl Gemini {
 
     fn response<'a>(&self, response: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         if let Some(value) = response.get("response") {
-            // Text has to be wrapped in an object here, and callers pick the key.
+            let wraps = |key: Json| key.word().is_some_and(|key| WRAPPERS.contains(&key));
             match value.object().as_ref().map(|object| &object.members[..]) {
-                Some(&[(key, text)]) if text.is_string() => {
+                Some(&[(key, text)]) if text.is_string() && wraps(key) => {
                     lowering.text(Role::Tool, response.whole, text)?.0.failed = key.word() == Some("error");
                 }
                 _ => {

@@ -54,6 +54,7 @@ impl Format {
     }
 
     /// The member of a request that holds the conversation.
+    #[doc(hidden)]
     pub fn messages_key(self) -> &'static str {
         match self {
             Self::Anthropic | Self::OpenAiChat => "messages",
@@ -96,13 +97,17 @@ pub(crate) enum Section {
     Messages,
 }
 
-/// The paths at which a format keeps the settings that all formats share. Empty means nowhere.
+/// The paths at which a format keeps the settings that formats share. Empty means nowhere.
+#[derive(Default)]
 pub(crate) struct SettingPaths {
     pub max_tokens: &'static [&'static [&'static str]],
     pub temperature: &'static [&'static str],
     pub top_p: &'static [&'static str],
     pub stop: &'static [&'static str],
     pub stream: &'static [&'static str],
+    pub effort: &'static [&'static str],
+    /// The object that holds an output schema's `name` and `strict`, where a format has those.
+    pub schema_options: &'static [&'static str],
     /// What [`Dialect::header`] reads and [`Dialect::write`] writes, or a conversion can do without.
     pub carried: &'static [&'static [&'static str]],
 }
@@ -187,7 +192,12 @@ impl ToolSpec {
 
     fn read(function: &Object, schema_key: &str) -> Option<Self> {
         let schema = function.get(schema_key).map(Json::to_raw);
-        Some(Self { name: function.string("name")?, description: function.string("description"), schema })
+        Some(Self {
+            name: function.string("name")?,
+            description: function.string("description"),
+            schema,
+            strict: function.get("strict").is_some_and(|flag| flag.0 == "true"),
+        })
     }
 
     /// The schema for a format that demands one.

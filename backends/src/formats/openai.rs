@@ -2,9 +2,11 @@
 
 use tersec_ir::{Lifetime, Role};
 
+use crate::count::Detail;
 use crate::document::Document;
-use crate::draft::{ToolChoice, ToolResult};
+use crate::draft::{Draft, ToolChoice, ToolResult};
 use crate::json::{Json, Raw, object, raw};
+use crate::lowering::Lowering;
 
 pub(super) fn role(name: Option<&str>) -> Option<Role> {
     match name? {
@@ -63,6 +65,23 @@ pub(super) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
         true => object!("type": "allowed_tools", "allowed_tools": object!("mode": mode, "tools": tools)),
         false => object!("type": "allowed_tools", "mode": mode, "tools": tools),
     })
+}
+
+pub(super) fn schema_name(draft: &Draft) -> &str {
+    draft.schema_name.as_deref().unwrap_or("output")
+}
+
+pub(super) fn any_json(draft: &Draft) -> Option<Raw> {
+    draft.json.then(|| object!("type": "json_object"))
+}
+
+/// An image's resolution, which no conversion carries over.
+pub(super) fn detail(value: Option<Json>, lowering: &mut Lowering) -> Detail {
+    value
+        .filter(|value| value.word().is_some_and(|word| word != "auto"))
+        .into_iter()
+        .for_each(|value| lowering.foreign(value));
+    Detail::named(value.and_then(Json::word))
 }
 
 /// These formats have no flag for a failure, so the text has to say it.

@@ -3,7 +3,7 @@
 use tersec_ir::{ErrorKind, Lifetime, Result, Role};
 
 use super::{Dialect, Section, SettingPaths, openai};
-use crate::count::Detail;
+
 use crate::document::Document;
 use crate::draft::{Call, Draft, Part, ToolSpec, turns};
 use crate::json::{Json, Object, Raw, object, raw};
@@ -32,6 +32,8 @@ impl Dialect for Responses {
             top_p: &["top_p"],
             stop: &[],
             stream: &["stream"],
+            effort: &["reasoning", "effort"],
+            schema_options: &["text", "format"],
             carried: &[&["tool_choice"], &["text", "format"], &["include"], &["store"]],
         }
     }
@@ -47,6 +49,8 @@ impl Dialect for Responses {
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
             schema: document.at(&["text", "format", "schema"]),
+            json: document.at(&["text", "format", "type"]).and_then(Json::word) == Some("json_object"),
+            is_stored: document.get("store").is_none_or(|flag| flag.0 != "false"),
             ..Header::default()
         }
     }
@@ -54,7 +58,7 @@ impl Dialect for Responses {
     fn lower<'a>(&self, section: Section, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         if section == Section::Tools {
             let tool = lowering.object(unit, "a tool")?;
-            lowering.understood(&tool, &["type", "name", "description", "parameters"]);
+            lowering.understood(&tool, &["type", "name", "description", "parameters", "strict"]);
             let (_, site) = lowering.tool(&tool, self.tool_spec(&tool));
             site.answered_by_caller |= tool.word("type").is_some_and(|kind| CLIENT_TOOLS.contains(&kind));
         } else if unit.is_string() {
@@ -106,7 +110,7 @@ impl Dialect for Responses {
     fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
         let tool = |tool: &&ToolSpec| {
             // Here, unlike in the other formats, a function is strict unless it says otherwise.
-            object!("type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema_or_empty(), "strict": false)
+            object!("type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema_or_empty(), "strict": tool.strict)
         };
         tools.iter().map(tool).collect()
     }
@@ -146,14 +150,16 @@ impl Dialect for Responses {
 
     /// System text becomes a developer message, since the newest models never cache `instructions`.
     fn write(&self, draft: &Draft) -> Raw {
-        let format = |schema| object!("format": object!("type": "json_schema", "name": "output", "schema": schema, "strict": false));
+        let named = |schema| object!("type": "json_schema", "name": openai::schema_name(draft), "schema": schema, "strict": draft.schema_is_strict);
+        let format = draft.schema.as_ref().map(named).or_else(|| openai::any_json(draft));
         object!(
             "model": draft.model,
             "max_output_tokens": draft.max_tokens,
             "tools": draft.tools_in(self),
             "tool_choice": openai::write_choice(&draft.choice, false),
             "input": self.messages(&draft.parts),
-            "text": draft.schema.as_ref().map(format),
+            "text": format.as_ref().map(|format| object!("format": format)),
+            "reasoning": draft.effort.as_ref().map(|effort| object!("effort": effort)),
             "temperature": draft.temperature,
             "top_p": draft.top_p,
             "stream": draft.stream,
@@ -223,7 +229,8 @@ impl Responses {
                         !from_model;
                 }
                 (Some("input_image"), Some(source)) => {
-                    lowering.image(role, &part, &source, Detail::named(part.word("detail")))?;
+                    let detail = openai::detail(part.get("detail"), lowering);
+                    lowering.image(role, &part, &source, detail)?;
                 }
                 _ => drop(lowering.opaque(role, &part)),
             }

@@ -248,7 +248,7 @@ impl<'a> Chooser<'a> {
     fn scope(&self) -> Scope {
         let (state, occasion) = (self.pricer.state, self.occasion);
         let recall =
-            state.plan.recall || occasion.recall.is_given || state.steps == 0 && occasion.recall.wanted;
+            state.plan.recall || occasion.recall.is_given || state.steps == 0 && occasion.recall.from_start;
         let unbind_from = occasion.unbind_from.filter(|_| self.live);
         let frozen = state.frozen(self.env);
         let is_reasoning = |&id: &FragmentId| state.history[id].kind == Kind::Reasoning;
@@ -292,7 +292,8 @@ impl<'a> Chooser<'a> {
         let Some(ahead_of) = host.filter(|&host| !self.occasion.cannot_host.contains(&host)) else { return };
         for &image in state.study.images.iter().filter(|&&image| !state.shows_pixels(image)) {
             let tokens = state.history[image].tokens + self.env.counter.count(&Reshown::caption(image));
-            let is_wanted = self.pricer.recall_risk(image, Loss::Pixels) > tokens.float() * rates.fresh;
+            let price = tokens.float() * (rates.fresh + self.pricer.distraction(image));
+            let is_wanted = self.pricer.recall_risk(image, Loss::Pixels) > price;
             if is_wanted
                 && image.index() < self.hit(state.history.len())
                 && scope.reshown.iter().all(|other| other.image != image)

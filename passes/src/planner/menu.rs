@@ -115,7 +115,7 @@ impl<'a> Pricer<'a> {
             && scope.insured.is_some_and(|most| fragment.tokens > most)
     }
 
-    fn distraction(&self, id: FragmentId) -> f64 {
+    pub fn distraction(&self, id: FragmentId) -> f64 {
         let rate = if self.state.history[id].kind == Kind::Image {
             self.rates.idle_image
         } else {

@@ -108,6 +108,8 @@ pub struct RecallTool<'a> {
     pub tokens: Tokens,
     /// It may be declared.
     pub wanted: bool,
+    /// It is declared in the first request, before anything is hidden.
+    pub from_start: bool,
     /// The caller has declared it.
     pub is_given: bool,
     /// This request's tool choice allows it.

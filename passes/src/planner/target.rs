@@ -46,11 +46,13 @@ impl Target {
     }
 
     /// Whether speed outweighs the other two.
+    #[doc(hidden)]
     pub fn favours_speed(self) -> bool {
         self.speed > self.cost.max(self.quality)
     }
 
     /// Whether quality outweighs the other two.
+    #[doc(hidden)]
     pub fn favours_quality(self) -> bool {
         self.quality > self.cost.max(self.speed)
     }
