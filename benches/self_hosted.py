@@ -1,5 +1,7 @@
 """Time to the first token and in all, on a growing conversation, for the plain request and each target.
 
+It ends with the `speed` of the catalogue that fits these times.
+
 Usage: scripts/with-llama python benches/self_hosted.py
 """
 
@@ -9,10 +11,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy
 import openai
 import tersec
 
 TURNS = 10
+RECALL_CALL = 60
 
 
 def main() -> None:
@@ -25,6 +29,8 @@ def main() -> None:
             message["content"] = json.dumps(json.loads(message["content"])[:7], indent=2)
         elif message["role"] == "tool":
             message["content"] = "\n".join(message["content"].split("\n")[:30])
+    samples: list[tuple[int, int, float]] = []
+    decoding: list[float] = []
     print("target   first token   in all  uncached tokens  last request")
     for target in ("none", "cost", "quality", "speed"):
         conversation = tersec.Compiler(target=target).conversation()
@@ -39,8 +45,15 @@ def main() -> None:
             arrivals = [(time.perf_counter() - start, chunk) for chunk in client.chat.completions.create(**request)]
             usage = arrivals[-1][1].usage
             first, total, size = first + arrivals[0][0], total + arrivals[-1][0], usage.prompt_tokens
-            uncached += size - usage.prompt_tokens_details.cached_tokens
+            fresh = size - usage.prompt_tokens_details.cached_tokens
+            uncached += fresh
+            samples.append((fresh, size, arrivals[-1][0]))
+            decoding.append((arrivals[-1][0] - arrivals[0][0]) / max(usage.completion_tokens - 1, 1))
         print(f"{target:8}{first:10.1f} s{total:7.1f} s{uncached:17}{size:14}", flush=True)
+    table = numpy.array(samples)
+    (token, context), *_ = numpy.linalg.lstsq(table[:, :2], table[:, 2])
+    round_trip = RECALL_CALL * numpy.median(decoding) / token
+    print(f"speed = {{ context = {context / token:.2f}, round_trip = {round_trip:.0f} }}")
 
 
 if __name__ == "__main__":
