@@ -43,7 +43,11 @@ pub(crate) fn builtins(vm: &VirtualMachine) -> PyResult<PyDictRef> {
             "$among",
             vm.new_function(
                 "among",
-                weighed(|value| value.downcastable::<PyDict>() || value.downcastable::<PySet>()),
+                weighed(|value| {
+                    value.downcastable::<PyDict>()
+                        || value.downcastable::<PySet>()
+                        || value.downcastable::<PyGenerator>()
+                }),
             ),
         ),
         ("$text", vm.new_function("text", weighed(|value| !value.downcastable::<PyStr>()))),
@@ -55,6 +59,12 @@ pub(crate) fn builtins(vm: &VirtualMachine) -> PyResult<PyDictRef> {
                     operate(op.to_str().unwrap_or_default(), &left, &right, vm)
                 },
             ),
+        ),
+        (
+            "$spread",
+            vm.new_function("spread", |value: PyObjectRef, vm: &VirtualMachine| {
+                finish(listed(value, vm)?, vm)
+            }),
         ),
         ("$store", vm.new_function("store", store)),
         ("$method", vm.new_function("method", method)),

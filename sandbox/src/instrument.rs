@@ -102,8 +102,11 @@ impl Transformer for Instrument {
                     wrap("$weigh", &mut item.slice)
                 }
             }
-            Expr::Starred(ast::ExprStarred { value, .. })
-            | Expr::UnaryOp(ast::ExprUnaryOp { operand: value, .. }) => wrap("$weigh", value),
+            Expr::Slice(ast::ExprSlice { lower, upper, step, .. }) => {
+                [lower, upper, step].into_iter().flatten().for_each(|bound| wrap("$weigh", bound))
+            }
+            Expr::Starred(starred) => wrap("$spread", &mut starred.value),
+            Expr::UnaryOp(unary) => wrap("$weigh", &mut unary.operand),
             Expr::Set(set) => set
                 .elts
                 .iter_mut()

@@ -37,6 +37,7 @@ fn ordinary_python_means_what_it_does_in_cpython() {
         ("return image['description'].find('gion') + len(image['description'][::2])", 19.0),
         ("image['rivals'].append(1)\nreturn len(image['rivals'])", 2.0),
         ("return sum(i * w for i, (w, _) in enumerate(zip([1, 2, 3], 'abc')))", 8.0),
+        ("return len([*(c for c in 'ab')]) + (1 in (1 / x for x in [1, 0]))", 3.0),
         ("return any(1 / x for x in [1, 0]) and 1 < 2 <= 2", 1.0),
         ("return len(text_tokens({'a': [True, None, 1.5]})[0]['a'])", 3.0),
     ];
@@ -58,6 +59,8 @@ fn a_refusal_names_the_line_and_the_cause() {
         ("global x", "line 2: this statement"),
         ("return (1", "line 2: syntax error"),
         ("x = 1\nreturn image['missing']", "line 3: KeyError"),
+        ("return len(str([(c for c in message)]))", "line 2: ValueError: a generator"),
+        ("return image[(c for c in message):]", "line 2: ValueError: a generator"),
         ("return '5'", "TypeError: score must return a finite number"),
         ("return float('nan')", "TypeError: score must return a finite number"),
         ("return max([1], key=score)", "line 2: NameError"),

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use rustpython_vm::builtins::{PyComplex, PyDict, PyInt, PyList, PyRange, PySet, PyStr, PyTuple};
+use rustpython_vm::builtins::{
+    PyComplex, PyDict, PyGenerator, PyInt, PyList, PyRange, PySet, PyStr, PyTuple,
+};
 use rustpython_vm::{AsObject, PyObject, PyObjectRef, PyResult, VirtualMachine};
 
 /// The fuel of one run. A unit is about one node of syntax, one element, or 16 bytes of text.
@@ -69,6 +71,9 @@ fn walk(value: &PyObject, container: Option<&PyObject>, depth: usize, vm: &Virtu
         charge(value.length(vm)? as u64, vm)
     } else if value.downcastable::<PyComplex>() {
         refuse("complex numbers are not allowed")
+    } else if value.downcastable::<PyGenerator>() {
+        // Its text and its hash are its address, which differs from run to run.
+        refuse("a generator can only be looped over or passed to a function; use a list")
     } else {
         Ok(())
     }
