@@ -55,6 +55,19 @@ enum Source {
 }
 
 impl Source {
+    fn compiled(
+        &self,
+        py: Python,
+        compile: impl FnOnce() -> tersec::Result<tersec::Compiled> + Send,
+    ) -> PyResult<Compiled> {
+        let compiled = work(py, compile);
+        // An exception in the caller's own closure is the caller's to see.
+        if let Self::Context(context) = self {
+            context.raise_failure(py)?;
+        }
+        compiled.map(Compiled)
+    }
+
     fn request(&self) -> Request<'_> {
         match self {
             Self::Body(body) => Request::from(&**body),
@@ -81,6 +94,10 @@ impl Compiler {
     fn conversation(&self, py: Python, state: Option<&str>) -> PyResult<Conversation> {
         work(py, || state.map_or_else(|| Ok(self.0.conversation()), |state| self.0.restore(state)))
             .map(|inner| Conversation(Mutex::new(inner)))
+    }
+
+    fn compile(&self, py: Python, source: Source) -> PyResult<Compiled> {
+        source.compiled(py, || self.0.compile(source.request()))
     }
 
     fn count(&self, py: Python, source: Source) -> PyResult<u32> {
@@ -125,12 +142,7 @@ impl Conversation {
         });
         let request =
             bundle.into_iter().fold(at.into_iter().fold(source.request(), Request::at), Request::bundle);
-        let compiled = work(py, || self.lock().compile(request));
-        // An exception in the caller's own closure is the caller's to see.
-        if let Source::Context(context) = &source {
-            context.raise_failure(py)?;
-        }
-        compiled.map(Compiled)
+        source.compiled(py, || self.lock().compile(request))
     }
 
     fn fallback(&self, py: Python, body: &str) -> String {

@@ -168,7 +168,7 @@ class Compiler:
 
     def compile(self, request: Request) -> Compiled:
         """Compiles one request with no state, by working out the plans of the earlier ones."""
-        return self.conversation().compile(request)
+        return Compiled(self._native.compile(_source(request)))
 
     def count(self, request: Request) -> int:
         """The estimated input tokens of a request as it stands."""

@@ -61,3 +61,12 @@ def test_the_manuals_snippets_that_need_no_service_run(monkeypatch):
     assert len(offline) >= 2
     for snippet in offline:
         subprocess.run([sys.executable, "-c", snippet], check=True)
+
+
+def test_with_no_state_an_adopted_request_stays_as_its_reasoning_will_need_it():
+    request = {**REQUEST, "model": "claude-opus-5-5"}
+    kept = tersec.Compiler(past="adopt").conversation().compile(request)
+    with pytest.warns(tersec.CompileWarning, match="state is kept"):
+        once = tersec.compile(request, past="adopt")
+    last = [compiled.request["messages"][-1]["content"][0]["content"] for compiled in (once, kept)]
+    assert last[0] == request["messages"][-1]["content"][0]["content"] != last[1]
