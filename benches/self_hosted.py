@@ -16,7 +16,7 @@ import openai
 import tersec
 
 TURNS = 10
-RECALL_CALL = 60
+RECALL_CALL_TOKENS = 60
 
 
 def main() -> None:
@@ -52,7 +52,7 @@ def main() -> None:
         print(f"{target:8}{first:10.1f} s{total:7.1f} s{uncached:17}{size:14}", flush=True)
     table = numpy.array(samples)
     (token, context), *_ = numpy.linalg.lstsq(table[:, :2], table[:, 2])
-    round_trip = RECALL_CALL * numpy.median(decoding) / token
+    round_trip = RECALL_CALL_TOKENS * numpy.median(decoding) / token
     print(f"speed = {{ context = {context / token:.2f}, round_trip = {round_trip:.0f} }}")
 
 

@@ -68,11 +68,11 @@ impl Converter<'_> {
             temperature: take(from.temperature, to.temperature).map(Json::to_raw),
             top_p: take(from.top_p, to.top_p).map(Json::to_raw),
             stop: take(from.stop, to.stop).and_then(stop),
-            stream: take(from.stream, to.stream).map(|flag| flag.0 == "true"),
+            stream: take(from.stream, to.stream).map(Json::is_true),
             effort: take(from.effort, to.effort).map(Json::to_raw),
             schema: header.schema.map(Json::to_raw),
             schema_name: schema_option("name").and_then(Json::string),
-            schema_is_strict: schema_option("strict").is_some_and(|flag| flag.0 == "true"),
+            schema_is_strict: schema_option("strict").is_some_and(Json::is_true),
             json: header.json,
             choice: header.choice,
             ..Draft::default()
@@ -156,7 +156,8 @@ impl Converter<'_> {
     /// Gemini has no strict tools, and the others take fewer characters in a name.
     fn tools(&mut self) {
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        for tool in self.draft.tools.clone() {
+        let tools = std::mem::take(&mut self.draft.tools);
+        for tool in &tools {
             match self.format {
                 Format::Gemini if tool.strict => {
                     self.lose(|| format!("`strict` on the tool {:?}", tool.name))
@@ -166,6 +167,7 @@ impl Converter<'_> {
                 _ => {}
             }
         }
+        self.draft.tools = tools;
     }
 
     /// Gemini takes the results of parallel calls only in the order of the calls.

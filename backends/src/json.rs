@@ -56,6 +56,10 @@ impl<'a> Json<'a> {
         Some(items)
     }
 
+    pub fn is_true(self) -> bool {
+        self.0 == "true"
+    }
+
     pub fn is_string(self) -> bool {
         self.0.starts_with('"')
     }

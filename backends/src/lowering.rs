@@ -220,7 +220,7 @@ impl<'a> Lowering<'a> {
     pub fn tool(&mut self, block: &Object<'a>, spec: Option<ToolSpec>) -> &mut Piece {
         let mut text = Self::without_markers(block);
         text.shrink_to_fit();
-        let deferred = block.get("defer_loading").is_some_and(|flag| flag.0 == "true");
+        let deferred = block.get("defer_loading").is_some_and(Json::is_true);
         let tokens = if deferred { Tokens(0) } else { self.meter.tool(&text, spec.as_ref()) };
         let piece = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
         piece.1.answered_by_caller = spec.is_some();

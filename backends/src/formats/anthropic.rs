@@ -263,7 +263,7 @@ impl Anthropic {
         lowering.answers(mark, block.whole, &id);
         let pieces = lowering.since(mark);
         for (fragment, _) in pieces.iter_mut() {
-            fragment.failed = block.get("is_error").is_some_and(|flag| flag.0 == "true");
+            fragment.failed = block.get("is_error").is_some_and(Json::is_true);
             fragment.markable = false;
         }
         if let Some((fragment, site)) = pieces.last_mut() {

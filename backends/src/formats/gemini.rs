@@ -221,7 +221,7 @@ impl Gemini {
         let mut pairing = |name: &str| {
             format!("{name}#{}", seen.entry(name.to_owned()).and_modify(|rank| *rank += 1).or_default())
         };
-        let is_thought = part.get("thought").is_some_and(|flag| flag.0 == "true");
+        let is_thought = part.get("thought").is_some_and(Json::is_true);
         if let Some(call) = part.get("functionCall") {
             let call = lowering.object(call, "a call")?;
             let name = lowering.string(&call, "name")?;

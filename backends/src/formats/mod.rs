@@ -196,7 +196,7 @@ impl ToolSpec {
             name: function.string("name")?,
             description: function.string("description"),
             schema,
-            strict: function.get("strict").is_some_and(|flag| flag.0 == "true"),
+            strict: function.get("strict").is_some_and(Json::is_true),
         })
     }
 

@@ -77,10 +77,9 @@ pub(super) fn any_json(draft: &Draft) -> Option<Raw> {
 
 /// An image's resolution, which no conversion carries over.
 pub(super) fn detail(value: Option<Json>, lowering: &mut Lowering) -> Detail {
-    value
-        .filter(|value| value.word().is_some_and(|word| word != "auto"))
-        .into_iter()
-        .for_each(|value| lowering.foreign(value));
+    if let Some(value) = value.filter(|value| value.word().is_some_and(|word| word != "auto")) {
+        lowering.foreign(value);
+    }
     Detail::named(value.and_then(Json::word))
 }
 

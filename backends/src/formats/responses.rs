@@ -3,7 +3,6 @@
 use tersec_ir::{ErrorKind, Lifetime, Result, Role};
 
 use super::{Dialect, Section, SettingPaths, openai};
-
 use crate::document::Document;
 use crate::draft::{Call, Draft, Part, ToolSpec, turns};
 use crate::json::{Json, Object, Raw, object, raw};
