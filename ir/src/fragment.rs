@@ -98,7 +98,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The name in reports and the text form.
+    /// The name in reports and the text form. Digests cover it, so it must never change.
     pub fn name(self) -> &'static str {
         match self {
             Self::Tool => "tool",
@@ -130,7 +130,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// The name in reports and the text form.
+    /// The name in reports and the text form. Digests cover it, so it must never change.
     pub fn name(self) -> &'static str {
         match self {
             Self::System => "system",
