@@ -1,7 +1,7 @@
 //! What was done to a request and why, as data. Token counts are estimates; money is in US dollars.
 
 use serde::{Deserialize, Serialize};
-use tersec_ir::{Profile, Usage};
+pub use tersec_ir::Bill;
 
 use crate::Format;
 
@@ -43,34 +43,6 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Names to send in the `anthropic-beta` header.
     pub betas: Vec<String>,
-}
-
-/// The input of one request.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Bill {
-    /// All its tokens.
-    pub tokens: u32,
-    /// Those read from the cache.
-    pub read: u32,
-    /// Those written to it.
-    pub written: u32,
-    /// What they cost.
-    pub dollars: f64,
-}
-
-impl Bill {
-    pub(crate) fn new(usage: Usage, scale: f64, profile: &Profile) -> Self {
-        let [read, written, written_long, plain] =
-            [usage.read, usage.written, usage.written_long, usage.plain].map(|part| part.scaled(scale));
-        let usage = Usage { read, written, written_long, plain };
-        Self {
-            tokens: usage.total().0,
-            read: read.0,
-            written: (written + written_long).0,
-            dollars: profile.dollars(usage),
-        }
-    }
 }
 
 /// A priced change to what was already sent.

@@ -3,22 +3,28 @@
 //! A [`History`] of immutable [`Fragment`]s is what the caller said. A [`Plan`] is a side table
 //! that says how each is sent. This crate knows neither providers' JSON nor any pass.
 
+mod bill;
 mod error;
 mod fragment;
 mod history;
 mod plan;
 mod profile;
+mod recall_id;
+mod scoring;
 mod text;
 mod units;
 mod verify;
 
+pub use bill::Bill;
 pub use error::{Error, ErrorKind, Result};
 pub use fragment::{Fragment, FragmentId, Kind, LazyText, Notes, Picture, Role, Terse};
 pub use history::History;
-pub use plan::{Body, Lifetime, Loss, Marker, Plan, Rendering, Reshown};
+pub use plan::{Body, Lifetime, Loss, Marker, Plan, Rendering, Reshown, TERSE};
 pub use profile::{
     CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, SchemaForm, Speed, Tier, TokenRule,
 };
+pub use recall_id::RecallId;
+pub use scoring::{ImageScorer, ImageToScore, Score, THRESHOLD, Turn};
 pub use text::{Listing, excerpt};
 pub use units::{Digest, Horizon, Price, Tokens, Usage};
 pub use verify::{Constraints, Violation, verify};

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{FragmentId, History, Tokens};
 
+/// The name of the pass that offers the caller's own shorter forms, which alone may change words.
+pub const TERSE: &str = "terse";
+
 /// A side table over a [`History`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -51,7 +54,7 @@ impl Plan {
 /// Another way to send a fragment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rendering {
-    /// The pass that offered it.
+    /// The pass that offered it. States hold these names, so a pass is never renamed.
     pub pass: Cow<'static, str>,
     /// What is sent.
     pub body: Body,

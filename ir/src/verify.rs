@@ -12,7 +12,7 @@
 
 use std::fmt;
 
-use crate::{Body, FragmentId, History, Kind, Marker, Plan, Rendering};
+use crate::{Body, FragmentId, History, Kind, Marker, Plan, Rendering, TERSE};
 
 /// Checks `plan`, and returns every rule that it breaks.
 pub fn verify(history: &History, plan: &Plan, constraints: &Constraints) -> Vec<Violation> {
@@ -83,7 +83,7 @@ fn misrenders(history: &History, plan: &Plan, id: FragmentId, sent: &Rendering) 
         Some("the rendering does not suit the fragment")
     } else if fragment.sealed && sent.body != Body::Dropped {
         Some("sealed, but not sent verbatim")
-    } else if matches!(fragment.kind, Kind::Prompt | Kind::Message) && sent.pass != "terse" {
+    } else if matches!(fragment.kind, Kind::Prompt | Kind::Message) && sent.pass != TERSE {
         Some("words changed without the caller's terse form")
     } else if sent.loss.needs_recall() && !plan.recall {
         Some("left out with no way to recall it")

@@ -1,25 +1,27 @@
-//! The passes, which propose renderings, and the planner, which picks among them.
+//! The passes, which propose other ways to send each fragment, and the analysis that they rest on.
 //!
-//! Passes know no prices, and the planner knows no text. Neither knows a provider's JSON, reads a
-//! clock or does I/O.
+//! Start at [`Analysis`]: it learns the [`Facts`] of each fragment as it arrives, and runs the passes
+//! that `pass/mod.rs` lists. Nothing here knows a price or a provider's JSON, or does I/O.
 
-mod lines;
-mod note;
+mod analysis;
+mod arguments;
+mod facts;
+mod images;
+mod input;
+mod line_index;
+mod listing;
 mod pass;
-mod planner;
 mod policy;
-mod reuse;
-mod scoring;
-mod study;
+mod quotes;
+#[cfg(test)]
+mod tests;
+mod text;
+mod value;
 
-pub use lines::{bodies as line_bodies, slice as lines_of};
-pub use note::RecallId;
-pub use pass::NAMES as PASSES;
-pub use pass::names::words as identifiers;
-pub use planner::{
-    Decision, Env, Journal, LedgerEntry, Occasion, Past, Planner, RECALL_CALL, RECALL_STAYS, RecallTool,
-    Rewrite, Settings, Step, Target, Verdict,
-};
+pub use analysis::Analysis;
+pub use arguments::{path_in, strings_in};
+pub use facts::{Facts, Subject};
+pub use input::Resources;
+pub use pass::PASSES;
 pub use policy::{Action, Policy, Rule};
-pub use scoring::{Candidate, ImageScorer, Score, THRESHOLD, Turn};
-pub use study::{path_in, strings_in};
+pub use text::lines::slice as lines_of;

@@ -1,18 +1,21 @@
 //! What the caller wants kept or shortened, as plain data.
 
+use serde::Serialize;
 use wildmatch::WildMatch;
 
 /// Rules in order of precedence, and passes that are switched off.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Policy {
     /// The rules. Any `Keep` that matches wins over any `Shorten`.
     pub rules: Vec<Rule>,
     /// The names of passes that offer nothing.
     pub disabled: Vec<String>,
+    /// The longer side, in pixels, that new images may be shrunk to.
+    pub downscale: Option<u32>,
 }
 
 /// Applies to the fragments that match all of its patterns, in which `*` and `?` are wildcards.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Rule {
     /// What is done.
     pub action: Action,
@@ -27,7 +30,7 @@ pub struct Rule {
 }
 
 /// What a rule does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Action {
     /// Always send verbatim.
     Keep,

@@ -1,19 +1,20 @@
 //! A call with its long strings, such as the file that it wrote, as stubs. The arguments keep their shape.
 
-use std::sync::Arc;
+use tersec_ir::{Kind, Loss, Rendering};
 
-use tersec_ir::{Loss, Rendering};
+use crate::input::{Input, Pass, Stage};
+use crate::text::names::{Names, mentions};
+use crate::text::note;
+use crate::value::Value;
 
-use super::data::Value;
-use super::names::Names;
-use super::{Input, stub};
-use crate::note;
+pub(super) const PASS: Pass = Pass { kinds: &[Kind::Call], stage: Stage::Arrival, propose };
 
 /// A shorter string is as cheap as its stub.
 const SHORTEST: usize = 120;
 
 /// The call with all its long strings hidden and, for an edit, with only the text that it replaced.
-pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
+fn propose(input: &Input) -> Vec<Rendering> {
+    let names = &mut *input.names.borrow_mut();
     let Some(arguments @ Value::Map(_)) = Value::json(input.text()) else { return Vec::new() };
     arguments.strings().filter(|(_, text)| text.len() < SHORTEST).for_each(|(_, text)| names.learn(text));
     let stubs: Vec<_> = arguments.strings().map(|(key, text)| (key, stub_for(input, text, names))).collect();
@@ -23,7 +24,7 @@ pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
         stubs.clone().flatten().next()?;
         let mut arguments = arguments.clone();
         arguments.edit_strings(&mut |_| stubs.next()?.map(|stub| Value::Text(stub.into())));
-        input.offer("arguments", arguments.to_json(), loss, Vec::new())
+        Some(input.rendering(arguments.to_json(), loss))
     };
     let is_replaced = |key: &str| input.facts.path.is_some() && key.starts_with("old");
     [offer(Loss::Text { names: 0.0 }, &|_| true), offer(Loss::Replaced, &is_replaced)]
@@ -36,7 +37,7 @@ fn stub_for(input: &Input, text: &str, names: &mut Names) -> Option<String> {
     let stub = (text.len() >= SHORTEST).then(|| {
         // A command is known by its first words; a file is known by its path.
         let opening = if input.facts.path.is_some() { String::new() } else { note::quoted(text, 60) + " " };
-        opening + &input.hidden(note::extent(text)) + &stub::mentions(&names.introduced([text]))
+        opening + &input.hidden(note::extent(text)) + &mentions(&names.introduced([text]))
     });
     stub.filter(|stub| stub.len() < text.len())
 }

@@ -2,94 +2,30 @@
 //!
 //! A file that is read again is thus sent as its difference from the earlier read.
 
-use std::sync::Arc;
+use tersec_ir::{FragmentId, Kind, Loss, Plan, Rendering};
 
-use rustc_hash::FxHashMap;
-use tersec_ir::{Digest, Fragment, FragmentId, Kind, Loss, Plan, Rendering};
+use crate::input::{Input, Pass, Stage};
+use crate::line_index::{SHORTEST_RUN, Source, is_anchor};
+use crate::text::lines::Line;
+use crate::listing::{self, Elision};
+use crate::text::note::{self, OPENING};
 
-use super::Input;
-use super::data::Value;
-use super::listing::{self, Elision};
-use crate::lines::{self, Line};
-use crate::note::{self, OPENING};
+pub(super) const PASS: Pass =
+    Pass { kinds: &[Kind::Result], stage: Stage::FirstSend, propose: |input| Vec::from_iter(propose(input)) };
 
-/// Shorter lines are too common to start a search from.
-const SHORTEST_ANCHOR: usize = 16;
-/// The places remembered for one line, newest last.
-const MOST_PLACES: usize = 6;
-/// A shorter run is cheaper to show than to refer to.
-const SHORTEST_RUN: usize = 80;
-
-/// Where each line of the calls and results so far can be found.
-#[derive(Default)]
-pub(crate) struct Shown {
-    places: FxHashMap<Digest, Vec<(FragmentId, u32)>>,
-    sources: FxHashMap<FragmentId, Source>,
-}
-
-struct Source {
-    lines: Vec<Digest>,
-    /// The index and the number of the first line, if there is one numbered run.
-    numbering: Option<(usize, u32, usize)>,
-}
-
-impl Shown {
-    pub fn index(&mut self, id: FragmentId, fragment: &Fragment) {
-        if fragment.text.len() < SHORTEST_RUN {
-            return;
-        }
-        let written = (fragment.kind == Kind::Call).then(|| written_text(&fragment.text));
-        let lines = lines::split(written.as_deref().unwrap_or(&fragment.text));
-        let digests: Vec<_> = lines.iter().map(|line| Digest::of(line.body)).collect();
-        for (index, (_, digest)) in
-            (0..).zip(lines.iter().zip(&digests)).filter(|(_, (line, _))| is_anchor(line))
-        {
-            let places = self.places.entry(*digest).or_default();
-            if places.last().is_none_or(|&(last, _)| last != id) {
-                places.drain(..(places.len() + 1).saturating_sub(MOST_PLACES));
-                places.push((id, index));
-            }
-        }
-        let first = lines.iter().enumerate().find_map(|(index, line)| Some((index, line.number?)));
-        let count = lines.iter().filter(|line| line.number.is_some()).count();
-        let numbering =
-            first.filter(|_| lines::one_run(&lines)).map(|(index, number)| (index, number, count));
-        self.sources.insert(id, Source { lines: digests, numbering });
-    }
-}
-
-/// The text that a call wrote: its last long string, which in an edit is the new text.
-pub(super) fn written_text(arguments: &str) -> String {
-    let arguments = Value::json(arguments);
-    let long = arguments.iter().flat_map(Value::strings).filter(|(_, text)| text.len() >= SHORTEST_RUN);
-    long.last().map(|(_, text)| text.to_owned()).unwrap_or_default()
-}
-
-fn is_anchor(line: &Line) -> bool {
-    line.body.trim_ascii().len() >= SHORTEST_ANCHOR
-}
-
-pub(crate) fn offer<'a>(
-    input: &Input,
-    shown: &Shown,
-    plan: &Plan,
-    label: impl Fn(FragmentId) -> &'a str,
-) -> Option<Arc<Rendering>> {
-    let is_open = !input.fragment.sealed && !input.facts.pinned && input.fragment.notes.terse.is_none();
-    let own = shown
-        .sources
-        .get(&input.id)
-        .filter(|_| input.fragment.kind == Kind::Result && is_open && input.takes_notes())?;
+fn propose(input: &Input) -> Option<Rendering> {
+    let (index, plan) = (input.line_index, input.plan);
+    let own = index.sources.get(&input.id).filter(|_| input.takes_notes())?;
     let lines = input.lines();
     let (mut elisions, mut sources, mut start) = (Vec::new(), Vec::new(), 0);
     for run in lines.chunk_by(|line, next| line.leads_to(next) || line.number.or(next.number).is_none()) {
         let (mut free, end) = (start, start + run.len());
         for anchor in start..end {
             let places =
-                shown.places.get(&own.lines[anchor]).filter(|_| anchor >= free).into_iter().flatten();
+                index.places.get(&own.lines[anchor]).filter(|_| anchor >= free).into_iter().flatten();
             let candidates = places.filter(|&&(source, _)| source < input.id && plan.shows(source)).map(
                 |&(source, line)| {
-                    let (ours, theirs) = (&own.lines[free..end], &shown.sources[&source].lines);
+                    let (ours, theirs) = (&own.lines[free..end], &index.sources[&source].lines);
                     let (ours, theirs) = (ours.split_at(anchor - free), theirs.split_at(line as usize));
                     let back =
                         ours.0.iter().rev().zip(theirs.0.iter().rev()).take_while(|(a, b)| a == b).count();
@@ -102,7 +38,7 @@ pub(crate) fn offer<'a>(
             let Some(found) = literal.max_by_key(|found| found.len) else { continue };
             let repeated = &lines[found.start..found.start + found.len];
             if repeated.iter().map(|line| line.body.trim_ascii().len()).sum::<usize>() >= SHORTEST_RUN {
-                let note = found.note(repeated, &shown.sources[&found.source], label(found.source), input);
+                let note = found.note(repeated, &index.sources[&found.source], &input.facts_of(found.source).label, input);
                 elisions.push(Elision { start: found.start, len: found.len, note });
                 sources.push(found.source);
                 free = found.start + found.len;
@@ -113,7 +49,7 @@ pub(crate) fn offer<'a>(
     sources.sort_unstable();
     sources.dedup();
     (!sources.is_empty())
-        .then(|| input.offer("repeats", listing::write(input, lines, &elisions), Loss::Nothing, sources))?
+        .then(|| Rendering { sources, ..input.rendering(listing::write(input, lines, &elisions), Loss::Nothing) })
 }
 
 struct Match {

@@ -1,15 +1,16 @@
 //! A result as a stub: how much is hidden, how to get it, and what is likeliest to be wanted from it.
 
 use std::fmt::Write;
-use std::sync::Arc;
 
-use tersec_ir::{Loss, Rendering};
+use tersec_ir::{Kind, Loss, Rendering};
 
-use super::Input;
-use super::names::Names;
-use crate::lines::Line;
-use crate::note;
-use crate::study::Subject;
+use crate::facts::Subject;
+use crate::input::{Input, Pass, Stage};
+use crate::text::lines::Line;
+use crate::text::names::mentions;
+use crate::text::note;
+
+pub(super) const PASS: Pass = Pass { kinds: &[Kind::Result], stage: Stage::Arrival, propose };
 
 const DEFINERS: [&str; 10] =
     ["def", "class", "fn", "struct", "enum", "trait", "func", "function", "interface", "type"];
@@ -20,11 +21,11 @@ const MOST_DEFINITIONS: usize = 12;
 const SHORTEST: usize = 100;
 
 /// The stub that lists the names which the result introduced, and a bare one.
-pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
+fn propose(input: &Input) -> Vec<Rendering> {
     if input.text().len() < SHORTEST {
         return Vec::new();
     }
-    let lines = input.lines();
+    let (lines, mut names) = (input.lines(), input.names.borrow_mut());
     let bare = input.hidden(note::extent(input.text())) + &failure(input, lines);
     let mut rich = bare.clone();
     let outline = if input.facts.subject == Subject::File { outline(lines) } else { Vec::new() };
@@ -36,12 +37,8 @@ pub(super) fn offers(input: &Input, names: &mut Names) -> Vec<Arc<Rendering>> {
     rich += &mentions(&introduced);
     let bare_loss = Loss::Text { names: if introduced.is_empty() && outline.is_empty() { 0.0 } else { 1.0 } };
     let rich =
-        (rich.len() > bare.len()).then(|| input.offer("stub", rich, Loss::Text { names: 0.0 }, Vec::new()));
-    rich.flatten().into_iter().chain(input.offer("stub", bare, bare_loss, Vec::new())).collect()
-}
-
-pub(super) fn mentions(names: &[&str]) -> String {
-    if names.is_empty() { String::new() } else { format!("\nmentions: {}", names.join(" ")) }
+        (rich.len() > bare.len()).then(|| input.rendering(rich, Loss::Text { names: 0.0 }));
+    rich.into_iter().chain([input.rendering(bare, bare_loss)]).collect()
 }
 
 /// The line that says why a command failed, so that the model does not try it again.

@@ -1,28 +1,29 @@
 //! Terminal output as it would be left on the screen: no colours, and each progress bar's last state.
 
-use std::sync::Arc;
-
 use anstyle_parse::{DefaultCharAccumulator, Parser, Perform};
-use tersec_ir::{Loss, Rendering};
+use tersec_ir::{Kind, Loss, Rendering};
 
-use super::{Input, listing};
-use crate::lines;
+use crate::input::{Input, Pass, Stage};
+use crate::listing;
+use crate::text::lines;
+
+pub(super) const PASS: Pass = Pass { kinds: &[Kind::Result, Kind::Data], stage: Stage::Arrival, propose: |input| Vec::from_iter(propose(input)) };
 
 /// Colours and overwritten states are all but never asked for.
 const CHANCE: f32 = 0.0005;
 
-pub(super) fn offer(input: &Input) -> Option<Arc<Rendering>> {
+fn propose(input: &Input) -> Option<Rendering> {
     let text = input.text();
     let redraws =
         text.contains('\x1b') || text.lines().any(|line| line.trim_end_matches('\r').contains('\r'));
-    if !redraws || input.facts.path.is_some() || !input.takes_notes() {
+    if !redraws || input.facts.path.is_some() || !input.takes_notes() || input.has_offer_of("data") {
         return None;
     }
     let (mut parser, mut screen) = (Parser::<DefaultCharAccumulator>::new(), Screen::default());
     text.bytes().for_each(|byte| parser.advance(&mut screen, byte));
     let shown = listing::write(input, &lines::split(&screen.text), &[]);
     let text = format!("{}\n{}", shown.trim_end(), input.hidden("colours and redrawn lines"));
-    input.offer("terminal", text, Loss::Detail { chance: CHANCE }, Vec::new())
+    Some(input.rendering(text, Loss::Detail { chance: CHANCE }))
 }
 
 #[derive(Default)]

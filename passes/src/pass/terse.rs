@@ -1,18 +1,18 @@
-//! The caller's own terse form.
-
-use std::sync::Arc;
+//! The caller's own terse form, on a fragment of any kind.
 
 use tersec_ir::{Loss, Rendering};
 
-use super::Input;
+use crate::input::{Input, Pass, Stage};
 
-pub(super) fn offer(input: &Input) -> Option<Arc<Rendering>> {
+pub(super) const PASS: Pass = Pass { kinds: &[], stage: Stage::Arrival, propose: |input| Vec::from_iter(propose(input)) };
+
+fn propose(input: &Input) -> Option<Rendering> {
     let terse = input.fragment.notes.terse.as_ref()?;
-    let (text, loss) = match terse.chance {
-        None => (terse.text.get().to_owned(), Loss::Nothing),
+    let text = terse.text.get();
+    Some(match terse.chance {
+        None => input.rendering(text.to_owned(), Loss::Nothing),
         Some(chance) => {
-            (format!("{}\n{}", terse.text.get(), input.hidden("full version")), Loss::Detail { chance })
+            input.rendering(format!("{text}\n{}", input.hidden("full version")), Loss::Detail { chance })
         }
-    };
-    input.offer("terse", text, loss, Vec::new())
+    })
 }

@@ -1,0 +1,113 @@
+//! The shape of a pass, and what it is shown.
+
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+
+use tersec_ir::{
+    Body, Counter, Fragment, FragmentId, History, Kind, Loss, Plan, RecallId, Rendering, Tokens,
+};
+
+use crate::facts::Facts;
+use crate::line_index::LineIndex;
+use crate::policy::Policy;
+use crate::text::lines::{self, Line};
+use crate::text::names::Names;
+use crate::text::note;
+
+/// Looks at one fragment, and proposes other ways to send it.
+pub(crate) struct Pass {
+    /// The fragments that it is shown.
+    pub kinds: &'static [Kind],
+    pub stage: Stage,
+    pub propose: fn(&Input) -> Vec<Rendering>,
+}
+
+/// When a pass runs, and so how long its offers hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stage {
+    /// When the fragment arrives. The offer can be taken at any later request.
+    Arrival,
+    /// When the fragment is first planned. The pass may look at the plan, and the offer is now or never.
+    FirstSend,
+}
+
+/// What passes are given besides the history.
+#[derive(Clone, Copy)]
+pub struct Resources<'a> {
+    /// The model's way of counting.
+    pub counter: &'a dyn Counter,
+    /// What the caller wants kept or shortened.
+    pub policy: &'a Policy,
+    /// The name of the recall tool.
+    pub recall_tool: &'a str,
+    /// Makes a copy of an image whose longer side has so many pixels, and counts it.
+    pub shrink: &'a dyn Fn(FragmentId, u32) -> Option<(Body, Tokens)>,
+}
+
+/// The fragment that a pass is shown.
+pub(crate) struct Input<'a> {
+    pub history: &'a History,
+    /// How the fragments before it are sent. It is empty at [`Stage::Arrival`].
+    pub plan: &'a Plan,
+    pub id: FragmentId,
+    pub fragment: &'a Fragment,
+    pub facts: &'a Facts,
+    pub line_index: &'a LineIndex,
+    pub names: &'a RefCell<Names>,
+    pub resources: Resources<'a>,
+    /// What the passes before this one have offered.
+    pub offers: Vec<Arc<Rendering>>,
+    all_facts: &'a [Facts],
+    lines: OnceCell<Vec<Line<'a>>>,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(
+        history: &'a History,
+        plan: &'a Plan,
+        id: FragmentId,
+        all_facts: &'a [Facts],
+        line_index: &'a LineIndex,
+        names: &'a RefCell<Names>,
+        resources: Resources<'a>,
+    ) -> Self {
+        let (fragment, facts, offers, lines) = (&history[id], &all_facts[id.index()], Vec::new(), OnceCell::new());
+        Self { history, plan, id, fragment, facts, line_index, names, resources, offers, all_facts, lines }
+    }
+
+    pub fn text(&self) -> &'a str {
+        &self.fragment.text
+    }
+
+    pub fn lines(&self) -> &[Line<'a>] {
+        self.lines.get_or_init(|| lines::split(self.text()))
+    }
+
+    pub fn facts_of(&self, id: FragmentId) -> &'a Facts {
+        &self.all_facts[id.index()]
+    }
+
+    pub fn enables(&self, pass: &str) -> bool {
+        self.resources.policy.enables(pass)
+    }
+
+    pub fn has_offer_of(&self, pass: &str) -> bool {
+        self.offers.iter().any(|offer| offer.pass == pass)
+    }
+
+    /// Whether notes among the text would be told from the text.
+    pub fn takes_notes(&self) -> bool {
+        !self.text().contains(note::OPENING)
+    }
+
+    /// The note that says that `what` of this fragment is hidden.
+    pub fn hidden(&self, what: impl std::fmt::Display) -> String {
+        note::hidden(what, RecallId::new(self.id, self.fragment))
+    }
+
+    /// The fragment as `text`, counted. The pass's name is filled in when it is offered.
+    pub fn rendering(&self, text: String, loss: Loss) -> Rendering {
+        let tokens = self.resources.counter.count(&text) + self.fragment.framing;
+        Rendering { pass: "".into(), body: Body::Text(text), tokens, loss, sources: Vec::new() }
+    }
+}

@@ -1,0 +1,8 @@
+//! Structured values inside text: reading JSON and Python reprs, and writing them tersely.
+
+pub(crate) mod notation;
+mod parse;
+mod tree;
+
+pub(crate) use parse::leading_json;
+pub(crate) use tree::Value;

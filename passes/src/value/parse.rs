@@ -1,0 +1,173 @@
+//! One reader for JSON and for what Python's `repr` and `str` print, which differ only in their leaves.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::tree::Value;
+
+/// Deeper text is left as it is.
+const DEEPEST: usize = 48;
+/// How deep JSON inside strings inside JSON is unpacked.
+const DEEPEST_NESTING: usize = 4;
+
+impl<'a> Value<'a> {
+    pub fn json(text: &'a str) -> Option<Self> {
+        leading_json(text).filter(|(_, rest)| rest.trim().is_empty()).map(|(value, _)| value)
+    }
+
+    pub fn python(text: &'a str) -> Option<Self> {
+        python(text)
+    }
+
+    /// The value with the JSON inside its strings unpacked.
+    pub fn unnested(self) -> Self {
+        self.unnested_within(DEEPEST_NESTING)
+    }
+
+    fn unnested_within(mut self, levels: usize) -> Self {
+        self.edit_strings(&mut |text| {
+            let inner = (levels > 0 && text.starts_with(['{', '['])).then(|| Value::json(text))??;
+            Some(Value::Named("json".into(), Box::new(inner.unnested_within(levels - 1).into_owned())))
+        });
+        self
+    }
+}
+
+/// The JSON value that `text` starts with, and the text after it.
+pub(crate) fn leading_json(text: &str) -> Option<(Value<'_>, &str)> {
+    let mut reader = Reader { rest: text, python: false };
+    Some((reader.value(DEEPEST)?, reader.rest))
+}
+
+/// A literal, an object such as `Point(x=1)`, or bare fields such as `x=1 y=2`.
+fn python(text: &str) -> Option<Value<'_>> {
+    let mut reader = Reader { rest: text, python: true };
+    let mut fields = Vec::new();
+    while let Some(key) = reader.keyword() {
+        fields.push((key, reader.value(DEEPEST)?));
+    }
+    let value = if fields.is_empty() { reader.value(DEEPEST)? } else { Value::Map(fields) };
+    reader.rest.trim().is_empty().then_some(value)
+}
+
+struct Reader<'a> {
+    rest: &'a str,
+    python: bool,
+}
+
+impl<'a> Reader<'a> {
+    fn value(&mut self, depth: usize) -> Option<Value<'a>> {
+        let depth = depth.checked_sub(1)?;
+        if self.eat('[') {
+            return self.until(']', |reader| reader.value(depth)).map(Value::List);
+        }
+        if self.eat('{') {
+            let member = |reader: &mut Self| {
+                Some((reader.string().filter(|_| reader.eat(':'))?, reader.value(depth)?))
+            };
+            return self.until('}', member).map(Value::Map);
+        }
+        if self.rest.starts_with(['"', '\'']) {
+            return self.string().map(Value::Text);
+        }
+        let name = if self.python { self.name() } else { "" };
+        if self.python && self.eat('(') {
+            let has_fields = Self { ..*self }.keyword().is_some();
+            let inner = match has_fields {
+                true => {
+                    Value::Map(self.until(')', |reader| Some((reader.keyword()?, reader.value(depth)?)))?)
+                }
+                false => Value::List(self.until(')', |reader| reader.value(depth))?),
+            };
+            // `json` is the notation's own name for a string that holds JSON.
+            return (name != "json")
+                .then(|| Value::Named(if name.is_empty() { "tuple" } else { name }.into(), Box::new(inner)));
+        }
+        match name {
+            "" => self.scalar().map(|word| Value::Word(word.into())),
+            "None" | "True" | "False" => Some(Value::Word(name.into())),
+            _ => None,
+        }
+    }
+
+    fn until<T>(&mut self, close: char, mut element: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut elements = Vec::new();
+        while !self.eat(close) {
+            (elements.is_empty() || self.eat(',')).then_some(())?;
+            elements.push(element(self)?);
+        }
+        Some(elements)
+    }
+
+    fn eat(&mut self, token: char) -> bool {
+        self.rest = self.rest.trim_ascii_start();
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn name(&mut self) -> &'a str {
+        let is_name = self.rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        let end = self.rest.find(|c: char| !is_name || !(c.is_ascii_alphanumeric() || c == '_' || c == '.'));
+        let name;
+        (name, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        name
+    }
+
+    /// Takes `name=` if it comes next.
+    fn keyword(&mut self) -> Option<Cow<'a, str>> {
+        let mut ahead = Self { rest: self.rest.trim_ascii_start(), ..*self };
+        let name = Some(ahead.name()).filter(|name| !name.is_empty() && ahead.eat('='))?;
+        *self = ahead;
+        Some(name.into())
+    }
+
+    /// A JSON string, number or constant, as written.
+    fn scalar(&mut self) -> Option<&'a str> {
+        let raw = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(self.rest)).ok()?.get();
+        self.rest = self.rest.strip_prefix(raw)?;
+        Some(raw)
+    }
+
+    fn string(&mut self) -> Option<Cow<'a, str>> {
+        if self.python {
+            return ['\'', '"']
+                .into_iter()
+                .find(|&quote| self.eat(quote))
+                .and_then(|quote| self.python_string(quote));
+        }
+        self.rest = self.rest.trim_ascii_start();
+        let raw = self.rest.starts_with('"').then(|| self.scalar())??;
+        if raw.contains('\\') {
+            serde_json::from_str::<String>(raw).ok().map(Cow::Owned)
+        } else {
+            Some(raw[1..raw.len() - 1].into())
+        }
+    }
+
+    fn python_string(&mut self, quote: char) -> Option<Cow<'a, str>> {
+        let (mut text, mut characters) = (String::new(), self.rest.chars());
+        loop {
+            let character = characters.next().filter(|&character| character != '\n')?;
+            if character == quote {
+                self.rest = characters.as_str();
+                return Some(text.into());
+            }
+            let hex = |characters: &mut std::str::Chars, digits| {
+                char::from_u32(
+                    (0..digits).try_fold(0, |code, _| Some(code * 16 + characters.next()?.to_digit(16)?))?,
+                )
+            };
+            text.push(match (character == '\\').then(|| characters.next()) {
+                None => character,
+                Some(Some('n')) => '\n',
+                Some(Some('r')) => '\r',
+                Some(Some('t')) => '\t',
+                Some(Some('x')) => hex(&mut characters, 2)?,
+                Some(Some('u')) => hex(&mut characters, 4)?,
+                Some(Some('U')) => hex(&mut characters, 8)?,
+                Some(escaped) => escaped.filter(|escaped| ['\\', '\'', '"'].contains(escaped))?,
+            });
+        }
+    }
+}

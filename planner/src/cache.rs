@@ -1,0 +1,129 @@
+//! What the provider's cache is believed to hold of one sequence of requests.
+
+use tersec_ir::{CacheKind, CacheRule, FragmentId, History, Lifetime, Marker, Tokens, Usage};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cache {
+    /// In order of their ends. An automatic cache has one, and serves any prefix of it.
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    /// The number of fragments in it.
+    end: usize,
+    lifetime: Lifetime,
+    idle_seconds: u64,
+}
+
+impl Cache {
+    pub fn wait(&mut self, seconds: u64, rule: &CacheRule) {
+        self.entries.retain_mut(|entry| {
+            entry.idle_seconds = entry.idle_seconds.saturating_add(seconds);
+            entry.idle_seconds < rule.seconds_for(entry.lifetime)
+        });
+    }
+
+    /// Forgets what lies past the first `intact` fragments.
+    pub fn cut(&mut self, intact: usize, rule: &CacheRule) {
+        match rule.kind {
+            CacheKind::Automatic => {
+                self.entries.iter_mut().for_each(|entry| entry.end = entry.end.min(intact))
+            }
+            _ => self.entries.retain(|entry| entry.end <= intact),
+        }
+    }
+
+    /// The fragments that are read from the cache if the first `intact` are unchanged.
+    pub fn hit(&self, intact: usize, rule: &CacheRule) -> usize {
+        let mut ends = self.entries.iter().map(|entry| entry.end);
+        match rule.kind {
+            CacheKind::Automatic => ends.next_back().map(|end| end.min(intact)),
+            _ => ends.rfind(|&end| end <= intact),
+        }
+        .unwrap_or(0)
+    }
+
+    /// Bills a request of `len` fragments whose first `n` take `upto(n)` tokens, and keeps what it writes.
+    pub fn send(
+        &mut self,
+        len: usize,
+        markers: &[Marker],
+        upto: impl Fn(usize) -> Tokens,
+        rule: &CacheRule,
+    ) -> Usage {
+        let (hit, total) = (self.hit(len, rule), upto(len));
+        let mut read = Some(upto(hit)).filter(|&read| hit > 0 && read >= rule.minimum).unwrap_or_default();
+        if total - read < rule.holdback {
+            read = read - rule.holdback;
+        }
+        read.0 -= read.0 % rule.step.max(1);
+        if rule.kind == CacheKind::Automatic {
+            let entry = Entry { end: len, lifetime: Lifetime::Short, idle_seconds: 0 };
+            self.entries = Vec::from_iter((total >= rule.minimum).then_some(entry));
+            let written = if total >= rule.minimum { total - read } else { Tokens(0) };
+            return Usage { read, written, plain: total - read - written, ..Usage::default() };
+        }
+        let mut usage = Usage { read, ..Usage::default() };
+        self.entries.iter_mut().filter(|entry| entry.end == hit).for_each(|entry| entry.idle_seconds = 0);
+        for (index, marker) in markers.iter().enumerate() {
+            let end = marker.after.index() + 1;
+            if let Some(entry) = self.entries.iter_mut().find(|entry| entry.end == end) {
+                entry.idle_seconds = 0;
+            } else if end > hit && upto(end) >= rule.minimum {
+                // Each token is billed at the longest lifetime that covers it.
+                let is_long = markers[index..].iter().any(|marker| marker.lifetime == Lifetime::Long);
+                let new = upto(end) - usage.total();
+                *(if is_long { &mut usage.written_long } else { &mut usage.written }) += new;
+                self.entries.push(Entry { end, lifetime: marker.lifetime, idle_seconds: 0 });
+            }
+        }
+        Usage { plain: total - usage.total(), ..usage }
+    }
+}
+
+/// What a careful caller would mark: the end of the preamble, and the end.
+pub(crate) fn usual_markers(history: &History, lifetime: Lifetime, rule: &CacheRule) -> Vec<Marker> {
+    let mut ends = vec![history.preamble(), history.len()];
+    ends.dedup();
+    let ends = ends.into_iter().filter(|&end| end > 0 && rule.kind != CacheKind::Automatic);
+    ends.map(|end| Marker { after: FragmentId::new(end - 1), lifetime }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RULE: CacheRule = CacheRule {
+        kind: CacheKind::Marked,
+        minimum: Tokens(1024),
+        step: 1,
+        holdback: Tokens(0),
+        markers: 4,
+        look_back: 20,
+        seconds: 300,
+        long_seconds: Some(3600),
+        keyed_on_images: false,
+    };
+
+    /// Sends five fragments of 1,000 tokens, and returns what is read, written short and written long.
+    fn send(cache: &mut Cache, markers: &[(usize, Lifetime)]) -> [u32; 3] {
+        let markers: Vec<_> = markers
+            .iter()
+            .map(|&(end, lifetime)| Marker { after: FragmentId::new(end - 1), lifetime })
+            .collect();
+        let usage = cache.send(5, &markers, |count| Tokens(count as u32 * 1000), &RULE);
+        [usage.read.0, usage.written.0, usage.written_long.0]
+    }
+
+    #[test]
+    fn mixed_lifetimes_are_billed_as_documented() {
+        use Lifetime::{Long, Short};
+        assert_eq!(send(&mut Cache::default(), &[(2, Short), (5, Long)]), [0, 0, 5000]);
+        let mut cache = Cache::default();
+        assert_eq!(send(&mut cache, &[(2, Long), (5, Short)]), [0, 3000, 2000]);
+        cache.wait(600, &RULE);
+        assert_eq!(send(&mut cache, &[(5, Short)]), [2000, 3000, 0]);
+        assert_eq!(send(&mut Cache::default(), &[(1, Short)]), [0, 0, 0]);
+    }
+}

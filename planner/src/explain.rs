@@ -1,0 +1,187 @@
+//! Why each fragment is sent as it is, and what each pass would save against what it would cost.
+
+use std::borrow::Cow;
+
+use tersec_ir::{FragmentId, Horizon, Lifetime, Loss, Tokens};
+
+use crate::choose::{Attempt, Chooser, Pressure};
+use crate::rates::Rates;
+use crate::target::Target;
+
+/// The reasons behind the plan of one request.
+#[derive(Clone, Debug)]
+pub struct Decision {
+    /// One for each fragment.
+    pub verdicts: Vec<Verdict>,
+    /// The changes that were made at this request, and those that were passed over.
+    pub ledger: Vec<LedgerEntry>,
+    /// The requests that it was priced over.
+    pub horizon: Horizon,
+    /// The recalls to expect over the horizon.
+    pub recalls: f64,
+    /// What they would cost, in plain input tokens.
+    pub recall_cost: f64,
+    /// The request is over the model's limit even at its smallest.
+    pub overflows: bool,
+}
+
+/// Why a fragment is sent as it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// This is its best rendering. `chance` is that of a recall over the horizon.
+    Best {
+        /// From 0 to 1.
+        chance: f32,
+    },
+    /// No pass has another rendering.
+    NoOffer,
+    /// The caller pinned it.
+    Pinned,
+    /// Reasoning is bound to it.
+    Bound,
+    /// The model has only just asked for it.
+    Recalled,
+    /// A shorter rendering would need the recall tool, which cannot be called.
+    NoRecall,
+    /// One recall of it would cost more than has been saved so far.
+    Uninsured,
+    /// Hiding it would cost more in recalls than it saves.
+    Needed {
+        /// Of a recall over the horizon, from 0 to 1.
+        chance: f32,
+    },
+    /// A shorter rendering would not pay for the cache that it forfeits.
+    Cached {
+        /// The tokens that it would save.
+        saves: Tokens,
+    },
+}
+
+/// One pass's changes to either new or already sent fragments.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LedgerEntry {
+    /// The pass.
+    pub pass: Cow<'static, str>,
+    /// The fragments were already sent.
+    pub rewrites: bool,
+    /// The changes were made.
+    pub taken: bool,
+    /// How many fragments.
+    pub fragments: usize,
+    /// Tokens taken out.
+    pub saved: Tokens,
+    /// Cached tokens that these changes alone would forfeit.
+    pub lost: Tokens,
+    /// What they gain over the horizon less what they forfeit, in plain input tokens.
+    pub sum: f64,
+}
+
+impl Chooser<'_> {
+    pub(crate) fn explain(&self, attempt: &Attempt) -> Decision {
+        let (state, need, rates) = (self.pricer.state, &self.pricer.need, self.pricer.rates);
+        let money = Rates::new(
+            Target::COST,
+            self.env.profile,
+            &self.env.settings.numbers,
+            need.horizon,
+            Tokens(attempt.tokens as u32),
+            Lifetime::Short,
+            1.0,
+        );
+        // What each fragment would pick if the cache were no object.
+        let priced = self.pricer.price(0, &attempt.scope);
+        let wished = priced.problem.solve(self.terms(0, Pressure::None), |_| false);
+        let (sent, overflows) = (state.plan.renderings.len(), attempt.tokens > self.limit());
+        let mut decision = Decision {
+            verdicts: Vec::new(),
+            ledger: Vec::new(),
+            horizon: need.horizon,
+            recalls: 0.0,
+            recall_cost: 0.0,
+            overflows,
+        };
+        for (id, alternatives) in state.history.ids().zip(&priced.problem.fragments) {
+            let picked =
+                id.index().checked_sub(attempt.priced.problem.first).map(|index| attempt.solution.picks[index]);
+            let rendering = picked.map_or(state.plan.rendering(id), |pick| attempt.priced.renderings[pick]);
+            let taken =
+                alternatives.clone().find(|&pick| priced.renderings[pick] == rendering).unwrap_or(alternatives.start);
+            let chance = rendering.map_or(0.0, |sent| need.recalls(id, sent.loss).min(1.0));
+            decision.recalls += chance;
+            decision.recall_cost +=
+                chance * (money.recall + money.recalled * state.history[id].tokens.float());
+
+            let (was, wish) = (&priced.problem.alternatives[alternatives.start], wished.picks[id.index()]);
+            let size = |pick: usize| Tokens(priced.problem.alternatives[pick].tokens as u32);
+            let is_taken = taken != alternatives.start;
+            let change = if is_taken { taken } else { wish };
+            if let Some(offer) = priced.renderings[change].filter(|_| change != alternatives.start) {
+                let rewrites = id.index() < sent;
+                let entry = self.entry(&mut decision.ledger, id, &offer.pass, rewrites, is_taken);
+                let now = &priced.problem.alternatives[change];
+                entry.fragments += 1;
+                entry.saved += size(alternatives.start) - size(change);
+                entry.sum += (was.tokens - now.tokens) * rates.fresh + was.risk - now.risk;
+            }
+            decision.verdicts.push(match size(taken) - size(wish) {
+                saves if saves > Tokens(0) && !is_taken => Verdict::Cached { saves },
+                _ if rendering.is_some() => Verdict::Best { chance: chance as f32 },
+                _ => self.why_verbatim(id, attempt),
+            });
+        }
+        decision
+    }
+
+    /// The entry for such changes. A new one starts with the cost of the cache from `first` on.
+    fn entry<'l>(
+        &self,
+        ledger: &'l mut Vec<LedgerEntry>,
+        first: FragmentId,
+        pass: &str,
+        rewrites: bool,
+        taken: bool,
+    ) -> &'l mut LedgerEntry {
+        if let Some(index) = ledger
+            .iter()
+            .position(|entry| (&*entry.pass, entry.rewrites, entry.taken) == (pass, rewrites, taken))
+        {
+            return &mut ledger[index];
+        }
+        let (state, rates) = (self.pricer.state, self.pricer.rates);
+        let read = |intact| {
+            Some(self.hit(intact))
+                .filter(|&hit| hit > 0)
+                .map_or(Tokens(0), |hit| state.upto(hit, self.input))
+        };
+        let lost = read(state.history.len()) - read(first.index());
+        let sum = lost.float() * (rates.kept - rates.fresh);
+        ledger.push_mut(LedgerEntry {
+            pass: pass.to_owned().into(),
+            rewrites,
+            taken,
+            fragments: 0,
+            saved: Tokens(0),
+            lost,
+            sum,
+        })
+    }
+
+    fn why_verbatim(&self, id: FragmentId, attempt: &Attempt) -> Verdict {
+        let facts = &self.pricer.state.analysis[id];
+        let loss = facts.offers.iter().map(|offer| offer.loss).find(|&loss| loss != Loss::Nothing);
+        match loss {
+            _ if facts.pinned => Verdict::Pinned,
+            _ if facts.offers.is_empty() => Verdict::NoOffer,
+            _ if id.index() < attempt.scope.frozen => Verdict::Bound,
+            _ if self.pricer.was_just_recalled(id) => Verdict::Recalled,
+            Some(_) if attempt.scope.may_hide && self.pricer.is_uninsured(id, &attempt.scope) => {
+                Verdict::Uninsured
+            }
+            Some(loss) if attempt.scope.may_hide => {
+                Verdict::Needed { chance: self.pricer.need.recalls(id, loss).min(1.0) as f32 }
+            }
+            Some(_) => Verdict::NoRecall,
+            None => Verdict::Best { chance: 0.0 },
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What each request of a conversation sent. This is the planner's stored state: all else is derived.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tersec_ir::{Digest, Fragment, FragmentId, Marker, Rendering, Reshown, Score, Tokens, Usage};
+
+
+/// The requests of a conversation, in order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Journal {
+    /// The identity of each fragment of the last request.
+    pub digests: Vec<Digest>,
+    /// One step for each request.
+    pub steps: Vec<Step>,
+}
+
+/// One request, as its difference from the one before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    /// The fragments that it held.
+    pub len: usize,
+    /// When it was sent, in seconds, if the caller said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<u64>,
+    /// The model and the request's settings, which the cache is keyed on.
+    pub setup: Digest,
+    /// The compiler's settings.
+    pub settings: Digest,
+    /// The recall tool was declared.
+    pub recall: bool,
+    /// The renderings that it changed or added.
+    pub changes: Vec<(FragmentId, Option<Arc<Rendering>>)>,
+    /// The images shown again, if that list changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reshown: Option<Vec<Reshown>>,
+    /// Its cache markers.
+    pub markers: Vec<Marker>,
+    /// The scores given for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scores: Vec<Score>,
+    /// The predicted bill.
+    pub usage: Usage,
+    /// The predicted bill of the plain request with the cache used well.
+    pub plain: Usage,
+    /// The bill that the provider reported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub billed: Option<Usage>,
+    /// What it changed of what had been sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewrite: Option<PricedRewrite>,
+}
+
+/// A change to what was already sent, and the sum that justified it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PricedRewrite {
+    /// The first fragment that changed.
+    pub from: usize,
+    /// Tokens that the changes took out.
+    pub saved: Tokens,
+    /// Cached tokens that could no longer be read.
+    pub lost: Tokens,
+    /// The gain over the horizon against no rewrite, in plain input tokens. A limit can force a loss.
+    pub gain: f64,
+}
+
+impl Journal {
+    /// The number of leading fragments that are the ones last sent.
+    pub fn common_prefix(&self, fragments: &[Arc<Fragment>]) -> usize {
+        self.digests
+            .iter()
+            .zip(fragments)
+            .take_while(|(digest, fragment)| **digest == fragment.digest)
+            .count()
+    }
+
+    /// The number of fragments that the steps cover.
+    pub(crate) fn sent(&self) -> usize {
+        self.steps.last().map_or(0, |step| step.len)
+    }
+
+    /// Whether every id in it is in range, as it is in any journal that the planner wrote.
+    pub fn is_sound(&self) -> bool {
+        let is_sound = |step: &Step| {
+            let renderings = step.changes.iter().filter_map(|(_, rendering)| rendering.as_ref());
+            let ids = step
+                .changes
+                .iter()
+                .map(|(id, _)| *id)
+                .chain(renderings.flat_map(|sent| sent.sources.iter().copied()));
+            let ids = ids
+                .chain(step.reshown.iter().flatten().flat_map(|reshown| [reshown.image, reshown.ahead_of]));
+            let mut ids = ids
+                .chain(step.markers.iter().map(|marker| marker.after))
+                .chain(step.scores.iter().map(|score| score.image));
+            ids.all(|id| id.index() < step.len)
+        };
+        self.sent() == self.digests.len()
+            && self.steps.is_sorted_by_key(|step| step.len)
+            && self.steps.iter().all(is_sound)
+    }
+}

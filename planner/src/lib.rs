@@ -1,0 +1,31 @@
+//! The planner, which picks among the passes' offers by what each would cost.
+//!
+//! Start at [`Planner::plan`]. For each request it estimates what the model will still need (`need`),
+//! prices every offer (`pricing`), finds the cheapest plan (`search`, steered by `choose`), places the
+//! cache markers (`markers`), and adds the outcome to the [`Journal`]. It reads no text, no provider's
+//! JSON and no clock. Every number that was fitted to data is in `numbers.toml`.
+
+mod cache;
+mod choose;
+mod explain;
+mod images;
+mod input;
+mod journal;
+mod markers;
+mod need;
+mod numbers;
+mod planner;
+mod pricing;
+mod rates;
+mod search;
+mod state;
+mod target;
+#[cfg(test)]
+mod tests;
+
+pub use explain::{Decision, LedgerEntry, Verdict};
+pub use input::{Environment, Past, PlanInput, RecallTool, Settings};
+pub use journal::{Journal, PricedRewrite, Step};
+pub use numbers::Numbers;
+pub use planner::Planner;
+pub use target::Target;

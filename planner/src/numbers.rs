@@ -1,0 +1,92 @@
+//! The numbers that were fitted to recorded conversations. Their values are in `numbers.toml`.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use tersec_ir::Horizon;
+
+static FITTED: LazyLock<Numbers> =
+    LazyLock::new(|| toml::from_str(include_str!("numbers.toml")).expect("every test reads this file"));
+
+/// The planner's fitted numbers.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Numbers {
+    /// How often the lines of a file that was read are needed.
+    pub(crate) file: Curve,
+    /// How often the lines of a file that was written are needed.
+    pub(crate) written: Curve,
+    /// How often the lines of any other result are needed.
+    pub(crate) output: Curve,
+    /// How often the lines of any other arguments are needed.
+    pub(crate) arguments: Curve,
+    /// How often the identifiers that a text introduced are needed.
+    pub(crate) names: Curve,
+    /// How often the text that an edit replaced is needed.
+    pub(crate) replaced: Curve,
+    /// The size in tokens for which the curves hold. Larger content is needed more, but not in proportion.
+    pub(crate) typical_size: f64,
+    /// The power of its size by which larger content is needed more.
+    pub(crate) size_power: f64,
+    /// The share of its age that text sheds when it is quoted or its path is named.
+    pub(crate) renewal: f64,
+    /// How much more text is needed for each reply that has quoted it, as a plan or a file under edit is.
+    pub(crate) each_quote: f64,
+    /// The share of its need that text keeps once later text repeats all its lines.
+    pub(crate) superseded: f64,
+    /// The share of replies that usually quote content of one sort.
+    pub(crate) usual_quoting: f64,
+    /// The replies after which a conversation's own rate of quoting counts as much as the usual one.
+    pub(crate) habit_forms: f64,
+    /// How often the newest image is needed, where it has no score.
+    pub(crate) newest_image: Curve,
+    /// The same for any other image.
+    pub(crate) older_image: Curve,
+    /// The chance that a later request comes back to an image that the user has been talking about.
+    pub(crate) later_message: f64,
+    /// Scores are ranks more than chances: just under the threshold, about one image in six is needed.
+    pub(crate) score_power: i32,
+    /// The most requests that are counted on, unless the caller gives a horizon.
+    pub(crate) longest_horizon: f64,
+    /// A rewrite must earn this share of the cache that it forfeits over again, so that edits come in batches.
+    pub(crate) patience: f64,
+    /// How far a rewrite may leave the bill above the plain one, should the conversation end there.
+    pub(crate) rewrite_regret: f64,
+    /// How much further one recall may, which is far less likely than that end.
+    pub(crate) recall_regret: f64,
+    /// The replies over which that grows from nothing, since a short conversation has no time to earn a loss back.
+    pub(crate) established: f64,
+    /// What quality charges for hiding something that turns out to be needed, in tokens of an idle image.
+    pub(crate) miss: f64,
+    /// How much a token of idle text distracts, beside one of an idle image.
+    pub(crate) idle_text: f64,
+    /// Anchors go ahead of these shares of what could still be hidden: nearly all of it, and its newer part.
+    pub(crate) anchors: [f64; 2],
+    /// The requests that a new conversation is expected to make.
+    pub(crate) first_horizon: f64,
+    /// The further requests to expect for each reply so far.
+    pub(crate) horizon_growth: f64,
+    /// How much more everything is needed, for each recall in a reply.
+    pub(crate) each_recall: f64,
+}
+
+impl Default for Numbers {
+    fn default() -> Self {
+        *FITTED
+    }
+}
+
+/// A chance for each request that falls from `peak` towards `floor` with age.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub(crate) struct Curve {
+    peak: f64,
+    floor: f64,
+}
+
+impl Curve {
+    /// The needs to expect over the horizon, from `age` on.
+    pub fn expected(self, age: usize, horizon: Horizon) -> f64 {
+        let age = age as f64 + 0.6;
+        self.floor * horizon.requests() + self.peak * (horizon.requests() / age).ln_1p()
+    }
+}

@@ -1,0 +1,64 @@
+//! What tokens and recalls cost under a target.
+
+use tersec_ir::{Horizon, Lifetime, Profile, Tokens};
+
+use crate::numbers::Numbers;
+use crate::target::Target;
+
+/// The output tokens of a recall call.
+pub(crate) const RECALL_CALL: Tokens = Tokens(60);
+/// The requests for which recalled content stays before it can be hidden again.
+pub(crate) const RECALL_STAYS: usize = 8;
+/// Keeps a token from being free where cost has no weight, so that ties go to the cheaper plan.
+const LEAST_COST: f64 = 1e-3;
+
+/// What things cost under a target, over the horizon, in units of one plain input token.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rates {
+    /// A token that is read from the cache now.
+    pub kept: f64,
+    /// A token that is written to the cache now.
+    pub fresh: f64,
+    /// One recall, whatever it returns.
+    pub recall: f64,
+    /// Each token that a recall returns.
+    pub recalled: f64,
+    /// A token of an image that the model has no use for.
+    pub idle_image: f64,
+    /// A token of a result that the model has no use for.
+    pub idle_text: f64,
+}
+
+impl Rates {
+    /// `hit_rate` is the share of predicted cache reads that the provider grants.
+    pub fn new(
+        target: Target,
+        profile: &Profile,
+        numbers: &Numbers,
+        horizon: Horizon,
+        context: Tokens,
+        lifetime: Lifetime,
+        hit_rate: f64,
+    ) -> Self {
+        let Target { speed, quality, .. } = target;
+        let (cost, price) = (target.cost.max(LEAST_COST), &profile.price);
+        let fresh_now = cost * price.write_for(lifetime) + speed * (1.0 + profile.speed.context);
+        let kept_now =
+            hit_rate * (cost * price.read + speed * profile.speed.context) + (1.0 - hit_rate) * fresh_now;
+        let call =
+            if price.input.0 > 0.0 { RECALL_CALL.float() * price.output.0 / price.input.0 } else { 0.0 };
+        let stays =
+            if profile.binds_reasoning { horizon.later() } else { horizon.later().min(RECALL_STAYS as f64) };
+        Self {
+            kept: kept_now * horizon.requests(),
+            fresh: fresh_now + kept_now * horizon.later(),
+            recall: kept_now * context.float()
+                + cost * call
+                + speed * profile.speed.round_trip
+                + quality * numbers.miss,
+            recalled: fresh_now + kept_now * stays,
+            idle_image: quality * horizon.requests(),
+            idle_text: quality * numbers.idle_text * horizon.requests(),
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! The search. With a prefix cache, a plan is a first point of change after which each fragment
+//! chooses freely, so one backward scan prices every point.
+//!
+//! That is exact for independent fragments. References couple them: hiding a source costs what its
+//! referrers would lose, which the scan has met by then, and a forward pass repairs the referrers.
+
+use std::ops::Range;
+
+use tersec_ir::FragmentId;
+
+/// One way to send a fragment, priced.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Alternative<'a> {
+    pub tokens: f64,
+    /// What it costs besides its tokens: recalls and distraction.
+    pub risk: f64,
+    /// Other fragments may refer to it.
+    pub shows: bool,
+    pub sources: &'a [FragmentId],
+}
+
+/// The fragments from `first` on, each with its alternatives. The first alternative is what is sent now.
+#[derive(Debug, Default)]
+pub(crate) struct Problem<'a> {
+    pub first: usize,
+    pub alternatives: Vec<Alternative<'a>>,
+    pub fragments: Vec<Range<usize>>,
+}
+
+/// What a token costs on each side of the point of change, and what a rewrite must clear.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub kept: f64,
+    pub fresh: f64,
+    /// The end of the cached prefix.
+    pub cached: usize,
+    /// The tokens ahead of the first fragment, which are written again along with it.
+    pub ahead: f64,
+    /// An extra charge on each token that is written again, since waiting would let edits share it.
+    pub patience: f64,
+    /// What a rewrite may add to this one request's bill, at the prices `read` and `write`.
+    pub allowance: Allowance,
+    pub read: f64,
+    pub write: f64,
+}
+
+/// What a rewrite may cost now.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Allowance {
+    Any,
+    /// So many plain input tokens.
+    UpTo(f64),
+    /// There is to be no rewrite.
+    Nothing,
+}
+
+impl Allowance {
+    fn covers(self, outlay: f64) -> bool {
+        match self {
+            Self::Any => true,
+            Self::UpTo(most) => outlay <= most,
+            Self::Nothing => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Solution {
+    /// The end of the prefix that is read from the cache.
+    pub point: usize,
+    /// For each fragment, an index into the problem's alternatives.
+    pub picks: Vec<usize>,
+}
+
+impl Problem<'_> {
+    /// The best plan that starts at one of the places for which `is_point` holds. `first` is one.
+    pub fn solve(&self, terms: Terms, is_point: impl Fn(usize) -> bool) -> Solution {
+        let count = self.fragments.len();
+        let (mut picks, mut penalties) = (vec![0; count], vec![0.0; count]);
+        let (mut change, mut outlay) = (0.0, 0.0);
+        let mut best = (terms.cached >= self.first + count).then_some((self.first + count, 0.0));
+        for index in (0..count).rev() {
+            let cost = |alternative: &Alternative| {
+                self.written(alternative, terms) + if alternative.shows { 0.0 } else { penalties[index] }
+            };
+            let pick = self.cheapest(index, cost, |_| true);
+            let (alternative, current) = (&self.alternatives[pick], &self.alternatives[self.fragments[index].start]);
+            let place = self.first + index;
+            if place < terms.cached {
+                let ahead = if place == 0 { terms.ahead } else { 0.0 };
+                let (was, is) = (ahead + current.tokens, ahead + alternative.tokens);
+                change += cost(alternative) + ahead * terms.fresh + is * terms.patience
+                    - was * terms.kept
+                    - current.risk;
+                outlay += is * terms.write - was * terms.read;
+            } else {
+                // New fragments are written from any point, so they weigh only through their penalties.
+                change = 0.0;
+            }
+            if !alternative.sources.is_empty() {
+                let alone = self.cheapest(index, cost, |alternative| alternative.sources.is_empty());
+                let regret = cost(&self.alternatives[alone]) - cost(alternative);
+                self.within(alternative.sources).for_each(|source| penalties[source] += regret);
+            }
+            picks[index] = pick;
+            let is_open = place <= terms.cached && (is_point(place) || index == 0);
+            if is_open && best.is_none_or(|(_, least)| change < least - 1e-9 && terms.allowance.covers(outlay)) {
+                best = Some((place, change));
+            }
+        }
+        let point = best.map_or(self.first, |(point, _)| point);
+        for index in 0..count {
+            let is_sound =
+                |alternative: &Alternative| self.within(alternative.sources).all(|source| self.alternatives[picks[source]].shows);
+            if self.first + index < point {
+                picks[index] = self.fragments[index].start;
+            } else if !is_sound(&self.alternatives[picks[index]]) {
+                let cost = |alternative: &Alternative| {
+                    self.written(alternative, terms) + if alternative.shows { 0.0 } else { penalties[index] }
+                };
+                picks[index] = self.cheapest(index, cost, is_sound);
+            }
+        }
+        Solution { point, picks }
+    }
+
+    /// What a solution costs under `terms`, patience aside.
+    pub fn value(&self, solution: &Solution, terms: Terms) -> f64 {
+        let rate = |index| if self.first + index < solution.point { terms.kept } else { terms.fresh };
+        let fragments = self
+            .picked(solution)
+            .enumerate()
+            .map(|(index, alternative)| alternative.tokens * rate(index) + alternative.risk);
+        let ahead = terms.ahead * if solution.point == 0 { terms.fresh } else { terms.kept };
+        ahead + fragments.sum::<f64>()
+    }
+
+    pub fn tokens(&self, solution: &Solution) -> f64 {
+        self.picked(solution).map(|alternative| alternative.tokens).sum()
+    }
+
+    fn picked(&self, solution: &Solution) -> impl Iterator<Item = &Alternative<'_>> {
+        solution.picks.iter().map(|&pick| &self.alternatives[pick])
+    }
+
+    fn written(&self, alternative: &Alternative, terms: Terms) -> f64 {
+        alternative.tokens * terms.fresh + alternative.risk
+    }
+
+    /// Ties go to the earlier alternative, and so to what is sent now.
+    fn cheapest(
+        &self,
+        index: usize,
+        cost: impl Fn(&Alternative) -> f64,
+        allowed: impl Fn(&Alternative) -> bool,
+    ) -> usize {
+        let allowed = self.fragments[index].clone().filter(|&pick| allowed(&self.alternatives[pick]));
+        let cheapest =
+            allowed.map(|pick| (pick, cost(&self.alternatives[pick]))).min_by(|a, b| a.1.total_cmp(&b.1));
+        cheapest.map_or(self.fragments[index].start, |(pick, _)| pick)
+    }
+
+    /// The sources that this problem may change, as indexes.
+    fn within(&self, sources: &[FragmentId]) -> impl Iterator<Item = usize> {
+        sources.iter().filter_map(|source| source.index().checked_sub(self.first))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::{Rng, RngExt};
+    use proptest::test_runner::{RngAlgorithm, TestRng};
+
+    use super::*;
+
+    const FRAGMENTS: usize = 6;
+
+    fn problem<'a>(rng: &mut TestRng, ids: &'a [FragmentId], coupled: bool) -> Problem<'a> {
+        let mut problem = Problem::default();
+        for index in 0..FRAGMENTS {
+            let (start, size) = (problem.alternatives.len(), rng.random_range(50.0..3000.0));
+            problem.alternatives.push(Alternative { tokens: size, risk: 0.0, shows: true, sources: &[] });
+            let risk = size * rng.random_range(0.0..3.0);
+            problem.alternatives.push(Alternative {
+                tokens: size * rng.random_range(0.02..0.5),
+                risk,
+                shows: false,
+                sources: &[],
+            });
+            if coupled && index > 0 && rng.random_bool(0.5) {
+                let sources = std::slice::from_ref(&ids[rng.random_range(0..index)]);
+                problem.alternatives.push(Alternative {
+                    tokens: size * rng.random_range(0.05..0.8),
+                    risk: 0.0,
+                    shows: true,
+                    sources,
+                });
+            }
+            problem.fragments.push(start..problem.alternatives.len());
+        }
+        problem
+    }
+
+    fn is_sound(problem: &Problem, picks: &[usize]) -> bool {
+        picks
+            .iter()
+            .flat_map(|&pick| problem.alternatives[pick].sources)
+            .all(|source| problem.alternatives[picks[source.index()]].shows)
+    }
+
+    /// What a plan costs with the charge for impatience, if its outlay is allowed.
+    fn hedged_value(problem: &Problem, solution: &Solution, terms: Terms) -> Option<f64> {
+        let ahead = if solution.point == 0 && terms.cached > 0 { terms.ahead } else { 0.0 };
+        let size = |pick: &dyn Fn(usize) -> usize| {
+            ahead + (solution.point..terms.cached).map(|at| problem.alternatives[pick(at)].tokens).sum::<f64>()
+        };
+        let (was, is) = (size(&|at| problem.fragments[at].start), size(&|at| solution.picks[at]));
+        let is_allowed = terms.allowance.covers(is * terms.write - was * terms.read - 1e-9);
+        is_allowed.then(|| problem.value(solution, terms) + is * terms.patience)
+    }
+
+    /// Every combination of alternatives, each read from the cache as far as it can be.
+    fn brute_force(problem: &Problem, terms: Terms, points: u32) -> f64 {
+        let combinations = problem.fragments.iter().fold(vec![Vec::new()], |prefixes, alternatives| {
+            prefixes
+                .iter()
+                .flat_map(|prefix| alternatives.clone().map(move |pick| [&prefix[..], &[pick]].concat()))
+                .collect()
+        });
+        let value = |picks: Vec<usize>| {
+            let same = picks.iter().zip(&problem.fragments).take_while(|(pick, all)| **pick == all.start).count();
+            let point = (0..=same.min(terms.cached)).rfind(|place| points >> place & 1 == 1).unwrap();
+            hedged_value(problem, &Solution { point, picks }, terms)
+        };
+        let sound = combinations.into_iter().filter(|picks| is_sound(problem, picks));
+        sound.filter_map(value).fold(f64::INFINITY, f64::min)
+    }
+
+    /// The mean and the worst share by which the scan is dearer than brute force.
+    fn gap(coupled: bool, patience: f64, allowance: Allowance) -> (f64, f64) {
+        let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
+        let ids: Vec<_> = (0..FRAGMENTS).map(FragmentId::new).collect();
+        let gap = |_| {
+            let problem = problem(&mut rng, &ids, coupled);
+            let (later, cached) = (rng.random_range(0.0..30.0), rng.random_range(0..=FRAGMENTS));
+            let points = rng.next_u32() | 1 | 1 << cached;
+            let (kept, fresh) = (0.1 + 0.1 * later, 1.25 + 0.1 * later);
+            let terms = Terms { ahead: 400.0, kept, fresh, cached, patience, allowance, read: 0.1, write: 1.25 };
+            let solution = problem.solve(terms, |place| points >> place & 1 == 1);
+            assert!(is_sound(&problem, &solution.picks));
+            let value = hedged_value(&problem, &solution, terms).expect("the scan keeps to its allowance");
+            value / brute_force(&problem, terms, points) - 1.0
+        };
+        let gaps: Vec<f64> = (0..500).map(gap).collect();
+        (gaps.iter().sum::<f64>() / gaps.len() as f64, gaps.iter().copied().fold(0.0, f64::max))
+    }
+
+    #[test]
+    fn the_scan_equals_brute_force_for_independent_fragments() {
+        assert!(gap(false, 0.0, Allowance::Any).1 < 1e-9);
+    }
+
+    #[test]
+    fn references_and_hedges_leave_a_small_gap() {
+        let cases = [(true, 0.0, Allowance::Any), (false, 0.35, Allowance::Any), (false, 0.35, Allowance::UpTo(900.0))];
+        for (coupled, patience, allowance) in cases {
+            let (mean, worst) = gap(coupled, patience, allowance);
+            assert!(mean < 0.005 && worst < 0.25, "{patience} {allowance:?}: mean {mean}, worst {worst}");
+        }
+    }
+}
