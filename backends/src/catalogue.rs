@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use tersec_ir::{CacheKind, Error, ErrorKind, Profile, Result};
 use toml::{Table, Value};
 
-use crate::formats::Format;
+use crate::format::Format;
 
 /// The longest chain of `like` that is followed, which also ends a cycle.
 const MAX_ANCESTORS: usize = 16;
@@ -65,37 +65,27 @@ impl Catalogue {
     pub fn profile(&self, model: &str, format: Format) -> Option<Profile> {
         let profile = self.profiles.get(model).or_else(|| self.profiles.get(without_release(model)))?;
         let mut profile = profile.clone();
-        let can_mark = match profile.cache.kind {
-            CacheKind::Marked => format == Format::Anthropic,
-            _ => matches!(format, Format::OpenAiChat | Format::OpenAiResponses),
-        };
-        if !can_mark {
-            profile.cache.kind = CacheKind::Automatic;
-        }
-        if !can_mark || format == Format::OpenAiChat {
-            profile.cache.long_seconds = None;
-        }
-        if format == Format::OpenAiChat {
-            profile.tokens.tool_prompt += profile.tokens.chat_tool_prompt;
-        }
+        format.dialect().adapt(&mut profile);
         Some(profile)
     }
 
-    /// The format in which `model` is cached by markers, if there is just one such.
+    /// The format in which `model` is cached by markers alone, if there is one.
     pub fn native_format(&self, model: &str) -> Option<Format> {
-        Some(Format::Anthropic).filter(|&format| {
+        Format::ALL.into_iter().find(|&format| {
             self.profile(model, format).is_some_and(|profile| profile.cache.kind == CacheKind::Marked)
         })
     }
 
+    /// The format in which `model` is best called.
+    pub fn format_for(&self, model: &str) -> Format {
+        let is_home =
+            |format: &Format| format.facts().families.iter().any(|family| model.starts_with(family));
+        Format::ALL.into_iter().find(is_home).or_else(|| self.native_format(model)).unwrap_or(Format::COMMON)
+    }
+
     /// The cautious profile for a model that is not known.
     pub fn fallback(&self, format: Format) -> Profile {
-        let name = match format {
-            Format::Anthropic => "unknown-anthropic",
-            Format::Gemini => "unknown-gemini",
-            _ => "unknown-openai",
-        };
-        self.profile(name, format).expect("entries can be changed, but not removed")
+        self.profile(format.facts().unknown_model, format).expect("entries can be changed, but not removed")
     }
 }
 

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 use tersec_ir::{FragmentId, Kind, Role};
 
-use crate::draft::{Call, Draft, Part, ToolChoice, ToolResult};
-use crate::formats::{Format, Section};
+use crate::dialect::Section;
+use crate::draft::{Call, Draft, Part, ToolResult};
+use crate::format::Format;
 use crate::json::{Json, spells};
 use crate::lower::Lowered;
 use crate::picture::ImageSource;
@@ -19,10 +20,9 @@ impl Lowered {
             Converter { from: self, format, draft: Draft::default(), lost: Vec::new(), unnamed: 0 };
         converter.settings();
         converter.content();
-        converter.tools();
-        if format == Format::Gemini {
-            converter.order_results();
-        }
+        let tools = converter.draft.tools.iter().filter_map(|tool| format.dialect().lost_of_tool(tool));
+        converter.lose_all(tools.collect());
+        format.dialect().arrange(&mut converter.draft.parts);
         for placed in &self.units {
             for &offset in &placed.unit.foreign {
                 let unit = self.document.members[placed.member].path(placed.index);
@@ -48,9 +48,13 @@ impl Converter<'_> {
         if self.lost.len() < MOST_NAMED { self.lost.push(place()) } else { self.unnamed += 1 }
     }
 
+    fn lose_all(&mut self, places: Vec<String>) {
+        places.into_iter().for_each(|place| self.lose(|| place));
+    }
+
     fn settings(&mut self) {
         let (document, dialect) = (&self.from.document, self.from.format.dialect());
-        let (from, to) = (dialect.setting_paths(), self.format.dialect().setting_paths());
+        let (from, to) = (&dialect.facts().paths, &self.format.facts().paths);
         let mut carried: Vec<&[&str]> = [from.carried, from.max_tokens, &[&["model"], from.stream]].concat();
         let mut take = |from: &'static [&'static str], to: &[&str]| {
             let value = document.at(from).filter(|_| !to.is_empty())?;
@@ -77,18 +81,8 @@ impl Converter<'_> {
             choice: header.choice,
             ..Draft::default()
         };
-        let narrowed = match &self.draft.choice {
-            ToolChoice::Allowed(_) => true,
-            ToolChoice::Forced(names) => names.len() != 1,
-            _ => false,
-        };
-        if narrowed && self.format == Format::Anthropic {
-            self.lose(|| "the list of allowed tools".to_owned());
-        }
-        if self.draft.json && self.draft.schema.is_none() && self.format == Format::Anthropic {
-            self.lose(|| "the demand for JSON with no schema".to_owned());
-        }
-        let is_section = |key: &str| dialect.sections().iter().any(|(section, _)| spells(key, section));
+        self.lose_all(self.format.dialect().lost_settings(&self.draft));
+        let is_section = |key: &str| dialect.facts().sections.iter().any(|(section, _)| spells(key, section));
         for member in document.members.iter().filter(|member| !is_section(&member.key)) {
             member.units.iter().for_each(|unit| self.uncarried(&mut vec![&member.key], Json(unit), &carried));
         }
@@ -116,8 +110,7 @@ impl Converter<'_> {
         let mut calls: FxHashMap<&str, Call> = FxHashMap::default();
         let mut order: Vec<_> = from.units.iter().collect();
         order.sort_by_key(|placed| placed.section == Section::Messages);
-        for index in
-            order.into_iter().flat_map(|placed| placed.first..placed.first + placed.unit.pieces.len())
+        for index in order.into_iter().flat_map(|placed| placed.first..placed.first + placed.unit.sited.len())
         {
             let (id, fragment) = (FragmentId::new(index), &from.fragments[index]);
             let call = fragment.call_keys().find_map(|key| calls.get(key));
@@ -149,40 +142,6 @@ impl Converter<'_> {
             };
             if carried.is_none() {
                 self.lose(|| format!("{} ({})", from.block_path(id), fragment.kind.name()));
-            }
-        }
-    }
-
-    /// Gemini has no strict tools, and the others take fewer characters in a name.
-    fn tools(&mut self) {
-        let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        let tools = std::mem::take(&mut self.draft.tools);
-        for tool in &tools {
-            match self.format {
-                Format::Gemini if tool.strict => {
-                    self.lose(|| format!("`strict` on the tool {:?}", tool.name))
-                }
-                Format::Gemini => {}
-                _ if !is_plain(&tool.name) => self.lose(|| format!("the tool name {:?}", tool.name)),
-                _ => {}
-            }
-        }
-        self.draft.tools = tools;
-    }
-
-    /// Gemini takes the results of parallel calls only in the order of the calls.
-    fn order_results(&mut self) {
-        let mut places = FxHashMap::default();
-        let is_result = |part: &Part| matches!(part, Part::Result(_));
-        for run in self.draft.parts.chunk_by_mut(|a, b| is_result(a) == is_result(b)) {
-            run.sort_by_key(|part| match part {
-                Part::Result(result) => places.get(&result.id).copied(),
-                _ => None,
-            });
-            for (place, part) in run.iter().enumerate() {
-                if let Part::Call(call) = part {
-                    places.insert(call.id.clone(), place);
-                }
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use tersec_ir::{Error, ErrorKind, Result};
 
-use crate::json::{Cursor, Json, object, raw, spells};
+use crate::json::{Cursor, Json, raw, spells};
 
 /// The largest request that is read.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -82,12 +82,11 @@ impl Document {
         }
     }
 
-    /// Turns a Responses `input` that is one string into the list of one message that it stands for.
-    pub fn spell_out_input(&mut self) {
-        if let Some(text) = self.get("input").filter(|input| input.is_string()) {
-            self.set("input", &object!("role": "user", "content": text.to_raw()));
-            self.make_list("input");
-        }
+    /// The request for a whole response instead of a stream.
+    #[must_use]
+    pub fn unstreamed(mut self) -> Self {
+        ["stream", "stream_options"].into_iter().for_each(|key| self.remove(key));
+        self
     }
 
     /// The request as JSON text.
@@ -116,6 +115,10 @@ impl Document {
 
     pub(crate) fn position(&self, key: &str) -> Option<usize> {
         self.members.iter().rposition(|member| spells(&member.key, key))
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.position(key).is_some()
     }
 
     pub(crate) fn member(&self, key: &str) -> Option<&Member> {

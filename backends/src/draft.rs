@@ -2,7 +2,7 @@
 
 use tersec_ir::Role;
 
-use crate::json::Raw;
+use crate::json::{Json, Object, Raw};
 use crate::picture::ImageSource;
 
 /// The content and common settings of a request.
@@ -57,6 +57,27 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
+    pub(crate) fn read(function: &Object, schema_key: &str) -> Option<Self> {
+        let schema = function.get(schema_key).map(Json::to_raw);
+        Some(Self {
+            name: function.string("name")?,
+            description: function.string("description"),
+            schema,
+            strict: function.get("strict").is_some_and(Json::is_true),
+        })
+    }
+
+    /// The schema for a format that demands one.
+    pub(crate) fn schema_or_empty(&self) -> Raw {
+        self.schema.clone().unwrap_or_else(|| Json(r#"{"type":"object","properties":{}}"#).to_raw())
+    }
+
+    /// Names the tool if its name has more than letters, digits, `_` and `-`, which most APIs refuse.
+    pub(crate) fn unplain_name(&self) -> Option<String> {
+        let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        (!is_plain).then(|| format!("the tool name {:?}", self.name))
+    }
+
     pub(crate) fn parsed_schema(&self) -> serde_json::Value {
         self.schema.as_ref().and_then(|schema| serde_json::from_str(schema.get()).ok()).unwrap_or_default()
     }

@@ -1,25 +1,58 @@
 //! Writes a planned request by splicing renderings and markers into the caller's own bytes.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
-use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role};
+use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role, Tokens};
 
-use crate::draft::ToolSpec;
-use crate::formats::{Format, Section};
+use crate::document::Document;
+use crate::draft::{ToolChoice, ToolSpec};
 use crate::json::{object, raw};
 use crate::lower::{Lowered, Placed};
 use crate::lowering::{Encoding, Site};
 use crate::picture::ImageSource;
 
+/// What an emitted request says besides its plan.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Emission<'a> {
+    /// The cache that the markers are for.
+    pub cache: CacheKind,
+    /// A tool to declare after the caller's own.
+    pub tool: Option<&'a ToolSpec>,
+    /// The only tools that may be called, in a format that can say so.
+    pub allowed: Option<&'a [String]>,
+    /// The size above which the provider is to clear old results, in a format that can ask for it.
+    pub clear_above: Option<Tokens>,
+}
+
+/// A request that is ready to be sent.
+#[derive(Clone, Debug)]
+pub struct Emitted {
+    /// Its JSON.
+    pub body: String,
+    /// The betas that it needs.
+    pub betas: Vec<&'static str>,
+}
+
 impl Lowered {
-    /// The request as `plan` sends it, with `tool` declared after the caller's own.
-    pub fn emit(&self, plan: &Plan, cache: CacheKind, tool: Option<&ToolSpec>) -> String {
-        let mut emitter = Emitter { request: self, plan, cache, tool, untie: false };
-        let mut document = Cow::Borrowed(&self.document);
-        if tool.is_some() && self.document.member("tools").is_none_or(|tools| !tools.is_list) {
-            document.to_mut().make_list("tools");
+    /// The request as `plan` sends it.
+    pub fn emit(&self, plan: &Plan, emission: &Emission) -> Emitted {
+        let (dialect, mut document) = (self.format.dialect(), self.document.clone());
+        if emission.tool.is_some() {
+            document.make_list("tools");
         }
+        match emission.allowed {
+            Some([]) => dialect.narrow(&mut document, &ToolChoice::Forbidden),
+            Some(names) => dialect.narrow(&mut document, &ToolChoice::Allowed(names.to_vec())),
+            None => {}
+        }
+        let beta = emission.clear_above.and_then(|trigger| dialect.ask_for_clearing(&mut document, trigger));
+        Emitted { body: self.write(&document, plan, emission), betas: Vec::from_iter(beta) }
+    }
+
+    /// Writes `document`, which is this request's own with other settings.
+    fn write(&self, document: &Document, plan: &Plan, emission: &Emission) -> String {
+        let mut emitter =
+            Emitter { request: self, plan, cache: emission.cache, tool: emission.tool, untie: false };
         document.write(|index, member, out| {
             let mut units = self.units.iter().filter(|placed| placed.member == index).peekable();
             let start = out.len();
@@ -31,7 +64,7 @@ impl Lowered {
             }
             if let Some(tool) = emitter.tool.take_if(|_| member.key == "tools") {
                 out.extend((out.len() > start).then_some(','));
-                out.push_str(self.format.dialect().tools(&[tool])[0].get());
+                out.push_str(&tool.to_json(self.format));
             }
         })
     }
@@ -53,30 +86,28 @@ type Edit = (Range<usize>, Option<String>);
 impl Emitter<'_> {
     fn unit(&mut self, placed: &Placed, out: &mut String, list_start: usize) {
         let unit = &placed.unit;
-        let ids = || (placed.first..placed.first + unit.pieces.len()).map(FragmentId::new);
+        let ids = || (placed.first..placed.first + unit.sited.len()).map(FragmentId::new);
         let mut edits = Vec::new();
-        for (id, (fragment, site)) in ids().zip(&unit.pieces) {
+        for (id, (fragment, site)) in ids().zip(&unit.sited) {
             if fragment.kind == Kind::Reasoning || fragment.role != Role::Assistant {
                 self.untie = fragment.kind == Kind::Reasoning && self.plan.drops(id);
             }
             edits.extend(site.tie.clone().filter(|_| self.untie).map(|tie| (tie, None)));
-            self.piece(id, &unit.raw, site, &mut edits);
+            self.fragment(id, &unit.raw, site, &mut edits);
         }
-        if !unit.pieces.is_empty() && ids().all(|id| self.plan.drops(id)) {
+        if !unit.sited.is_empty() && ids().all(|id| self.plan.drops(id)) {
             return;
         }
-        // Gemini takes all functions in one entry.
-        let declares = self.request.format == Format::Gemini && placed.section == Section::Tools;
-        if let Some((_, last)) = unit.pieces.iter().rfind(|(_, site)| declares && site.answered_by_caller) {
-            let declaration =
-                self.tool.take().map(|tool| format!(",{}", crate::formats::gemini_declaration(tool)));
-            edits.extend(declaration.map(|text| (last.block.end..last.block.end, Some(text))));
+        if let Some(slot) = unit.tool_slot
+            && let Some(tool) = self.tool.take()
+        {
+            edits.push((slot..slot, Some(format!(",{}", self.request.format.dialect().declaration(tool)))));
         }
         out.extend((out.len() > list_start).then_some(','));
         splice(&unit.raw, edits, out);
     }
 
-    fn piece(&self, id: FragmentId, unit: &str, site: &Site, edits: &mut Vec<Edit>) {
+    fn fragment(&self, id: FragmentId, unit: &str, site: &Site, edits: &mut Vec<Edit>) {
         let dialect = self.request.format.dialect();
         let at = |offset| offset..offset;
         let marker = self.marker(id).map(|lifetime| format!(",{}", dialect.marker(lifetime)));

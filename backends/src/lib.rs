@@ -3,26 +3,49 @@
 //! A request is read as a [`Document`], lowered to fragments that remember their place in its
 //! bytes ([`Lowered`]), and emitted by splicing a plan's renderings into those bytes. What is not
 //! understood is therefore never touched. This crate knows no pass.
+//!
+//! Each API has a folder that implements `dialect::Dialect`, and a line in the table in `format`.
+//! Nothing else tells formats apart. Modules import only from the rows above their own:
+//!
+//! | Modules | Job |
+//! | --- | --- |
+//! | `json` | JSON as slices of its text |
+//! | `document`, `picture`, `draft` | A request's top level, its images, and its content in no format |
+//! | `count` | Token estimates |
+//! | `lowering` | One tool, message or item to fragments |
+//! | `dialect` | What an API provides |
+//! | `openai`, then a folder for each API | What is particular to it |
+//! | `format` | The table of APIs |
+//! | `detect`, `lower`, `response`, `catalogue`, then `emit`, `convert` | Whole requests, responses and models |
 
+mod anthropic;
 mod catalogue;
 mod convert;
 mod count;
+mod detect;
+mod dialect;
 mod document;
 mod draft;
 mod emit;
-mod formats;
+mod format;
+mod gemini;
 mod json;
 mod lower;
 mod lowering;
+mod openai;
+mod openai_chat;
+mod openai_responses;
 mod picture;
-mod reply;
+mod response;
 
 pub use catalogue::Catalogue;
 pub use count::{Meter, Tokenizer};
+pub use dialect::Vendor;
 pub use document::{Document, MAX_BYTES, MAX_DEPTH};
 pub use draft::{Call, Draft, Part, ToolChoice, ToolResult, ToolSpec};
-pub use formats::{Format, joined_content};
+pub use emit::{Emission, Emitted};
+pub use format::Format;
 pub use json::Raw;
 pub use lower::{Frame, Lowered};
 pub use picture::{ImageSource, MAX_PIXELS};
-pub use reply::Reply;
+pub use response::Response;

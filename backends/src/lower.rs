@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tersec_ir::{
-    Digest, Error, ErrorKind, Fragment, FragmentId, Kind, Lifetime, Marker, Result, Role, Tokens,
-};
+use tersec_ir::{Digest, Error, ErrorKind, Fragment, FragmentId, Kind, Marker, Result, Role, Tokens};
 
 use crate::count::{Detail, Meter};
+use crate::dialect::{Header, Section};
 use crate::document::Document;
 use crate::draft::{Call, ToolChoice};
-use crate::formats::{Format, Section};
+use crate::format::Format;
 use crate::json::Json;
 use crate::lowering::{Lowering, Site, Unit};
 use crate::picture::ImageSource;
@@ -47,6 +46,8 @@ pub struct Frame {
     pub is_stored: bool,
     /// The caller has tools of its own, and so a loop that answers calls.
     pub has_loop: bool,
+    /// Tools can be narrowed only by leaving them out.
+    pub narrows_by_omission: bool,
     /// Which tools may be called.
     pub choice: ToolChoice,
     /// The caller's cache markers, in order.
@@ -59,21 +60,6 @@ pub struct Frame {
     pub hidden: Tokens,
     /// Fragments at the end that the provider never caches.
     pub trailing: usize,
-}
-
-/// What a format reads from the top level of a request.
-#[derive(Default)]
-pub(crate) struct Header<'a> {
-    pub server_held: bool,
-    pub is_stored: bool,
-    pub choice: ToolChoice,
-    pub automatic_marker: Option<Lifetime>,
-    pub manual_cache: bool,
-    pub thinks: bool,
-    pub schema: Option<Json<'a>>,
-    /// The answer must be JSON, whether or not there is a schema.
-    pub json: bool,
-    pub detail: Detail,
 }
 
 impl Lowered {
@@ -101,8 +87,8 @@ impl Lowered {
         let header = dialect.header(&document);
         let previous =
             previous.filter(|previous| previous.format == format && previous.detail == header.detail);
-        let mut sections = dialect.sections().to_vec();
-        let trails = format == Format::OpenAiResponses && meter.profile().trailing_instructions;
+        let mut sections = format.facts().sections.to_vec();
+        let trails = dialect.system_trails(meter.profile());
         sections.sort_by_key(|&(_, section)| trails && section == Section::System);
 
         let (mut units, mut fragments, mut trailing) = (Vec::new(), Vec::new(), 0);
@@ -123,8 +109,8 @@ impl Lowered {
                     }
                 };
                 let first = fragments.len();
-                fragments.extend(unit.pieces.iter().map(|(fragment, _)| Arc::clone(fragment)));
-                trailing += if trails && section == Section::System { unit.pieces.len() } else { 0 };
+                fragments.extend(unit.sited.iter().map(|(fragment, _)| Arc::clone(fragment)));
+                trailing += if trails && section == Section::System { unit.sited.len() } else { 0 };
                 units.push(Placed { unit, section, member, index, first });
             }
         }
@@ -182,7 +168,7 @@ impl Lowered {
     /// The first setting that the cache is keyed on and that `other` has otherwise, with both values.
     pub fn changed_setting(&self, other: &Self) -> Option<(&'static str, String, String)> {
         let value = |request: &Self, key| request.document.get(key).map(Json::minified).unwrap_or_default();
-        let settings = self.format.dialect().prefix_settings().iter();
+        let settings = self.format.facts().prefix_settings.iter();
         settings
             .map(|&key| (key, value(self, key), value(other, key)))
             .find(|(_, ours, theirs)| ours != theirs)
@@ -204,7 +190,7 @@ impl Lowered {
 
     pub(crate) fn site(&self, id: FragmentId) -> &Site {
         let placed = self.placed(id);
-        &placed.unit.pieces[id.index() - placed.first].1
+        &placed.unit.sited[id.index() - placed.first].1
     }
 
     /// The JSON path of the block that holds a fragment.
@@ -219,7 +205,7 @@ impl Lowered {
     fn check_shape(&self, whole: bool) -> Result<()> {
         let key = self.format.messages_key();
         let has_messages = match self.document.member(key) {
-            Some(member) => member.is_list || key != "messages",
+            Some(member) => member.is_list || self.format.facts().takes_bare_input,
             // A stored prompt or conversation can stand in for the input.
             None => self.frame.server_held,
         };
@@ -244,21 +230,20 @@ impl Lowered {
 }
 
 fn frame(document: &Document, format: Format, header: &Header, units: &[Placed], meter: &Meter) -> Frame {
-    let pieces = || units.iter().flat_map(|placed| &placed.unit.pieces);
+    let sited = || units.iter().flat_map(|placed| &placed.unit.sited);
     let mut markers = Vec::new();
-    for (index, (_, site)) in pieces().enumerate() {
+    for (index, (_, site)) in sited().enumerate() {
         markers
             .extend(site.markers.iter().map(|&lifetime| Marker { after: FragmentId::new(index), lifetime }));
     }
     if let Some(lifetime) = header.automatic_marker {
-        let eligible = pieces()
-            .enumerate()
-            .filter(|(_, (fragment, site))| fragment.markable || !site.markers.is_empty());
+        let eligible =
+            sited().enumerate().filter(|(_, (fragment, site))| fragment.markable || !site.markers.is_empty());
         markers.extend(eligible.last().map(|(index, _)| Marker { after: FragmentId::new(index), lifetime }));
     }
 
     let rule = meter.rule();
-    let has_tools = pieces().next().is_some_and(|(fragment, _)| fragment.kind == Kind::Tool);
+    let has_tools = sited().next().is_some_and(|(fragment, _)| fragment.kind == Kind::Tool);
     let forced = matches!(header.choice, ToolChoice::Any | ToolChoice::Forced(_));
     let parts = [
         (true, rule.request),
@@ -267,13 +252,14 @@ fn frame(document: &Document, format: Format, header: &Header, units: &[Placed],
         (header.thinks, rule.thinking_prompt),
         (header.schema.is_some(), header.schema.map_or(Tokens(0), |schema| meter.output_schema(schema))),
     ];
-    let settings = format.dialect().prefix_settings().iter().filter_map(|key| document.get(key));
+    let settings = format.facts().prefix_settings.iter().filter_map(|key| document.get(key));
     Frame {
         server_held: header.server_held,
         is_stored: header.is_stored,
-        has_loop: pieces()
+        has_loop: sited()
             .take_while(|(fragment, _)| fragment.kind == Kind::Tool)
             .any(|(_, site)| site.answered_by_caller),
+        narrows_by_omission: format.facts().narrows_by_omission,
         choice: header.choice.clone(),
         markers,
         manual_cache: header.manual_cache,

@@ -1,4 +1,4 @@
-//! What the formats lower one unit with: a fragment for each piece, and the site that it came from.
+//! What one unit is lowered with: its fragments, and the site that each came from.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,9 +14,11 @@ use crate::picture::ImageSource;
 #[derive(Debug)]
 pub(crate) struct Unit {
     pub raw: Arc<str>,
-    pub pieces: Vec<(Arc<Fragment>, Site)>,
+    pub sited: Vec<(Arc<Fragment>, Site)>,
     /// Where the members start that only this format has a place for.
     pub foreign: Vec<usize>,
+    /// Where one more function goes, if it must go in this unit.
+    pub tool_slot: Option<usize>,
 }
 
 /// Where a fragment lies in its unit, and how it can be changed there.
@@ -64,26 +66,33 @@ pub(crate) struct Lowering<'a> {
     pub meter: &'a Meter<'a>,
     /// The resolution of images that name none.
     pub detail: Detail,
-    pieces: Vec<(Fragment, Site)>,
+    pub tool_slot: Option<usize>,
+    sited: Vec<(Fragment, Site)>,
     foreign: Vec<usize>,
 }
 
-pub(crate) type Piece = (Fragment, Site);
+/// A fragment with its site.
+pub(crate) type Sited = (Fragment, Site);
 
 impl<'a> Lowering<'a> {
     pub fn new(raw: &'a str, meter: &'a Meter<'a>, detail: Detail) -> Self {
-        Self { raw, meter, detail, pieces: Vec::new(), foreign: Vec::new() }
+        Self { raw, meter, detail, tool_slot: None, sited: Vec::new(), foreign: Vec::new() }
     }
 
     pub fn finish(self, raw: Arc<str>) -> Unit {
-        let seal = |(mut fragment, site): Piece| {
+        let seal = |(mut fragment, site): Sited| {
             let names = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
             let identity = [fragment.kind.name(), fragment.role.name(), names[0], names[1], &fragment.text];
             fragment.digest = identity.into_iter().fold(fragment.digest, Digest::and);
             fragment.tokens += fragment.framing;
             (Arc::new(fragment), site)
         };
-        Unit { raw, pieces: self.pieces.into_iter().map(seal).collect(), foreign: self.foreign }
+        Unit {
+            raw,
+            sited: self.sited.into_iter().map(seal).collect(),
+            foreign: self.foreign,
+            tool_slot: self.tool_slot,
+        }
     }
 
     pub fn span(&self, value: Json) -> Range<usize> {
@@ -129,17 +138,17 @@ impl<'a> Lowering<'a> {
         self.foreign.push(self.span(value).start);
     }
 
-    /// The number of pieces so far, from which [`Self::since`] goes on.
+    /// The number of fragments so far, from which [`Self::since`] goes on.
     pub fn mark(&self) -> usize {
-        self.pieces.len()
+        self.sited.len()
     }
 
-    pub fn since(&mut self, mark: usize) -> &mut [Piece] {
-        &mut self.pieces[mark..]
+    pub fn since(&mut self, mark: usize) -> &mut [Sited] {
+        &mut self.sited[mark..]
     }
 
     /// Text in the string `body`, held by `block`.
-    pub fn text(&mut self, role: Role, block: Json<'a>, body: Json<'a>) -> Result<&mut Piece> {
+    pub fn text(&mut self, role: Role, block: Json<'a>, body: Json<'a>) -> Result<&mut Sited> {
         if !body.is_string() {
             return Err(self.fault(ErrorKind::Input, body, "expected a string"));
         }
@@ -151,10 +160,10 @@ impl<'a> Lowering<'a> {
         let decoded = body.string();
         let sealed = decoded.is_none();
         let text = decoded.unwrap_or_else(|| body.0.to_owned());
-        let piece = self.push(kind, role, block, body, text);
-        piece.0.sealed = sealed;
-        piece.0.markable = !piece.0.text.trim().is_empty();
-        Ok(piece)
+        let sited = self.push(kind, role, block, body, text);
+        sited.0.sealed = sealed;
+        sited.0.markable = !sited.0.text.trim().is_empty();
+        Ok(sited)
     }
 
     /// A call whose arguments are an object, or a string that holds one.
@@ -164,32 +173,32 @@ impl<'a> Lowering<'a> {
         id: String,
         name: String,
         arguments: Option<Json<'a>>,
-    ) -> &mut Piece {
+    ) -> &mut Sited {
         let (text, encoding) = match arguments {
             Some(arguments) if arguments.is_string() => (arguments.string(), Encoding::String),
             other => (other.map(Json::minified), Encoding::Json),
         };
         let framing = self.meter.rule().call + self.meter.count(&name);
         let sealed = text.is_none();
-        let piece = self.push(
+        let sited = self.push(
             Kind::Call,
             Role::Assistant,
             block,
             arguments.unwrap_or(block),
             text.unwrap_or_default(),
         );
-        piece.1.encoding = encoding;
-        piece.0 =
-            Fragment { tool: Some(name), call_id: Some(id), framing, sealed, ..std::mem::take(&mut piece.0) };
-        piece
+        sited.1.encoding = encoding;
+        sited.0 =
+            Fragment { tool: Some(name), call_id: Some(id), framing, sealed, ..std::mem::take(&mut sited.0) };
+        sited
     }
 
-    /// Makes the pieces since `mark` the result of the call `id`. An empty result gets a piece too.
+    /// Makes the fragments since `mark` the result of the call `id`. An empty result gets a fragment too.
     pub fn answers(&mut self, mark: usize, block: Json<'a>, id: &str) {
         if self.mark() == mark {
             self.push(Kind::Result, Role::Tool, block, block, String::new()).0.sealed = true;
         }
-        self.pieces[mark].0.framing += self.meter.rule().result;
+        self.sited[mark].0.framing += self.meter.rule().result;
         for (fragment, _) in self.since(mark) {
             fragment.call_id = Some(id.to_owned());
         }
@@ -201,7 +210,7 @@ impl<'a> Lowering<'a> {
         block: &Object<'a>,
         source: &ImageSource,
         detail: Detail,
-    ) -> Result<&mut Piece> {
+    ) -> Result<&mut Sited> {
         let place = || Json(self.raw).path_to(self.span(block.whole).start);
         let picture = source.measure().map_err(|error| error.within(place()))?;
         let tokens = self.meter.image(picture.size, detail);
@@ -210,23 +219,23 @@ impl<'a> Lowering<'a> {
             .filter_map(|key| block.member(key))
             .map(|member| self.member_span(member))
             .collect();
-        let piece = self.push(Kind::Image, role, block.whole, block.whole, String::new());
-        (piece.0.picture, piece.0.tokens, piece.0.markable) = (Some(picture), tokens, true);
-        piece.0.digest = source.digest().and([detail as u8]);
-        (piece.1.encoding, piece.1.kept) = (Encoding::Block, kept);
-        Ok(piece)
+        let sited = self.push(Kind::Image, role, block.whole, block.whole, String::new());
+        (sited.0.picture, sited.0.tokens, sited.0.markable) = (Some(picture), tokens, true);
+        sited.0.digest = source.digest().and([detail as u8]);
+        (sited.1.encoding, sited.1.kept) = (Encoding::Block, kept);
+        Ok(sited)
     }
 
-    pub fn tool(&mut self, block: &Object<'a>, spec: Option<ToolSpec>) -> &mut Piece {
+    pub fn tool(&mut self, block: &Object<'a>, spec: Option<ToolSpec>) -> &mut Sited {
         let mut text = Self::without_markers(block);
         text.shrink_to_fit();
         let deferred = block.get("defer_loading").is_some_and(Json::is_true);
         let tokens = if deferred { Tokens(0) } else { self.meter.tool(&text, spec.as_ref()) };
-        let piece = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
-        piece.1.answered_by_caller = spec.is_some();
-        piece.0.tool = spec.map(|spec| spec.name).or_else(|| block.string("name"));
-        (piece.0.text, piece.0.tokens, piece.0.sealed) = (text.into(), tokens, true);
-        piece
+        let sited = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
+        sited.1.answered_by_caller = spec.is_some();
+        sited.0.tool = spec.map(|spec| spec.name).or_else(|| block.string("name"));
+        (sited.0.text, sited.0.tokens, sited.0.sealed) = (text.into(), tokens, true);
+        sited
     }
 
     pub fn count(&self, text: &str) -> Tokens {
@@ -235,11 +244,11 @@ impl<'a> Lowering<'a> {
 
     /// Reasoning, of which `visible` is all that can be counted.
     pub fn reasoning(&mut self, block: Json<'a>, visible: String) {
-        let piece = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);
-        (piece.0.digest, piece.0.sealed) = (Digest::of(block.minified()), true);
+        let sited = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);
+        (sited.0.digest, sited.0.sealed) = (Digest::of(block.minified()), true);
     }
 
-    pub fn opaque(&mut self, role: Role, block: &Object<'a>) -> &mut Piece {
+    pub fn opaque(&mut self, role: Role, block: &Object<'a>) -> &mut Sited {
         let json = Self::without_markers(block);
         let holds_file =
             json.len() > LONGEST_COUNTED_OPAQUE && !json.contains(' ') || json.contains("application/pdf");
@@ -247,39 +256,39 @@ impl<'a> Lowering<'a> {
         // Markers may sit at any depth of a block that is not understood, and each takes a slot.
         let nested = json.matches("\"cache_control\":{").count();
         let lifetime = if json.contains("\"ttl\":\"1h\"") { Lifetime::Long } else { Lifetime::Short };
-        let piece = self.push(Kind::Opaque, role, block.whole, block.whole, text);
-        (piece.0.digest, piece.0.sealed) = (Digest::of(&json), true);
-        piece.1.markers.extend(std::iter::repeat_n(lifetime, nested));
+        let sited = self.push(Kind::Opaque, role, block.whole, block.whole, text);
+        (sited.0.digest, sited.0.sealed) = (Digest::of(&json), true);
+        sited.1.markers.extend(std::iter::repeat_n(lifetime, nested));
         if holds_file {
-            piece.0.tokens = FILE_TOKENS;
+            sited.0.tokens = FILE_TOKENS;
         }
-        piece
+        sited
     }
 
-    /// Records the caller's marker on `block`, whose last piece was just pushed.
+    /// Records the caller's marker on `block`, whose last fragment was just pushed.
     pub fn marked(&mut self, block: &Object) {
         let marker = MARKER_KEYS.iter().find_map(|key| block.member(key));
-        if let (Some((_, marker)), Some((fragment, site))) = (marker, self.pieces.last_mut()) {
+        if let (Some((_, marker)), Some((fragment, site))) = (marker, self.sited.last_mut()) {
             // Even a `null` marker holds the key, which must not be written twice.
             fragment.markable = false;
             site.markers.extend((marker.0 != "null").then(|| lifetime_of(marker)));
         }
     }
 
-    /// Makes the pieces of this unit one message.
+    /// Makes the fragments of this unit one message.
     pub fn message(&mut self, opens: bool) {
         let framing = self.meter.rule().message;
-        if let Some((first, _)) = self.pieces.first_mut() {
+        if let Some((first, _)) = self.sited.first_mut() {
             first.framing += framing;
             first.opens_message = opens;
         }
     }
 
-    pub fn push(&mut self, kind: Kind, role: Role, block: Json, body: Json, text: String) -> &mut Piece {
+    pub fn push(&mut self, kind: Kind, role: Role, block: Json, body: Json, text: String) -> &mut Sited {
         let tokens = self.meter.count(&text);
         let fragment = Fragment { kind, role, tokens, text: text.into(), ..Fragment::default() };
         let site = Site { block: self.span(block), body: self.span(body), ..Site::default() };
-        self.pieces.push_mut((fragment, site))
+        self.sited.push_mut((fragment, site))
     }
 
     fn without_markers(block: &Object) -> String {

@@ -8,7 +8,6 @@ mod text;
 use tersec_ir::{Counter, Profile, SchemaForm, TokenRule, Tokens};
 
 use crate::draft::ToolSpec;
-use crate::formats::Format;
 use crate::json::Json;
 pub(crate) use image::Detail;
 pub use text::Tokenizer;
@@ -26,12 +25,6 @@ impl<'a> Meter<'a> {
     /// A meter for the model of `profile`.
     pub fn new(tokenizer: &'a Tokenizer, profile: &'a Profile) -> Self {
         Self { tokenizer, profile }
-    }
-
-    /// The tokens that declaring `tool` adds to a request. The first tool brings the hidden prompt.
-    pub fn added_tool(&self, tool: &ToolSpec, format: Format, is_first: bool) -> Tokens {
-        self.tool(&tool.to_json(format), Some(tool))
-            + if is_first { self.rule().tool_prompt } else { Tokens(0) }
     }
 
     pub(crate) fn profile(&self) -> &Profile {

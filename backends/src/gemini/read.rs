@@ -1,53 +1,23 @@
-//! Gemini `generateContent`, in both spellings of its keys.
+//! Lowers a `generateContent` request.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
-use tersec_ir::{ErrorKind, Kind, Lifetime, Result, Role};
+use tersec_ir::{ErrorKind, Kind, Result, Role};
 
-use super::{Dialect, Section, SettingPaths};
+use super::{FOREIGN_CALL, Gemini, JSON};
 use crate::count::Detail;
+use crate::dialect::{Header, ReadRequest, Section};
 use crate::document::Document;
-use crate::draft::{Call, Draft, Part, ToolChoice, ToolSpec, split_system, turns};
-use crate::json::{Json, Object, Raw, object, raw};
-use crate::lower::Header;
+use crate::draft::{Call, ToolChoice, ToolSpec};
+use crate::json::{Json, Object, raw};
 use crate::lowering::{Encoding, Lowering};
 use crate::picture::ImageSource;
 
-/// Stands in for the signature of a call that Gemini did not make.
-const FOREIGN_CALL: &str = "skip_thought_signature_validator";
-
-const JSON: &str = "application/json";
 /// Text has to be wrapped in an object here. These keys say nothing of their own.
 const WRAPPERS: [&str; 7] = ["output", "error", "result", "content", "text", "response", "return_value"];
 
-pub(super) struct Gemini;
-
-impl Dialect for Gemini {
-    fn sections(&self) -> &'static [(&'static str, Section)] {
-        &[("tools", Section::Tools), ("systemInstruction", Section::System), ("contents", Section::Messages)]
-    }
-
-    fn prefix_settings(&self) -> &'static [&'static str] {
-        &["cachedContent"]
-    }
-
-    fn setting_paths(&self) -> SettingPaths {
-        SettingPaths {
-            max_tokens: &[&["generationConfig", "maxOutputTokens"]],
-            temperature: &["generationConfig", "temperature"],
-            top_p: &["generationConfig", "topP"],
-            stop: &["generationConfig", "stopSequences"],
-            stream: &[],
-            carried: &[
-                &["toolConfig", "functionCallingConfig"],
-                &["generationConfig", "responseJsonSchema"],
-                &["generationConfig", "responseMimeType"],
-            ],
-            ..SettingPaths::default()
-        }
-    }
-
+impl ReadRequest for Gemini {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
         let calling = |key| document.at(&["toolConfig", "functionCallingConfig", key]);
         let names = calling("allowedFunctionNames")
@@ -114,84 +84,6 @@ impl Dialect for Gemini {
         let inline = file.string("data").map(|data| ImageSource::Inline { media_type, data });
         inline.or_else(|| file.string("fileUri").map(ImageSource::File))
     }
-
-    fn text_block(&self, text: &str) -> Raw {
-        object!("text": text)
-    }
-
-    fn image_block(&self, source: &ImageSource) -> Raw {
-        match source {
-            ImageSource::Inline { media_type, data } => {
-                object!("inlineData": object!("mimeType": media_type, "data": data))
-            }
-            ImageSource::Url(uri) | ImageSource::File(uri) => {
-                let media_type = image::ImageFormat::from_path(uri).ok().map(|format| format.to_mime_type());
-                object!("fileData": object!("mimeType": media_type, "fileUri": uri))
-            }
-        }
-    }
-
-    fn marker(&self, _: Lifetime) -> &'static str {
-        unreachable!("no Gemini fragment is markable, and the verifier holds markers to that")
-    }
-
-    fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
-        vec![object!("functionDeclarations": tools.iter().copied().map(declaration).collect::<Vec<_>>())]
-    }
-
-    fn messages(&self, parts: &[Part]) -> Vec<Raw> {
-        let content = |(role, parts): (&str, &[Part])| {
-            let mut signature = Some(FOREIGN_CALL);
-            let mut written = Vec::new();
-            let mut images = Vec::new();
-            for part in parts {
-                match part {
-                    Part::Text(_, text) if !text.is_empty() => written.push(self.text_block(text)),
-                    Part::Image(source) => written.push(self.image_block(source)),
-                    Part::Call(call) => {
-                        let call = object!("id": call.id, "name": call.name, "args": call.object());
-                        written.push(object!("functionCall": call, "thoughtSignature": signature.take()));
-                    }
-                    Part::Result(result) => {
-                        let response = if result.failed {
-                            object!("error": result.text)
-                        } else {
-                            object!("output": result.text)
-                        };
-                        written.push(object!("functionResponse": object!("id": result.id, "name": result.name, "response": response)));
-                        // Beside the responses, not inside them, which only Gemini 3 and later take.
-                        images.extend(result.images.iter().map(|source| self.image_block(source)));
-                    }
-                    Part::Text(..) | Part::Break => {}
-                }
-            }
-            written.append(&mut images);
-            (!written.is_empty()).then(|| object!("role": role, "parts": written))
-        };
-        turns(parts, |role| if role == Role::Assistant { "model" } else { "user" })
-            .filter_map(content)
-            .collect()
-    }
-
-    fn write(&self, draft: &Draft) -> Raw {
-        let (system, parts) = split_system(&draft.parts);
-        let system: Vec<_> = system.into_iter().map(|text| self.text_block(text)).collect();
-        let config = object!(
-            "maxOutputTokens": draft.max_tokens,
-            "temperature": draft.temperature,
-            "topP": draft.top_p,
-            "stopSequences": draft.stop,
-            "responseMimeType": (draft.json || draft.schema.is_some()).then_some(JSON),
-            "responseJsonSchema": draft.schema,
-        );
-        object!(
-            "tools": draft.tools_in(self),
-            "toolConfig": write_choice(&draft.choice),
-            "systemInstruction": (!system.is_empty()).then(|| object!("parts": system)),
-            "contents": self.messages(parts),
-            "generationConfig": (config.get() != "{}").then_some(&config),
-        )
-    }
 }
 
 impl Gemini {
@@ -204,7 +96,10 @@ impl Gemini {
         for declaration in lowering.list(declarations, "a list of functions")? {
             let declaration = lowering.object(declaration, "a function")?;
             lowering.understood(&declaration, &["name", "description", "parameters", "parametersJsonSchema"]);
-            lowering.tool(&declaration, self.tool_spec(&declaration));
+            if lowering.tool(&declaration, self.tool_spec(&declaration)).1.answered_by_caller {
+                // All functions must be in one entry.
+                lowering.tool_slot = Some(lowering.span(declaration.whole).end);
+            }
         }
         Ok(())
     }
@@ -281,21 +176,6 @@ impl Gemini {
         }
         Ok(())
     }
-}
-
-pub(crate) fn declaration(tool: &ToolSpec) -> Raw {
-    object!("name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema)
-}
-
-pub(super) fn write_choice(choice: &ToolChoice) -> Option<Raw> {
-    let (mode, names) = match choice {
-        ToolChoice::Auto => return None,
-        ToolChoice::Any => ("ANY", None),
-        ToolChoice::Forbidden => ("NONE", None),
-        ToolChoice::Allowed(names) => ("VALIDATED", Some(names)),
-        ToolChoice::Forced(names) => ("ANY", Some(names)),
-    };
-    Some(object!("functionCallingConfig": object!("mode": mode, "allowedFunctionNames": names)))
 }
 
 /// An attached text file, which is billed as its text.

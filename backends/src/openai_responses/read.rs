@@ -1,49 +1,25 @@
-//! OpenAI Responses.
+//! Lowers a Responses request.
 
-use tersec_ir::{ErrorKind, Lifetime, Result, Role};
+use tersec_ir::{ErrorKind, Profile, Result, Role};
 
-use super::{Dialect, Section, SettingPaths, openai};
+use super::Responses;
+use crate::dialect::{Dialect, Header, ReadRequest, Section};
 use crate::document::Document;
-use crate::draft::{Call, Draft, Part, ToolSpec, turns};
-use crate::json::{Json, Object, Raw, object, raw};
-use crate::lower::Header;
+use crate::draft::{Call, ToolSpec};
+use crate::json::{Json, Object};
 use crate::lowering::Lowering;
+use crate::openai;
 use crate::picture::ImageSource;
 
 /// Tools whose calls come back to the caller.
 const CLIENT_TOOLS: [&str; 6] = ["custom", "namespace", "shell", "local_shell", "apply_patch", "computer"];
 
-pub(super) struct Responses;
-
-impl Dialect for Responses {
-    fn sections(&self) -> &'static [(&'static str, Section)] {
-        &[("tools", Section::Tools), ("instructions", Section::System), ("input", Section::Messages)]
-    }
-
-    fn prefix_settings(&self) -> &'static [&'static str] {
-        &["parallel_tool_calls", "text", "reasoning", "prompt_cache_key"]
-    }
-
-    fn setting_paths(&self) -> SettingPaths {
-        SettingPaths {
-            max_tokens: &[&["max_output_tokens"]],
-            temperature: &["temperature"],
-            top_p: &["top_p"],
-            stop: &[],
-            stream: &["stream"],
-            effort: &["reasoning", "effort"],
-            schema_options: &["text", "format"],
-            carried: &[&["tool_choice"], &["text", "format"], &["include"], &["store"]],
-        }
-    }
-
+impl ReadRequest for Responses {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
         let by_reference =
             |item: &std::sync::Arc<str>| item.len() < 256 && item.contains("\"item_reference\"");
         Header {
-            server_held: ["previous_response_id", "conversation", "prompt"]
-                .iter()
-                .any(|key| document.get(key).is_some())
+            server_held: self.facts().stand_ins.iter().any(|key| document.get(key).is_some())
                 || document.list("input").iter().any(by_reference),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
@@ -91,78 +67,8 @@ impl Dialect for Responses {
         by_url.or_else(|| block.string("file_id").map(ImageSource::File))
     }
 
-    fn text_block(&self, text: &str) -> Raw {
-        object!("type": "input_text", "text": text)
-    }
-
-    fn image_block(&self, source: &ImageSource) -> Raw {
-        match source {
-            ImageSource::File(id) => object!("type": "input_image", "file_id": id, "detail": "auto"),
-            _ => object!("type": "input_image", "image_url": source.url(), "detail": "auto"),
-        }
-    }
-
-    fn marker(&self, lifetime: Lifetime) -> &'static str {
-        openai::marker(lifetime)
-    }
-
-    fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
-        let tool = |tool: &&ToolSpec| {
-            // Here, unlike in the other formats, a function is strict unless it says otherwise.
-            object!("type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema_or_empty(), "strict": tool.strict)
-        };
-        tools.iter().map(tool).collect()
-    }
-
-    fn messages(&self, parts: &[Part]) -> Vec<Raw> {
-        let mut items = Vec::new();
-        for (role, parts) in turns(parts, |role| if role == Role::System { "developer" } else { role.name() })
-        {
-            let mut blocks = Vec::new();
-            for part in parts {
-                match part {
-                    Part::Text(Role::Assistant, text) => {
-                        let content = [object!("type": "output_text", "text": text)];
-                        items.push(object!("type": "message", "role": role, "content": content));
-                    }
-                    Part::Text(_, text) => blocks.push(self.text_block(text)),
-                    Part::Image(source) => blocks.push(self.image_block(source)),
-                    Part::Call(call) => {
-                        items.push(object!("type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments));
-                    }
-                    Part::Result(result) => {
-                        let text = openai::result_text(result);
-                        let images = result.images.iter().map(|source| self.image_block(source));
-                        let blocks: Vec<_> = [self.text_block(&text)].into_iter().chain(images).collect();
-                        let output = if result.images.is_empty() { raw(&text) } else { raw(&blocks) };
-                        items.push(
-                            object!("type": "function_call_output", "call_id": result.id, "output": output),
-                        );
-                    }
-                    Part::Break => {}
-                }
-            }
-            items.extend((!blocks.is_empty()).then(|| object!("role": role, "content": blocks)));
-        }
-        items
-    }
-
-    /// System text becomes a developer message, since the newest models never cache `instructions`.
-    fn write(&self, draft: &Draft) -> Raw {
-        let named = |schema| object!("type": "json_schema", "name": openai::schema_name(draft), "schema": schema, "strict": draft.schema_is_strict);
-        let format = draft.schema.as_ref().map(named).or_else(|| openai::any_json(draft));
-        object!(
-            "model": draft.model,
-            "max_output_tokens": draft.max_tokens,
-            "tools": draft.tools_in(self),
-            "tool_choice": openai::write_choice(&draft.choice, false),
-            "input": self.messages(&draft.parts),
-            "text": format.as_ref().map(|format| object!("format": format)),
-            "reasoning": draft.effort.as_ref().map(|effort| object!("effort": effort)),
-            "temperature": draft.temperature,
-            "top_p": draft.top_p,
-            "stream": draft.stream,
-        )
+    fn system_trails(&self, profile: &Profile) -> bool {
+        profile.trailing_instructions
     }
 }
 

@@ -1,13 +1,16 @@
 //! What a provider's answer says about the request: its usage, and any reasoning that it refused.
 
 use serde_json::Value;
-use tersec_ir::{Error, ErrorKind, Result, Tokens, Usage};
+use tersec_ir::{Error, ErrorKind, Result, Usage};
+
+use crate::dialect::Counts;
+use crate::format::Format;
 
 const BINDING_ERROR: &str = "bound to a different conversation";
 
 /// The parts of a provider's answer that tell the compiler something.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reply {
+pub struct Response {
     /// The input that was billed.
     pub usage: Option<Usage>,
     /// The provider refused or dropped reasoning because the history ahead of it had changed.
@@ -16,10 +19,10 @@ pub struct Reply {
     pub unbound_from: Option<usize>,
 }
 
-impl Reply {
+impl Response {
     /// Reads a response, a usage object, an error, or a stream as events, JSON lines or a list.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut reply = Self::default();
+        let mut response = Self::default();
         let text = text.trim_start_matches('\u{feff}');
         let lines = || {
             text.lines()
@@ -48,14 +51,15 @@ impl Reply {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .for_each(|change| reply.transformed(change));
+                .for_each(|change| response.transformed(change));
         }
-        reply.usage = usage(&Value::Object(counts));
+        let counts = Value::Object(counts);
+        response.usage = Format::ALL.into_iter().find_map(|format| format.dialect().usage(Counts(&counts)));
         // The refusal has no code, and SDKs wrap it in their own words. A reply may merely quote it.
-        if reply.usage.is_none() && text.contains(BINDING_ERROR) {
-            (reply.unbound, reply.unbound_from) = (true, message_index(text));
+        if response.usage.is_none() && text.contains(BINDING_ERROR) {
+            (response.unbound, response.unbound_from) = (true, message_index(text));
         }
-        if reply == Self::default() {
+        if response == Self::default() {
             let message = match events.iter().any(|event| event.get("error").is_some_and(Value::is_object)) {
                 true => "the reply is an error from the provider, and holds no usage",
                 false => {
@@ -64,7 +68,7 @@ impl Reply {
             };
             return Err(Error::new(ErrorKind::Input, message));
         }
-        Ok(reply)
+        Ok(response)
     }
 
     fn transformed(&mut self, change: &Value) {
@@ -80,41 +84,14 @@ fn message_index(text: &str) -> Option<usize> {
     text.split_once("messages.")?.1.split('.').next()?.parse().ok()
 }
 
-fn usage(counts: &Value) -> Option<Usage> {
-    let find = |pointers: &[&str]| {
-        let count = pointers.iter().find_map(|pointer| counts.pointer(pointer)?.as_u64())?;
-        Some(Tokens(count.try_into().unwrap_or(u32::MAX)))
-    };
-    let count = |pointers: &[&str]| find(pointers).unwrap_or_default();
-    let input = find(&["/input_tokens", "/prompt_tokens", "/promptTokenCount", "/prompt_token_count"])?;
-    let written_long = count(&[
-        "/cache_creation/ephemeral_1h_input_tokens",
-        "/input_tokens_details/cache_write_tokens_details/ttl_12h_tokens",
-    ]);
-    let included_read = count(&[
-        "/input_tokens_details/cached_tokens",
-        "/prompt_tokens_details/cached_tokens",
-        "/cachedContentTokenCount",
-        "/cached_content_token_count",
-    ]);
-    let included_write =
-        count(&["/input_tokens_details/cache_write_tokens", "/prompt_tokens_details/cache_write_tokens"]);
-    // Anthropic alone counts cached tokens apart from the input.
-    let apart = |pointer| if counts.get("prompt_tokens").is_some() { Tokens(0) } else { count(&[pointer]) };
-    Some(Usage {
-        read: included_read + apart("/cache_read_input_tokens"),
-        written: included_write + apart("/cache_creation_input_tokens") - written_long,
-        written_long,
-        plain: input - included_read - included_write,
-    })
-}
-
 #[cfg(test)]
 mod tests {
+    use tersec_ir::Tokens;
+
     use super::*;
 
     fn check(text: &str, expected: [u32; 4]) {
-        let usage = Reply::parse(text).unwrap().usage.unwrap();
+        let usage = Response::parse(text).unwrap().usage.unwrap();
         assert_eq!([usage.read, usage.written, usage.written_long, usage.plain], expected.map(Tokens));
     }
 
@@ -152,9 +129,9 @@ mod tests {
     #[test]
     fn refused_and_dropped_reasoning_are_noticed() {
         let refusal = r#"{"error":{"message":"messages.3.content.0: The block is bound to a different conversation."}}"#;
-        assert_eq!(Reply::parse(refusal).unwrap().unbound_from, Some(3));
+        assert_eq!(Response::parse(refusal).unwrap().unbound_from, Some(3));
         let dropped = r#"{"input_transformations":[{"type":"reasoning","action":"removed","reason":"prefix_mismatch"}]}"#;
-        assert!(Reply::parse(dropped).unwrap().unbound);
-        assert!(Reply::parse(&dropped.replace("prefix_", "model_")).is_err());
+        assert!(Response::parse(dropped).unwrap().unbound);
+        assert!(Response::parse(&dropped.replace("prefix_", "model_")).is_err());
     }
 }

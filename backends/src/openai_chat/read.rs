@@ -1,46 +1,29 @@
-//! OpenAI Chat Completions.
+//! Lowers a Chat Completions request.
 
-use tersec_ir::{ErrorKind, Lifetime, Result, Role};
+use tersec_ir::{ErrorKind, Result, Role};
 
-use super::{Dialect, Section, SettingPaths, openai};
+use super::Chat;
+use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
-use crate::draft::{Call, Draft, Part, ToolSpec, turns};
-use crate::json::{Json, Object, Raw, object, raw};
-use crate::lower::Header;
+use crate::draft::{Call, ToolSpec};
+use crate::json::{Json, Object};
 use crate::lowering::Lowering;
+use crate::openai;
 use crate::picture::ImageSource;
 
+const OWN_SETTINGS: [&str; 8] = [
+    "max_completion_tokens",
+    "response_format",
+    "stream_options",
+    "reasoning_effort",
+    "parallel_tool_calls",
+    "stop",
+    "n",
+    "seed",
+];
 const NOT_CHAT: &str = "this belongs to the anthropic format";
 
-pub(super) struct Chat;
-
-impl Dialect for Chat {
-    fn sections(&self) -> &'static [(&'static str, Section)] {
-        &[("tools", Section::Tools), ("messages", Section::Messages)]
-    }
-
-    fn prefix_settings(&self) -> &'static [&'static str] {
-        &["parallel_tool_calls", "response_format", "reasoning_effort", "verbosity", "prompt_cache_key"]
-    }
-
-    fn setting_paths(&self) -> SettingPaths {
-        SettingPaths {
-            max_tokens: &[&["max_completion_tokens"], &["max_tokens"]],
-            temperature: &["temperature"],
-            top_p: &["top_p"],
-            stop: &["stop"],
-            stream: &["stream"],
-            effort: &["reasoning_effort"],
-            schema_options: &["response_format", "json_schema"],
-            carried: &[
-                &["tool_choice"],
-                &["stream_options"],
-                &["response_format", "json_schema"],
-                &["response_format", "type"],
-            ],
-        }
-    }
-
+impl ReadRequest for Chat {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
         Header {
             choice: openai::read_choice(document),
@@ -84,71 +67,19 @@ impl Dialect for Chat {
         image.at(&["url"]).unwrap_or(image).string().map(ImageSource::from_url)
     }
 
-    fn text_block(&self, text: &str) -> Raw {
-        object!("type": "text", "text": text)
-    }
-
-    fn image_block(&self, source: &ImageSource) -> Raw {
-        object!("type": "image_url", "image_url": object!("url": source.url()))
-    }
-
-    fn marker(&self, lifetime: Lifetime) -> &'static str {
-        openai::marker(lifetime)
-    }
-
-    fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
-        let function = |tool: &ToolSpec| object!("name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": tool.strict.then_some(true));
-        tools.iter().map(|tool| object!("type": "function", "function": function(tool))).collect()
-    }
-
-    fn messages(&self, parts: &[Part]) -> Vec<Raw> {
-        let mut messages = Vec::new();
-        for (role, parts) in turns(parts, Role::name) {
-            let (mut blocks, mut calls) = (Vec::new(), Vec::new());
-            for part in parts {
-                match part {
-                    Part::Text(_, text) => blocks.push(self.text_block(text)),
-                    Part::Image(source) => blocks.push(self.image_block(source)),
-                    Part::Call(call) => {
-                        let function = object!("name": call.name, "arguments": call.arguments);
-                        calls.push(object!("id": call.id, "type": "function", "function": function));
-                    }
-                    Part::Result(result) => {
-                        messages.push(object!("role": "tool", "tool_call_id": result.id, "content": openai::result_text(result)));
-                        blocks.extend(result.images.iter().map(|source| self.image_block(source)));
-                    }
-                    Part::Break => {}
-                }
+    fn claims(&self, sign: Sign) -> bool {
+        match sign {
+            Sign::Tool(tool) => tool.get("function").or(tool.get("custom")).is_some(),
+            Sign::Message(message) => {
+                message.get("tool_calls").is_some()
+                    || matches!(message.word("role"), Some("tool" | "developer"))
             }
-            let content = match parts {
-                [Part::Text(_, text), ..] if blocks.len() == 1 => Some(raw(text)),
-                _ => (!blocks.is_empty()).then(|| raw(&blocks)),
-            };
-            if content.is_some() || !calls.is_empty() {
-                // Tool messages hold only text, so their images follow them in a user message.
-                let role = if role == "tool" { "user" } else { role };
-                messages.push(object!("role": role, "content": content, "tool_calls": (!calls.is_empty()).then_some(&calls)));
-            }
+            Sign::BlockType(kind) => matches!(kind, "image_url" | "input_audio" | "file"),
+            Sign::OpeningRole(role) => role == "system",
+            Sign::Settings(document) => OWN_SETTINGS.iter().any(|key| document.has(key)),
+            // Every server takes this format, whatever its model.
+            Sign::Model(..) => true,
         }
-        messages
-    }
-
-    fn write(&self, draft: &Draft) -> Raw {
-        let named = |schema| object!("name": openai::schema_name(draft), "schema": schema, "strict": draft.schema_is_strict);
-        let format = |schema| object!("type": "json_schema", "json_schema": named(schema));
-        object!(
-            "model": draft.model,
-            "max_completion_tokens": draft.max_tokens,
-            "tools": draft.tools_in(self),
-            "tool_choice": openai::write_choice(&draft.choice, true),
-            "messages": self.messages(&draft.parts),
-            "response_format": draft.schema.as_ref().map(format).or_else(|| openai::any_json(draft)),
-            "reasoning_effort": draft.effort,
-            "temperature": draft.temperature,
-            "top_p": draft.top_p,
-            "stop": draft.stop,
-            "stream": draft.stream,
-        )
     }
 }
 

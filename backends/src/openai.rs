@@ -8,7 +8,7 @@ use crate::draft::{Draft, ToolChoice, ToolResult};
 use crate::json::{Json, Raw, object, raw};
 use crate::lowering::Lowering;
 
-pub(super) fn role(name: Option<&str>) -> Option<Role> {
+pub(crate) fn role(name: Option<&str>) -> Option<Role> {
     match name? {
         "system" | "developer" => Some(Role::System),
         "user" => Some(Role::User),
@@ -18,18 +18,18 @@ pub(super) fn role(name: Option<&str>) -> Option<Role> {
     }
 }
 
-pub(super) fn marker(lifetime: Lifetime) -> &'static str {
+pub(crate) fn marker(lifetime: Lifetime) -> &'static str {
     match lifetime {
         Lifetime::Long => r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"12h"}"#,
         _ => r#""prompt_cache_breakpoint":{"mode":"explicit"}"#,
     }
 }
 
-pub(super) fn manual_cache(document: &Document) -> bool {
+pub(crate) fn manual_cache(document: &Document) -> bool {
     document.at(&["prompt_cache_options", "mode"]).and_then(Json::word) == Some("explicit")
 }
 
-pub(super) fn read_choice(document: &Document) -> ToolChoice {
+pub(crate) fn read_choice(document: &Document) -> ToolChoice {
     let name = |tool: Json| tool.at(&["name"]).or(tool.at(&["function", "name"]))?.string();
     let Some(choice) = document.get("tool_choice") else { return ToolChoice::Auto };
     let allowed = choice.at(&["allowed_tools"]).unwrap_or(choice);
@@ -47,7 +47,7 @@ pub(super) fn read_choice(document: &Document) -> ToolChoice {
 }
 
 /// Chat Completions is `nested`: it wraps a function's name, and the allowed list, in one more object.
-pub(super) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
+pub(crate) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
     let function = |name: &String| match nested {
         true => object!("type": "function", "function": object!("name": name)),
         false => object!("type": "function", "name": name),
@@ -67,16 +67,16 @@ pub(super) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
     })
 }
 
-pub(super) fn schema_name(draft: &Draft) -> &str {
+pub(crate) fn schema_name(draft: &Draft) -> &str {
     draft.schema_name.as_deref().unwrap_or("output")
 }
 
-pub(super) fn any_json(draft: &Draft) -> Option<Raw> {
+pub(crate) fn any_json(draft: &Draft) -> Option<Raw> {
     draft.json.then(|| object!("type": "json_object"))
 }
 
 /// An image's resolution, which no conversion carries over.
-pub(super) fn detail(value: Option<Json>, lowering: &mut Lowering) -> Detail {
+pub(crate) fn detail(value: Option<Json>, lowering: &mut Lowering) -> Detail {
     if let Some(value) = value.filter(|value| value.word().is_some_and(|word| word != "auto")) {
         lowering.foreign(value);
     }
@@ -84,6 +84,6 @@ pub(super) fn detail(value: Option<Json>, lowering: &mut Lowering) -> Detail {
 }
 
 /// These formats have no flag for a failure, so the text has to say it.
-pub(super) fn result_text(result: &ToolResult) -> String {
+pub(crate) fn result_text(result: &ToolResult) -> String {
     if result.failed { format!("Error: {}", result.text) } else { result.text.clone() }
 }

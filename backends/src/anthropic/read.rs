@@ -1,48 +1,26 @@
-//! Anthropic Messages.
+//! Lowers a Messages request.
 
-use tersec_ir::{ErrorKind, Lifetime, Result, Role};
+use tersec_ir::{ErrorKind, Result, Role};
 
-use super::{Dialect, Section, SettingPaths};
+use super::Anthropic;
 use crate::count::Detail;
+use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
-use crate::draft::{Call, Draft, Part, ToolChoice, ToolSpec, split_system, turns};
-use crate::json::{Json, Object, Raw, object};
-use crate::lower::Header;
+use crate::draft::{Call, ToolChoice, ToolSpec};
+use crate::json::{Json, Object};
 use crate::lowering::{Lowering, lifetime_of};
 use crate::picture::ImageSource;
 
 /// Tools that Anthropic defines and the caller runs.
 const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"];
-const DEFAULT_MAX_TOKENS: u64 = 4096;
+const OWN_SETTINGS: [&str; 5] =
+    ["system", "stop_sequences", "cache_control", "anthropic_version", "output_config"];
+const OWN_BLOCKS: [&str; 6] =
+    ["tool_use", "tool_result", "image", "document", "thinking", "redacted_thinking"];
+const WRONG_ROLE: &str =
+    "the anthropic format has the roles user, assistant and system; is this another format?";
 
-pub(super) struct Anthropic;
-
-impl Dialect for Anthropic {
-    fn sections(&self) -> &'static [(&'static str, Section)] {
-        &[("tools", Section::Tools), ("system", Section::System), ("messages", Section::Messages)]
-    }
-
-    fn prefix_settings(&self) -> &'static [&'static str] {
-        &["tool_choice", "thinking", "output_config", "speed"]
-    }
-
-    fn setting_paths(&self) -> SettingPaths {
-        SettingPaths {
-            max_tokens: &[&["max_tokens"]],
-            temperature: &[],
-            top_p: &[],
-            stop: &["stop_sequences"],
-            stream: &["stream"],
-            carried: &[
-                &["tool_choice", "type"],
-                &["tool_choice", "name"],
-                &["cache_control"],
-                &["output_config", "format"],
-            ],
-            ..SettingPaths::default()
-        }
-    }
-
+impl ReadRequest for Anthropic {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
         let word = |path: &[&str]| document.at(path).and_then(Json::word);
         let choice = match word(&["tool_choice", "type"]) {
@@ -123,72 +101,20 @@ impl Dialect for Anthropic {
         }
     }
 
-    fn text_block(&self, text: &str) -> Raw {
-        object!("type": "text", "text": text)
-    }
-
-    fn image_block(&self, source: &ImageSource) -> Raw {
-        let source = match source {
-            ImageSource::Inline { media_type, data } => {
-                object!("type": "base64", "media_type": media_type, "data": data)
+    fn claims(&self, sign: Sign) -> bool {
+        match sign {
+            Sign::Tool(tool) => {
+                tool.get("name").is_some() && tool.get("function").or(tool.get("custom")).is_none()
             }
-            ImageSource::Url(url) => object!("type": "url", "url": url),
-            ImageSource::File(id) => object!("type": "file", "file_id": id),
-        };
-        object!("type": "image", "source": source)
-    }
-
-    fn marker(&self, lifetime: Lifetime) -> &'static str {
-        match lifetime {
-            Lifetime::Long => r#""cache_control":{"type":"ephemeral","ttl":"1h"}"#,
-            _ => r#""cache_control":{"type":"ephemeral"}"#,
+            Sign::BlockType(kind) => OWN_BLOCKS.contains(&kind),
+            Sign::Settings(document) => OWN_SETTINGS.iter().any(|key| document.has(key)),
+            Sign::Model(name, document) => {
+                name.starts_with("claude") && (document.has("max_tokens") || document.has("thinking"))
+            }
+            Sign::Message(_) | Sign::OpeningRole(_) => false,
         }
     }
-
-    fn tools(&self, tools: &[&ToolSpec]) -> Vec<Raw> {
-        let tool = |tool: &&ToolSpec| object!("name": tool.name, "description": tool.description, "input_schema": tool.schema_or_empty(), "strict": tool.strict.then_some(true));
-        tools.iter().map(tool).collect()
-    }
-
-    fn messages(&self, parts: &[Part]) -> Vec<Raw> {
-        // Few models take a system message after the first turn, so later ones go as the user's.
-        let role = |role| if role == Role::Assistant { "assistant" } else { "user" };
-        let message = |(role, parts): (&str, &[Part])| {
-            let (results, rest): (Vec<_>, Vec<_>) =
-                parts.iter().partition(|part| matches!(part, Part::Result(_)));
-            let blocks: Vec<_> =
-                results.into_iter().chain(rest).filter_map(|part| self.block(part)).collect();
-            (!blocks.is_empty()).then(|| object!("role": role, "content": blocks))
-        };
-        turns(parts, role).filter_map(message).collect()
-    }
-
-    fn write(&self, draft: &Draft) -> Raw {
-        let (system, parts) = split_system(&draft.parts);
-        let system: Vec<_> = system.into_iter().filter_map(|text| self.text_unless_blank(text)).collect();
-        let choice = match &draft.choice {
-            ToolChoice::Auto | ToolChoice::Allowed(_) => None,
-            ToolChoice::Forbidden => Some(object!("type": "none")),
-            ToolChoice::Forced(names) if names.len() == 1 => Some(object!("type": "tool", "name": names[0])),
-            ToolChoice::Any | ToolChoice::Forced(_) => Some(object!("type": "any")),
-        };
-        let format = |schema| object!("format": object!("type": "json_schema", "schema": schema));
-        object!(
-            "model": draft.model,
-            "max_tokens": draft.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
-            "tools": draft.tools_in(self),
-            "tool_choice": choice,
-            "system": (!system.is_empty()).then_some(&system),
-            "messages": self.messages(parts),
-            "output_config": draft.schema.as_ref().map(format),
-            "stop_sequences": draft.stop,
-            "stream": draft.stream,
-        )
-    }
 }
-
-const WRONG_ROLE: &str =
-    "the anthropic format has the roles user, assistant and system; is this another format?";
 
 impl Anthropic {
     fn tool<'a>(&self, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
@@ -261,56 +187,14 @@ impl Anthropic {
             self.content(Role::Tool, content, lowering)?;
         }
         lowering.answers(mark, block.whole, &id);
-        let pieces = lowering.since(mark);
-        for (fragment, _) in pieces.iter_mut() {
+        let sited = lowering.since(mark);
+        for (fragment, _) in sited.iter_mut() {
             fragment.failed = block.get("is_error").is_some_and(Json::is_true);
             fragment.markable = false;
         }
-        if let Some((fragment, site)) = pieces.last_mut() {
+        if let Some((fragment, site)) = sited.last_mut() {
             (fragment.markable, site.holder) = (true, Some(holder));
         }
         Ok(())
     }
-
-    fn text_unless_blank(&self, text: &str) -> Option<Raw> {
-        (!text.trim().is_empty()).then(|| self.text_block(text))
-    }
-
-    fn block(&self, part: &Part) -> Option<Raw> {
-        let legal = |id: &Option<String>| {
-            id.as_ref().map(|id| id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
-        };
-        match part {
-            Part::Text(_, text) => self.text_unless_blank(text),
-            Part::Image(source) => Some(self.image_block(source)),
-            Part::Call(call) => Some(
-                object!("type": "tool_use", "id": legal(&call.id), "name": call.name, "input": call.object()),
-            ),
-            Part::Result(result) => {
-                let images = result.images.iter().map(|source| self.image_block(source));
-                let blocks: Vec<_> = self.text_unless_blank(&result.text).into_iter().chain(images).collect();
-                let content = if result.images.is_empty() {
-                    crate::json::raw(&result.text)
-                } else {
-                    crate::json::raw(&blocks)
-                };
-                let failed = result.failed.then_some(true);
-                Some(
-                    object!("type": "tool_result", "tool_use_id": legal(&result.id), "content": content, "is_error": failed),
-                )
-            }
-            Part::Break => None,
-        }
-    }
-}
-
-/// The message `second` with the blocks of the message `first` ahead of its own.
-pub fn joined_content(first: &str, second: &str) -> Option<String> {
-    let blocks = |message| {
-        Json(message)
-            .at(&["content"])
-            .filter(|content| content.items().is_some_and(|blocks| !blocks.is_empty()))
-    };
-    let (ours, at) = (blocks(first)?.0, blocks(second)?.span_in(second).start + 1);
-    Some(format!("{}{},{}", &second[..at], &ours[1..ours.len() - 1], &second[at..]))
 }

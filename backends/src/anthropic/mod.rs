@@ -1,0 +1,57 @@
+//! Anthropic Messages.
+
+mod read;
+mod usage;
+mod write;
+
+use tersec_ir::{CacheKind, Profile};
+
+use crate::dialect::{Dialect, Facts, Section, SettingPaths, Vendor};
+
+pub(crate) struct Anthropic;
+
+impl Dialect for Anthropic {
+    fn facts(&self) -> &'static Facts {
+        &Facts {
+            name: "anthropic",
+            vendor: Vendor::Anthropic,
+            families: &["claude"],
+            unknown_model: "unknown-anthropic",
+            messages_key: "messages",
+            stand_ins: &[],
+            takes_bare_input: false,
+            names_model: true,
+            narrows_by_omission: true,
+            sections: &[
+                ("tools", Section::Tools),
+                ("system", Section::System),
+                ("messages", Section::Messages),
+            ],
+            prefix_settings: &["tool_choice", "thinking", "output_config", "speed"],
+            paths: SettingPaths {
+                max_tokens: &[&["max_tokens"]],
+                temperature: &[],
+                top_p: &[],
+                stop: &["stop_sequences"],
+                stream: &["stream"],
+                carried: &[
+                    &["tool_choice", "type"],
+                    &["tool_choice", "name"],
+                    &["cache_control"],
+                    &["output_config", "format"],
+                ],
+                ..SettingPaths::NONE
+            },
+        }
+    }
+
+    fn path(&self, _model: &str) -> String {
+        "messages".to_owned()
+    }
+
+    fn adapt(&self, profile: &mut Profile) {
+        if profile.cache.kind != CacheKind::Marked {
+            profile.cache.forgo_markers();
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! What an API's folder provides: its facts, and how its requests and usage are read and written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tersec_ir::{Lifetime, Profile, Result, Tokens, Usage};
+
+use crate::count::Detail;
+use crate::document::Document;
+use crate::draft::{Call, Draft, Part, ToolChoice, ToolSpec};
+use crate::json::{Json, Object, Raw};
+use crate::lowering::Lowering;
+use crate::picture::ImageSource;
+
+/// All that is particular to one API.
+pub(crate) trait Dialect: ReadRequest + WriteRequest + ReadUsage {
+    fn facts(&self) -> &'static Facts;
+    /// The path of a request, after a base URL that ends in its version.
+    fn path(&self, model: &str) -> String;
+    /// Narrows a model's profile to what this API gives access to.
+    fn adapt(&self, profile: &mut Profile);
+}
+
+/// How an API's requests are recognised and lowered.
+pub(crate) trait ReadRequest {
+    fn header<'a>(&self, document: &'a Document) -> Header<'a>;
+    fn lower<'a>(&self, section: Section, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()>;
+    fn tool_spec(&self, block: &Object) -> Option<ToolSpec>;
+    fn call(&self, block: &Object) -> Option<Call>;
+    fn image_source(&self, block: &Object) -> Option<ImageSource>;
+
+    /// Whether `sign` tells this API from another that keeps its messages under the same key.
+    fn claims(&self, _sign: Sign) -> bool {
+        false
+    }
+
+    /// Whether the model reads the system section after the messages, uncached.
+    fn system_trails(&self, _profile: &Profile) -> bool {
+        false
+    }
+}
+
+/// How an API's requests are written and amended.
+pub(crate) trait WriteRequest {
+    /// A block of input text. The text is its last member.
+    fn text_block(&self, text: &str) -> Raw;
+    fn image_block(&self, source: &ImageSource) -> Raw;
+    /// The member that marks a block for the cache.
+    fn marker(&self, lifetime: Lifetime) -> &'static str;
+    /// One function, as it stands among the others.
+    fn declaration(&self, tool: &ToolSpec) -> Raw;
+    fn messages(&self, parts: &[Part]) -> Vec<Raw>;
+    fn write(&self, draft: &Draft) -> Raw;
+    /// What a conversion to this API loses of a tool.
+    fn lost_of_tool(&self, tool: &ToolSpec) -> Option<String>;
+
+    /// The elements of a request's `tools`.
+    fn tools(&self, tools: &[ToolSpec]) -> Vec<Raw> {
+        tools.iter().map(|tool| self.declaration(tool)).collect()
+    }
+
+    /// What a conversion to this API loses of the settings.
+    fn lost_settings(&self, _draft: &Draft) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Puts converted parts in the order that this API demands.
+    fn arrange(&self, _parts: &mut [Part]) {}
+
+    /// Limits calls to `choice` without touching the cached prefix, if the API can.
+    fn narrow(&self, _document: &mut Document, _choice: &ToolChoice) {}
+
+    /// Asks the provider to clear old results above `trigger`, and returns the beta that this needs.
+    fn ask_for_clearing(&self, _document: &mut Document, _trigger: Tokens) -> Option<&'static str> {
+        None
+    }
+
+    /// Adds `answers` to the messages `results`, which answer other calls of the same reply.
+    fn insert_answers(&self, messages: &mut Vec<Arc<str>>, results: Range<usize>, answers: &[Arc<str>]) {
+        messages.splice(results.end..results.end, answers.iter().cloned());
+    }
+
+    /// Opens each reply with empty reasoning, if the API binds reasoning.
+    fn add_empty_reasoning(&self, _messages: &mut Vec<Arc<str>>) {}
+}
+
+/// How an API reports what it billed.
+pub(crate) trait ReadUsage {
+    /// The input in a usage object, if that is this API's.
+    fn usage(&self, counts: Counts) -> Option<Usage>;
+}
+
+/// What is known of an API without a request.
+pub(crate) struct Facts {
+    /// The name on the command line.
+    pub name: &'static str,
+    pub vendor: Vendor,
+    /// How the names start of the models that are best called through it.
+    pub families: &'static [&'static str],
+    /// The catalogue's entry for a model that is not known.
+    pub unknown_model: &'static str,
+    /// The member that holds the conversation.
+    pub messages_key: &'static str,
+    /// Members that can stand in for that one.
+    pub stand_ins: &'static [&'static str],
+    /// That member may be one value instead of a list.
+    pub takes_bare_input: bool,
+    /// The body names the model.
+    pub names_model: bool,
+    /// Tools can be narrowed only by leaving them out.
+    pub narrows_by_omission: bool,
+    /// The members that lower to fragments, in the order in which the cache reads them.
+    pub sections: &'static [(&'static str, Section)],
+    /// The members whose change forfeits the cached messages.
+    pub prefix_settings: &'static [&'static str],
+    pub paths: SettingPaths,
+}
+
+/// Whose conventions an API follows for keys and headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    /// Anthropic.
+    Anthropic,
+    /// OpenAI, and servers that imitate it.
+    OpenAi,
+    /// Google.
+    Google,
+}
+
+/// A part of a request that lowers to fragments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Section {
+    Tools,
+    System,
+    Messages,
+}
+
+/// The paths at which a format keeps the settings that formats share. Empty means nowhere.
+pub(crate) struct SettingPaths {
+    pub max_tokens: &'static [&'static [&'static str]],
+    pub temperature: &'static [&'static str],
+    pub top_p: &'static [&'static str],
+    pub stop: &'static [&'static str],
+    pub stream: &'static [&'static str],
+    pub effort: &'static [&'static str],
+    /// The object that holds an output schema's `name` and `strict`, where a format has those.
+    pub schema_options: &'static [&'static str],
+    /// What [`ReadRequest::header`] reads and [`WriteRequest::write`] writes, or a conversion can do without.
+    pub carried: &'static [&'static [&'static str]],
+}
+
+impl SettingPaths {
+    pub const NONE: Self = Self {
+        max_tokens: &[],
+        temperature: &[],
+        top_p: &[],
+        stop: &[],
+        stream: &[],
+        effort: &[],
+        schema_options: &[],
+        carried: &[],
+    };
+}
+
+/// What a format reads from the top level of a request.
+#[derive(Default)]
+pub(crate) struct Header<'a> {
+    pub server_held: bool,
+    pub is_stored: bool,
+    pub choice: ToolChoice,
+    pub automatic_marker: Option<Lifetime>,
+    pub manual_cache: bool,
+    pub thinks: bool,
+    pub schema: Option<Json<'a>>,
+    /// The answer must be JSON, whether or not there is a schema.
+    pub json: bool,
+    pub detail: Detail,
+}
+
+/// Something in a request that may give its format away, the surest first.
+#[derive(Clone, Copy)]
+pub(crate) enum Sign<'a> {
+    Tool(&'a Object<'a>),
+    Message(&'a Object<'a>),
+    BlockType(&'a str),
+    OpeningRole(&'a str),
+    Settings(&'a Document),
+    Model(&'a str, &'a Document),
+}
+
+/// The members of a usage object.
+#[derive(Clone, Copy)]
+pub(crate) struct Counts<'a>(pub &'a Value);
+
+impl Counts<'_> {
+    pub fn has(self, key: &str) -> bool {
+        self.0.get(key).is_some()
+    }
+
+    /// The count at a JSON pointer.
+    pub fn find(self, pointer: &str) -> Option<Tokens> {
+        Some(Tokens(self.0.pointer(pointer)?.as_u64()?.try_into().unwrap_or(u32::MAX)))
+    }
+
+    pub fn or_zero(self, pointer: &str) -> Tokens {
+        self.find(pointer).unwrap_or_default()
+    }
+}

@@ -1,0 +1,58 @@
+//! Gemini `generateContent`, in both spellings of its keys.
+
+mod read;
+mod usage;
+mod write;
+
+use tersec_ir::Profile;
+
+use crate::dialect::{Dialect, Facts, Section, SettingPaths, Vendor};
+
+/// Stands in for the signature of a call that Gemini did not make.
+const FOREIGN_CALL: &str = "skip_thought_signature_validator";
+const JSON: &str = "application/json";
+
+pub(crate) struct Gemini;
+
+impl Dialect for Gemini {
+    fn facts(&self) -> &'static Facts {
+        &Facts {
+            name: "gemini",
+            vendor: Vendor::Google,
+            families: &["gemini"],
+            unknown_model: "unknown-gemini",
+            messages_key: "contents",
+            stand_ins: &[],
+            takes_bare_input: true,
+            names_model: false,
+            narrows_by_omission: false,
+            sections: &[
+                ("tools", Section::Tools),
+                ("systemInstruction", Section::System),
+                ("contents", Section::Messages),
+            ],
+            prefix_settings: &["cachedContent"],
+            paths: SettingPaths {
+                max_tokens: &[&["generationConfig", "maxOutputTokens"]],
+                temperature: &["generationConfig", "temperature"],
+                top_p: &["generationConfig", "topP"],
+                stop: &["generationConfig", "stopSequences"],
+                stream: &[],
+                carried: &[
+                    &["toolConfig", "functionCallingConfig"],
+                    &["generationConfig", "responseJsonSchema"],
+                    &["generationConfig", "responseMimeType"],
+                ],
+                ..SettingPaths::NONE
+            },
+        }
+    }
+
+    fn path(&self, model: &str) -> String {
+        format!("models/{model}:generateContent")
+    }
+
+    fn adapt(&self, profile: &mut Profile) {
+        profile.cache.forgo_markers();
+    }
+}

@@ -1,0 +1,89 @@
+//! Writes and amends a Chat Completions request.
+
+use tersec_ir::{Lifetime, Role};
+
+use super::Chat;
+use crate::dialect::WriteRequest;
+use crate::document::Document;
+use crate::draft::{Draft, Part, ToolChoice, ToolSpec, turns};
+use crate::json::{Raw, object, raw};
+use crate::openai;
+use crate::picture::ImageSource;
+
+impl WriteRequest for Chat {
+    fn text_block(&self, text: &str) -> Raw {
+        object!("type": "text", "text": text)
+    }
+
+    fn image_block(&self, source: &ImageSource) -> Raw {
+        object!("type": "image_url", "image_url": object!("url": source.url()))
+    }
+
+    fn marker(&self, lifetime: Lifetime) -> &'static str {
+        openai::marker(lifetime)
+    }
+
+    fn declaration(&self, tool: &ToolSpec) -> Raw {
+        let (schema, strict) = (&tool.schema, tool.strict.then_some(true));
+        let function = object!("name": tool.name, "description": tool.description, "parameters": schema, "strict": strict);
+        object!("type": "function", "function": function)
+    }
+
+    fn messages(&self, parts: &[Part]) -> Vec<Raw> {
+        let mut messages = Vec::new();
+        for (role, parts) in turns(parts, Role::name) {
+            let (mut blocks, mut calls) = (Vec::new(), Vec::new());
+            for part in parts {
+                match part {
+                    Part::Text(_, text) => blocks.push(self.text_block(text)),
+                    Part::Image(source) => blocks.push(self.image_block(source)),
+                    Part::Call(call) => {
+                        let function = object!("name": call.name, "arguments": call.arguments);
+                        calls.push(object!("id": call.id, "type": "function", "function": function));
+                    }
+                    Part::Result(result) => {
+                        messages.push(object!("role": "tool", "tool_call_id": result.id, "content": openai::result_text(result)));
+                        blocks.extend(result.images.iter().map(|source| self.image_block(source)));
+                    }
+                    Part::Break => {}
+                }
+            }
+            let content = match parts {
+                [Part::Text(_, text), ..] if blocks.len() == 1 => Some(raw(text)),
+                _ => (!blocks.is_empty()).then(|| raw(&blocks)),
+            };
+            if content.is_some() || !calls.is_empty() {
+                // Tool messages hold only text, so their images follow them in a user message.
+                let role = if role == "tool" { "user" } else { role };
+                messages.push(object!("role": role, "content": content, "tool_calls": (!calls.is_empty()).then_some(&calls)));
+            }
+        }
+        messages
+    }
+
+    fn write(&self, draft: &Draft) -> Raw {
+        let named = |schema| object!("name": openai::schema_name(draft), "schema": schema, "strict": draft.schema_is_strict);
+        let format = |schema| object!("type": "json_schema", "json_schema": named(schema));
+        object!(
+            "model": draft.model,
+            "max_completion_tokens": draft.max_tokens,
+            "tools": (!draft.tools.is_empty()).then(|| self.tools(&draft.tools)),
+            "tool_choice": openai::write_choice(&draft.choice, true),
+            "messages": self.messages(&draft.parts),
+            "response_format": draft.schema.as_ref().map(format).or_else(|| openai::any_json(draft)),
+            "reasoning_effort": draft.effort,
+            "temperature": draft.temperature,
+            "top_p": draft.top_p,
+            "stop": draft.stop,
+            "stream": draft.stream,
+        )
+    }
+
+    fn lost_of_tool(&self, tool: &ToolSpec) -> Option<String> {
+        tool.unplain_name()
+    }
+
+    fn narrow(&self, document: &mut Document, choice: &ToolChoice) {
+        document.set("tool_choice", &openai::write_choice(choice, true));
+    }
+}
