@@ -1,7 +1,9 @@
 //! One request of 9,464 tokens under each target, with the sizes published for Aneta's context compiler.
 //!
 //! The published table assumes a cache entry at each point of change and no framing around messages,
-//! so the model is described to the compiler that way. Nothing else is special to this example.
+//! so the model is described to the compiler that way. The sizes of the pieces, and the chance that a
+//! terse form falls short, were chosen so that the table comes out: it shows that the planner can
+//! express the published choices, and is no measurement.
 
 use std::io::Cursor;
 
@@ -59,6 +61,7 @@ pub fn compile(settings: impl FnOnce(Builder) -> Builder) -> Result<Report> {
 }
 
 fn main() -> Result<()> {
+    println!("The sizes were chosen to give the published table; this is not a measurement.");
     println!("target    horizon  tokens  read from cache");
     for (target, horizon) in
         [(Target::NONE, 1), (Target::COST, 1), (Target::QUALITY, 1), (Target::SPEED, 1), (Target::COST, 3)]

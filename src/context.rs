@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tersec_backends::{Call, Draft, Part, ToolResult};
-use tersec_ir::{Error, ErrorKind, Fragment, FragmentId, Kind, Result, Role};
-use tersec_passes::Score;
+use tersec_ir::{Error, ErrorKind, Fragment, FragmentId, Kind, Result, Role, Score};
 
 use crate::piece::{Content, Piece};
 

@@ -1,20 +1,18 @@
 //! What the provider says back: billed usage, why the cache missed, and refused reasoning.
 
 use serde::{Deserialize, Serialize};
-use tersec_backends::{Format, Lowered, Reply};
+use tersec_backends::{Format, Lowered, Response};
 use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Result, Tokens, excerpt};
-use tersec_passes::Journal;
+use tersec_planner::{Journal, Planner};
 
-use crate::intake::Intake;
-use crate::report::{Bill, Difference, Miss, Observation};
-use crate::{Compiler, Conversation, Request};
+use crate::prepared::Prepared;
+use crate::reader::Reader;
+use crate::report::{Bill, Miss, Observation};
 
 /// A read this far under the plain extension of the last request counts as a miss.
 const MISS_BELOW: f64 = 0.8;
-/// The characters shown ahead of the first that differs.
-const LEAD_IN: usize = 24;
 
-/// What is kept of the last request in order to judge its reply.
+/// What is kept of the last request in order to judge its response.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Feedback {
     model: Option<(String, Format)>,
@@ -25,8 +23,8 @@ pub(crate) struct Feedback {
 }
 
 impl Feedback {
-    pub fn sent(&mut self, intake: &Intake, edit: Option<Miss>, journal: &Journal) {
-        let rule = &intake.model.profile.cache;
+    pub fn sent(&mut self, request: &Prepared, edit: Option<Miss>, journal: &Journal) {
+        let rule = &request.model.profile.cache;
         let inferred = || match &journal.steps[..] {
             [.., last] if last.usage.total() < rule.minimum => Some(Miss::new(
                 "under_minimum",
@@ -60,7 +58,7 @@ impl Feedback {
             _ => None,
         };
         *self = Self {
-            model: Some((intake.model.name.clone(), intake.model.format)),
+            model: Some((request.model.name.clone(), request.model.format)),
             miss: edit.or_else(inferred),
             unbound_from: None,
         };
@@ -85,21 +83,17 @@ impl Feedback {
             && !openers.contains(&tersec_ir::Role::System);
         Some(lowered.first_of_message(message).filter(|_| alternates).map_or(0, FragmentId::index))
     }
-}
 
-impl Conversation {
-    /// Takes the provider's answer to the last request: a response, its usage, or the text of its stream.
-    ///
-    /// It corrects this conversation's token estimates and what is believed of its cache.
-    pub fn observe(&mut self, response: &str) -> Result<Observation> {
-        let reply = Reply::parse(response)?;
+    /// Sets the provider's response beside the prediction, and lets the planner learn from it.
+    pub fn observe(&self, response: &str, planner: &mut Planner, reader: Reader) -> Result<Observation> {
+        let response = Response::parse(response)?;
         let nothing_sent = || Error::new(ErrorKind::State, "there is no request for this response");
-        let (name, format) = self.feedback.model.as_ref().ok_or_else(nothing_sent)?;
-        let (model, scale) = (self.model(name, *format), self.planner.scale());
-        let (step, earlier) = self.planner.journal().steps.split_last().ok_or_else(nothing_sent)?;
+        let (name, format) = self.model.as_ref().ok_or_else(nothing_sent)?;
+        let (model, scale) = (reader.model(name, *format), planner.scale());
+        let (step, earlier) = planner.journal().steps.split_last().ok_or_else(nothing_sent)?;
         let (predicted, before) = (step.usage, earlier.last().map(|before| before.usage.total()));
         let before = before.filter(|&before| before >= model.profile.cache.minimum);
-        let Some(billed) = reply.usage else {
+        let Some(billed) = response.usage else {
             return Ok(Observation {
                 predicted: Bill::new(predicted, scale, &model.profile),
                 billed: None,
@@ -107,7 +101,7 @@ impl Conversation {
                 unbound: true,
             });
         };
-        self.planner.observe(billed, &model.profile);
+        planner.observe(billed, &model.profile);
 
         let ratio = billed.total().float() / predicted.total().float().max(1.0);
         let missed = billed.read.float()
@@ -115,7 +109,7 @@ impl Conversation {
         let is_short = billed.total() < model.profile.cache.minimum;
         // A rewrite explains no more of a miss than was predicted.
         let is_as_predicted = billed.read.float() >= predicted.read.float() * ratio * MISS_BELOW;
-        let foreseen = self.feedback.miss.clone().filter(|miss| miss.cause != "rewritten" || is_as_predicted);
+        let foreseen = self.miss.clone().filter(|miss| miss.cause != "rewritten" || is_as_predicted);
         let unexplained = || match is_short {
             true => Miss::new(
                 "under_minimum",
@@ -133,84 +127,31 @@ impl Conversation {
             predicted: Bill::new(predicted, scale, &model.profile),
             billed: Some(Bill::new(billed, 1.0, &model.profile)),
             miss: (missed || is_short).then(|| foreseen.unwrap_or_else(unexplained)),
-            unbound: reply.unbound,
+            unbound: response.unbound,
         })
     }
 
-    /// Takes the provider's error or response about reasoning that no longer matches the history.
-    ///
-    /// From the next request on, that reasoning and all after it is left out, for good. Returns
-    /// `false`, and changes nothing, if the provider said no such thing.
+    /// Notes the reasoning that the provider says no longer matches the history, if it says so.
     pub fn repair(&mut self, response: &str) -> bool {
-        let reply = Reply::parse(response).ok().filter(|reply| reply.unbound);
-        reply.map(|reply| self.feedback.unbound_from = Some(reply.unbound_from.unwrap_or(0))).is_some()
-    }
-
-    /// The first place at which the caller changed what it had sent.
-    pub(crate) fn first_edit(&self, intake: &Intake) -> Option<Miss> {
-        let journal = self.planner.journal();
-        let common = journal.common_prefix(&intake.fragments[..intake.stable]);
-        let (old, new) = (journal.digests.get(common)?, intake.fragments.get(common)?);
-        let path = intake.lowered.path(FragmentId::new(common));
-        let detail = match new.kind {
-            Kind::Tool if intake.fragments.iter().any(|fragment| fragment.digest == *old) => {
-                format!("the tools were reordered at {path}")
-            }
-            kind => format!(
-                "the {} at {path} differs from the last request's: {:?}",
-                kind.name(),
-                excerpt(&new.text, 80)
-            ),
-        };
-        Some(Miss::new("changed", detail))
+        let response = Response::parse(response).ok().filter(|response| response.unbound);
+        response.map(|response| self.unbound_from = Some(response.unbound_from.unwrap_or(0))).is_some()
     }
 }
 
-impl Compiler {
-    /// The first difference between two requests that the cache would see, or `None` if `second` extends `first`.
-    pub fn diff<'a>(
-        &self,
-        first: impl Into<Request<'a>>,
-        second: impl Into<Request<'a>>,
-    ) -> Result<Option<Difference>> {
-        let read = |request, which| self.conversation().read(&request).map_err(|error| error.within(which));
-        let (old, new) = (read(first.into(), "first request ")?, read(second.into(), "second request ")?);
-        let pairs = old.fragments[..old.stable].iter().zip(&new.fragments);
-        let same = pairs.take_while(|(old, new)| old.digest == new.digest).count();
-        let preamble =
-            old.fragments.iter().take_while(|fragment| fragment.role == tersec_ir::Role::System).count();
-        let text = |intake: &Intake| {
-            intake.fragments.get(same).map_or(String::new(), |fragment| fragment.text.to_string())
-        };
-        let (intact, place, before, after) = if old.model.name != new.model.name {
-            (0, "$.model".to_owned(), old.model.name.clone(), new.model.name.clone())
-        } else if old.lowered.frame.setup != new.lowered.frame.setup && same >= preamble {
-            let (key, before, after) = old.lowered.changed_setting(&new.lowered).unwrap_or_default();
-            (preamble, format!("$.{key}"), before, after)
-        } else if same < old.stable && same < new.fragments.len() {
-            (same, new.lowered.path(FragmentId::new(same)), text(&old), text(&new))
-        } else {
-            return Ok(None);
-        };
-        let shared = before.chars().zip(after.chars()).take_while(|(a, b)| a == b).count();
-        let around = |text: &str| {
-            excerpt(&text.chars().skip(shared.saturating_sub(LEAD_IN)).take(400).collect::<String>(), 80)
-        };
-        let lost: Tokens = old.fragments[intact..old.stable].iter().map(|fragment| fragment.tokens).sum();
-        let lost = if intact == 0 { lost + old.lowered.frame.hidden } else { lost };
-        let cacheable = |tokens| if tokens < old.model.profile.cache.minimum { Tokens(0) } else { tokens };
-        let kept = cacheable(old.lowered.tokens() - lost);
-        let (lost, profile) = (cacheable(old.lowered.tokens()) - kept, &new.model.profile);
-        let price = &profile.price;
-        Ok(Some(Difference {
-            path: place,
-            before: around(&before),
-            after: around(&after),
-            cached_tokens_kept: kept.0,
-            cached_tokens_lost: lost.0,
-            dollars: price.input.of(lost)
-                * (price.write - price.read)
-                * profile.tier_factor(new.lowered.tokens()),
-        }))
-    }
+/// The first place at which the caller changed what it had sent.
+pub(crate) fn first_edit(request: &Prepared, journal: &Journal) -> Option<Miss> {
+    let common = journal.common_prefix(&request.fragments[..request.stable]);
+    let (old, new) = (journal.digests.get(common)?, request.fragments.get(common)?);
+    let path = request.lowered.path(FragmentId::new(common));
+    let detail = match new.kind {
+        Kind::Tool if request.fragments.iter().any(|fragment| fragment.digest == *old) => {
+            format!("the tools were reordered at {path}")
+        }
+        kind => format!(
+            "the {} at {path} differs from the last request's: {:?}",
+            kind.name(),
+            excerpt(&new.text, 80)
+        ),
+    };
+    Some(Miss::new("changed", detail))
 }

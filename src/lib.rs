@@ -1,27 +1,41 @@
 #![doc = include_str!("../README.md")]
 
-mod aside;
+mod account;
 pub mod bench;
+mod builder;
+mod bundle;
 #[cfg(feature = "scorers")]
 mod choices;
 mod compiled;
 mod compiler;
+mod config;
 mod context;
 mod conversation;
+mod diff;
 mod feedback;
-mod intake;
+mod hidden_rounds;
+mod options;
 mod piece;
+mod pipeline;
+mod prepared;
+mod reader;
 mod recall;
+mod recall_tool;
 pub mod report;
 mod request;
 #[cfg(feature = "scorers")]
 pub mod rules;
+mod rules_file;
 #[cfg_attr(not(feature = "scorers"), path = "unscored.rs")]
 mod scoring;
 mod state;
 
+pub use builder::Builder;
 pub use compiled::Compiled;
-pub use compiler::{Builder, Compiler, Overflow, Recall};
+pub use compiler::Compiler;
+pub use config::{Config, Overflow, Recall, ScorersConfig, SidecarApi};
+#[doc(hidden)]
+pub use config::{Form, Setting};
 pub use context::Context;
 pub use conversation::Conversation;
 pub use piece::Piece;
@@ -30,11 +44,11 @@ pub use report::Report;
 pub use request::Request;
 pub use tersec_backends::Format;
 pub use tersec_ir::{Error, ErrorKind, Lifetime, Result};
-pub use tersec_passes::{Past, Target};
+pub use tersec_planner::{Past, Target};
 #[cfg(feature = "scorers")]
 pub use {
     choices::Choice,
-    scoring::{Scored, Scorers, Sidecar},
+    tersec_scorers::{Scored, Scorers, Sidecar},
     tersec_sidecar::{Check, Record, Summary},
 };
 

@@ -1,9 +1,10 @@
 //! What was done to a request and why, as data. Token counts are estimates; money is in US dollars.
 
-use serde::{Deserialize, Serialize};
-pub use tersec_ir::Bill;
+use std::fmt;
 
-use crate::Format;
+use serde::{Deserialize, Serialize};
+use tersec_backends::Format;
+pub use tersec_ir::Bill;
 
 /// The account of one compiled request.
 #[derive(Clone, Debug, Serialize)]
@@ -179,4 +180,25 @@ pub struct Difference {
     pub cached_tokens_lost: u32,
     /// What writing those again costs over reading them.
     pub dollars: f64,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { model, target, sent, plain, .. } = self;
+        writeln!(f, "{model}, target {target}")?;
+        for (name, bill) in [("compiled", sent), ("plain", plain)] {
+            writeln!(
+                f,
+                "{name:>9}: {:>7} tokens, {:>7} read from the cache, ${:.4}",
+                bill.tokens, bill.read, bill.dollars
+            )?;
+        }
+        let verb = if self.saved_dollars < 0.0 { "loses" } else { "saves" };
+        write!(f, "This request {verb} ${:.4} after expected recalls", self.saved_dollars.abs())?;
+        write!(
+            f,
+            "; so far ${:.4} against ${:.4} (estimates)",
+            self.conversation_dollars, self.conversation_plain_dollars
+        )
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::Context;
+use crate::context::Context;
 
 /// A provider's request body or a [`Context`], with what its text cannot tell.
 #[derive(Clone, Copy)]

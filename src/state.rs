@@ -1,17 +1,28 @@
-//! A conversation's state as versioned JSON. `docs/state.md` describes the format.
+//! What a conversation keeps between requests, and its stored form. `docs/state.md` describes that.
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tersec_ir::{Digest, Error, ErrorKind, Result};
-use tersec_passes::{Journal, Planner};
+use tersec_planner::{Journal, Planner};
 
-use crate::aside::Asides;
 use crate::feedback::Feedback;
-use crate::{Compiler, Conversation};
+use crate::hidden_rounds::HiddenRounds;
+use crate::recall_tool::Definition;
+use crate::scoring::ScoringState;
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+
+/// All that a history cannot tell.
+#[derive(Default)]
+pub(crate) struct State {
+    pub planner: Planner,
+    pub hidden: HiddenRounds,
+    pub feedback: Feedback,
+    pub scoring: ScoringState,
+    pub recall_tool: Definition,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<'a> {
@@ -22,22 +33,26 @@ struct Envelope<'a> {
     conversation: &'a RawValue,
 }
 
+/// What later versions added is left out where it is absent, so that an old state keeps its checksum.
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     journal: Cow<'a, Journal>,
-    asides: Cow<'a, Asides>,
+    #[serde(rename = "asides")]
+    hidden: Cow<'a, HiddenRounds>,
     feedback: Cow<'a, Feedback>,
     scoring: serde_json::Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    recall_tool: Option<Definition>,
 }
 
-impl Conversation {
-    /// The state, for [`Compiler::restore`]. It holds parts of the conversation's text.
+impl State {
     pub fn save(&self) -> String {
         let mut stored = Stored {
             journal: Cow::Borrowed(self.planner.journal()),
-            asides: Cow::Borrowed(&self.asides),
+            hidden: Cow::Borrowed(&self.hidden),
             feedback: Cow::Borrowed(&self.feedback),
             scoring: serde_json::json!(self.scoring),
+            recall_tool: Some(self.recall_tool.clone()),
         };
         stored.scoring.sort_all_objects();
         let conversation = serde_json::value::to_raw_value(&stored).expect("the state has string keys only");
@@ -48,20 +63,18 @@ impl Conversation {
         };
         serde_json::to_string(&envelope).expect("the state has string keys only")
     }
-}
 
-impl Compiler {
-    /// The conversation that [`Conversation::save`] saved, under this compiler's settings.
-    pub fn restore(&self, state: &str) -> Result<Conversation> {
+    /// Opens a state of any released version, for a compiler whose settings have `fingerprint`.
+    pub fn open(state: &str, fingerprint: Digest) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u64,
         }
         let state = state.trim_start_matches('\u{feff}');
         let Versioned { version } = serde_json::from_str(state).map_err(damaged)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             let message = format!(
-                "the state has version {version}, and this release reads version {VERSION}; use a newer tersec"
+                "the state has version {version}, and this release reads up to {VERSION}; use a newer tersec"
             );
             return Err(Error::new(ErrorKind::State, message));
         }
@@ -74,15 +87,24 @@ impl Compiler {
         stored.scoring.sort_all_objects();
         let is_intact = Digest::of(json) == envelope.checksum
             || serde_json::to_string(&stored).is_ok_and(|json| Digest::of(json) == envelope.checksum);
-        if !is_intact || !stored.journal.is_sound() || !stored.asides.is_sound() {
+        if !is_intact || !stored.journal.is_sound() || !stored.hidden.is_sound() {
             return Err(damaged("it does not match its checksum"));
         }
-        let mut conversation = self.conversation();
-        conversation.planner = Planner::resume(stored.journal.into_owned());
-        (conversation.asides, conversation.feedback) =
-            (stored.asides.into_owned(), stored.feedback.into_owned());
-        conversation.scoring = serde_json::from_value(stored.scoring).map_err(damaged)?;
-        Ok(conversation)
+        if (version == 1) != stored.recall_tool.is_none() {
+            return Err(damaged("it does not match its version"));
+        }
+        let mut journal = stored.journal.into_owned();
+        // Version 1 took its fingerprints in another way. Its last request counts as planned under these settings.
+        if let Some(last) = journal.steps.last_mut().filter(|_| version == 1) {
+            last.settings = fingerprint;
+        }
+        Ok(Self {
+            planner: Planner::resume(journal),
+            hidden: stored.hidden.into_owned(),
+            feedback: stored.feedback.into_owned(),
+            scoring: serde_json::from_value(stored.scoring).map_err(damaged)?,
+            recall_tool: stored.recall_tool.unwrap_or_else(Definition::first),
+        })
     }
 }
 

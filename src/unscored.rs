@@ -1,20 +1,45 @@
 //! Scoring in a build without scorers: images go by their age, and stored scorers are kept unread.
 
 use serde::{Deserialize, Serialize};
-use tersec_ir::Digest;
+use tersec_ir::{Digest, Error, ErrorKind, History, ImageScorer, Result, Score, Turn};
+use tersec_planner::Target;
 
-#[derive(Default, Serialize, Deserialize)]
+use crate::config::ScorersConfig;
+use crate::prepared::Prepared;
+
+#[derive(Clone, Default)]
+pub(crate) struct Scorers;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Memory(serde_json::Map<String, serde_json::Value>);
+pub(crate) struct ScoringState(serde_json::Map<String, serde_json::Value>);
 
-impl Memory {
+pub(crate) fn configured(config: &ScorersConfig) -> Result<Scorers> {
+    let lacking =
+        || Error::new(ErrorKind::Settings, "a sidecar needs the `scorers` feature of the tersec crate");
+    config.sidecar.is_none().then_some(Scorers).ok_or_else(lacking)
+}
+
+impl ScoringState {
     pub fn source(&self, _: Digest, _: &str) -> Option<&str> {
         None
     }
 }
 
-impl tersec_passes::ImageScorer for Memory {
-    fn score(&mut self, _: &tersec_passes::Turn) -> Vec<tersec_passes::Score> {
+impl ImageScorer for ScoringState {
+    fn score(&mut self, _: &Turn) -> Vec<Score> {
         Vec::new()
     }
 }
+
+pub(crate) fn with_scorer<T>(
+    state: &mut ScoringState,
+    _: &Prepared,
+    _: &Scorers,
+    _: Target,
+    work: impl FnOnce(&mut dyn ImageScorer) -> T,
+) -> T {
+    work(state)
+}
+
+pub(crate) fn record_recalls(_: &mut ScoringState, _: &History, _: &Prepared) {}

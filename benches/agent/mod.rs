@@ -9,15 +9,13 @@ pub const SIZES: [(&str, usize, usize); 4] =
 /// Real code, so that words repeat no more than they do in life.
 pub fn source_lines() -> Vec<String> {
     let files =
-        ["src", "passes/src", "passes/src/planner", "backends/src", "backends/src/formats", "cli/src"].map(
-            |folder| {
-                let entries = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")))
-                    .expect("run from a checkout");
-                let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-                paths.sort();
-                paths.into_iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect::<String>()
-            },
-        );
+        ["src", "passes/src", "planner/src", "backends/src", "sandbox/src", "cli/src"].map(|folder| {
+            let entries = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")))
+                .expect("run from a checkout");
+            let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+            paths.sort();
+            paths.into_iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect::<String>()
+        });
     files.concat().replace("[tersec", "[note").lines().map(str::to_owned).collect()
 }
 

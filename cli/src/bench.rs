@@ -10,7 +10,7 @@ use tersec::bench::{Outcome, Recording, Trial};
 use tersec::report::Bill;
 use tersec::{Compiler, Target};
 
-use crate::settings::Planning;
+use crate::settings::{EachTarget, Flags};
 use crate::table::{percent, table, wrapped};
 use crate::{files, html, say, say_json, warn};
 
@@ -41,7 +41,7 @@ pub struct Bench {
     #[arg(long, requires = "live")]
     yes: bool,
     #[command(flatten)]
-    planning: Planning,
+    planning: Flags<EachTarget>,
 }
 
 #[derive(Subcommand)]

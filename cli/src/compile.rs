@@ -7,9 +7,9 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use tersec::{Compiler, Conversation, Request, Target};
+use tersec::{Compiler, Conversation, Request};
 
-use crate::settings::{Planning, Reading};
+use crate::settings::{Flags, Planning, Reading};
 use crate::{files, say_json, warn};
 
 #[derive(Args)]
@@ -25,9 +25,6 @@ pub struct Input {
 pub struct Compile {
     #[command(flatten)]
     input: Input,
-    /// cost, quality, speed, none, or weights such as cost=2,speed=1
-    #[arg(long, default_value = "cost")]
-    target: Target,
     /// Keep the conversation in this file between runs
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
@@ -44,7 +41,7 @@ pub struct Compile {
     #[arg(long, value_name = "FILE")]
     records: Option<PathBuf>,
     #[command(flatten)]
-    planning: Planning,
+    planning: Flags<Planning>,
 }
 
 #[derive(Args)]
@@ -52,7 +49,7 @@ pub struct Count {
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
-    reading: Reading,
+    reading: Flags<Reading>,
 }
 
 #[derive(Args)]
@@ -63,7 +60,7 @@ pub struct Recall {
     #[arg(long, value_name = "JSON")]
     call: String,
     #[command(flatten)]
-    reading: Reading,
+    reading: Flags<Reading>,
 }
 
 #[derive(Args)]
@@ -77,12 +74,12 @@ pub struct Observe {
     #[arg(long)]
     repair: bool,
     #[command(flatten)]
-    reading: Reading,
+    reading: Flags<Reading>,
 }
 
 impl Compile {
     pub fn run(self) -> Result<()> {
-        let compiler = self.planning.builder()?.target(self.target).build()?;
+        let compiler = self.planning.builder()?.build()?;
         let mut conversation = match &self.state {
             Some(path) if path.exists() => restore(&compiler, path)?,
             _ => compiler.conversation(),

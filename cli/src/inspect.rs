@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tersec::bench::Recording;
-use tersec::{Compiled, Past, Report, Target};
+use tersec::{Compiled, Compiler, Past, Report};
 
-use crate::settings::{Planning, Reading};
+use crate::settings::{Flags, Planning, Reading};
 use crate::table::{bold, printable, table, wrapped};
 use crate::{files, html, say, say_json};
 
@@ -16,9 +16,6 @@ use crate::{files, html, say, say_json};
 pub struct Inspect {
     /// A request, a finished conversation or a Claude Code transcript
     file: PathBuf,
-    /// cost, quality, speed, none, or weights such as cost=2,speed=1
-    #[arg(long, default_value = "cost")]
-    target: Target,
     /// Show the Nth request of the conversation [default: the last]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     at: Option<u32>,
@@ -38,7 +35,7 @@ pub struct Inspect {
     #[arg(long, group = "view")]
     json: bool,
     #[command(flatten)]
-    planning: Planning,
+    planning: Flags<Planning>,
 }
 
 #[derive(Args)]
@@ -51,26 +48,24 @@ pub struct Diff {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    reading: Reading,
+    reading: Flags<Reading>,
 }
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let builder = self.planning.builder()?;
-        let compiler = builder.clone().target(self.target).build()?;
+        let config = self.planning.config()?;
+        let (target, past) = (config.target.unwrap_or_default(), config.past);
+        let builder = Compiler::builder().config(config);
+        let compiler = builder.clone().build()?;
         let recording = Recording::read(&files::read(Some(&self.file))?, &compiler)
             .with_context(|| self.file.display().to_string())?;
         let (count, at) = (recording.requests(), self.at.map_or(recording.requests(), |at| at as usize));
         ensure!(at <= count, "--at {at} is past the end: the conversation has {count} requests");
         if let Some(path) = &self.html {
-            return files::write(
-                path,
-                &html::inspection(&self.file, &recording, &builder, self.target, at - 1)?,
-            );
+            return files::write(path, &html::inspection(&self.file, &recording, &builder, target, at - 1)?);
         }
         // Nothing is sent from here, so a guess about the past can break nothing.
-        let builder = if self.planning.names_past() { builder } else { builder.past(Past::Replay) };
-        let compiled = recording.compile(&builder.target(self.target).build()?, at - 1)?;
+        let compiled = recording.compile(&builder.past(past.unwrap_or(Past::Replay)).build()?, at - 1)?;
         match &self.fragment {
             Some(id) => say(fragment(&compiled, id)?),
             None if self.json => say_json(compiled.report()),

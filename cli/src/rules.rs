@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
-use tersec::{Compiler, Target};
+use tersec::{Compiler, Config};
 
-use crate::settings::Planning;
+use crate::settings::{Flags, Planning, RulesFile};
 use crate::table::{percent, table, wrapped};
 use crate::{bench, files, say, say_json, scorers};
 
@@ -18,16 +18,9 @@ pub enum Rules {
     /// Propose an edit to the rules from finished conversations; nothing changes yet
     Suggest(Box<Suggest>),
     /// Make the proposed edit
-    Accept(RulesFile),
+    Accept(Flags<RulesFile>),
     /// Take back the last accepted edit
-    Undo(RulesFile),
-}
-
-#[derive(Args)]
-pub struct RulesFile {
-    /// The rules file
-    #[arg(long, value_name = "FILE", env = "TERSEC_RULES", default_value = DEFAULT_FILE)]
-    rules: PathBuf,
+    Undo(Flags<RulesFile>),
 }
 
 const DEFAULT_FILE: &str = "tersec.rules";
@@ -40,14 +33,11 @@ pub struct Suggest {
     /// A file of records to count recalls from as well
     #[arg(long, value_name = "FILE")]
     records: Vec<PathBuf>,
-    /// The target to replay under
-    #[arg(long, default_value = "cost")]
-    target: Target,
     /// Print the proposal as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    planning: Planning,
+    planning: Flags<Planning>,
 }
 
 /// A change of the rules file, kept beside it: proposed, or accepted and so undoable.
@@ -63,10 +53,15 @@ impl Rules {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Suggest(command) => command.run(),
-            Self::Accept(RulesFile { rules }) => apply(&rules, "proposed", Some("undo")),
-            Self::Undo(RulesFile { rules }) => apply(&rules, "undo", None),
+            Self::Accept(flags) => apply(&take_file(&mut flags.config()?), "proposed", Some("undo")),
+            Self::Undo(flags) => apply(&take_file(&mut flags.config()?), "undo", None),
         }
     }
+}
+
+/// The rules file that is being edited, which need not exist yet.
+fn take_file(config: &mut Config) -> PathBuf {
+    config.rules_file.take().unwrap_or(DEFAULT_FILE.into())
 }
 
 fn current(rules: &Path) -> Result<Option<String>> {
@@ -103,9 +98,10 @@ fn apply(rules: &Path, edit: &str, reverse: Option<&str>) -> Result<()> {
 }
 
 impl Suggest {
-    fn run(mut self) -> Result<()> {
-        let path = self.planning.rules.take().unwrap_or(DEFAULT_FILE.into());
-        let (compiler, from) = (self.planning.builder()?.target(self.target).build()?, current(&path)?);
+    fn run(self) -> Result<()> {
+        let mut config = self.planning.config()?;
+        let path = take_file(&mut config);
+        let (compiler, from) = (Compiler::builder().config(config).build()?, current(&path)?);
         let recordings: Vec<_> =
             bench::recordings(&self.paths, &compiler)?.into_iter().map(|(_, recording)| recording).collect();
         let old = from.clone().unwrap_or_default();
@@ -164,7 +160,7 @@ pub struct Choose {
     #[arg(long, value_name = "FILE")]
     records: Option<PathBuf>,
     #[command(flatten)]
-    planning: Planning,
+    planning: Flags<Planning>,
 }
 
 impl Choose {

@@ -1,54 +1,16 @@
-//! The flags for scorers and the sidecar, and the commands `score`, `models`, `records` and `bench images`.
+//! The commands `score`, `models`, `records` and `bench images`.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use tersec::bench::Relevance;
-use tersec::{Record, Scorers, Sidecar, Summary};
+use tersec::{Record, Summary};
 
+use crate::settings::{Flags, ModelFolder, Scoring};
 use crate::table::table;
 use crate::{files, say, say_json, warn};
-
-#[derive(Args)]
-#[command(next_help_heading = "Scorers")]
-pub struct Scoring {
-    /// The folder of language models [default: tersec/models in your cache]
-    #[arg(long, value_name = "FOLDER", env = "TERSEC_MODELS")]
-    models: Option<PathBuf>,
-    /// The base URL of a small model that writes scorers and makes choices, ending in /v1
-    #[arg(long, value_name = "URL", env = "TERSEC_SIDECAR", requires = "sidecar_model")]
-    sidecar: Option<String>,
-    /// Its name
-    #[arg(long, value_name = "NAME", env = "TERSEC_SIDECAR_MODEL")]
-    sidecar_model: Option<String>,
-    /// Its API; the key is read from OPENAI_API_KEY or ANTHROPIC_API_KEY
-    #[arg(long, value_name = "API", env = "TERSEC_SIDECAR_API", default_value = "openai")]
-    sidecar_api: Api,
-    /// Under the quality target, ask the sidecar which images each turn needs
-    #[arg(long, requires = "sidecar")]
-    judge: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Api {
-    Openai,
-    Anthropic,
-}
-
-impl Scoring {
-    pub fn scorers(&self) -> Scorers {
-        let scorers = self.models.iter().fold(Scorers::new(), Scorers::models).judge_each_turn(self.judge);
-        let sidecar = self.sidecar.as_ref().zip(self.sidecar_model.as_ref()).map(|(url, model)| {
-            match self.sidecar_api {
-                Api::Openai => Sidecar::openai(url, model),
-                Api::Anthropic => Sidecar::anthropic(url, model),
-            }
-        });
-        sidecar.into_iter().fold(scorers, Scorers::sidecar)
-    }
-}
 
 #[derive(Args)]
 pub struct Score {
@@ -61,13 +23,14 @@ pub struct Score {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     description: String,
     #[command(flatten)]
-    scoring: Scoring,
+    scoring: Flags<Scoring>,
 }
 
 impl Score {
     pub fn run(self) -> Result<()> {
         let source = files::read(Some(&self.file))?;
-        let scored = self.scoring.scorers().score(&source, &self.message, &self.description);
+        let scored =
+            self.scoring.config()?.scorers.scorers().score(&source, &self.message, &self.description);
         let scored = scored.with_context(|| self.file.display().to_string())?;
         scored.fallback.into_iter().for_each(warn);
         say(scored.value)
@@ -81,25 +44,21 @@ pub enum Models {
         /// Only the embedding model (90 MB), which is all that the default scorer uses
         #[arg(long)]
         embedding_only: bool,
-        /// Where to put them [default: tersec/models in your cache]
-        #[arg(long, value_name = "FOLDER", env = "TERSEC_MODELS")]
-        models: Option<PathBuf>,
+        #[command(flatten)]
+        folder: Flags<ModelFolder>,
     },
 }
 
 impl Models {
     pub fn run(self) -> Result<()> {
-        let Self::Pull { embedding_only, models } = self;
+        let Self::Pull { embedding_only, folder } = self;
         let bar = ProgressBar::new(0)
             .with_style(ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?);
-        let folder = models.iter().fold(Scorers::new(), Scorers::models).pull(
-            !embedding_only,
-            |name, done, size| {
-                bar.set_message(name.to_owned());
-                bar.set_length(size.unwrap_or(done));
-                bar.set_position(done);
-            },
-        )?;
+        let folder = folder.config()?.scorers.scorers().pull(!embedding_only, |name, done, size| {
+            bar.set_message(name.to_owned());
+            bar.set_length(size.unwrap_or(done));
+            bar.set_position(done);
+        })?;
         bar.finish_and_clear();
         say(folder.display())
     }
@@ -133,14 +92,14 @@ pub struct Images {
     #[arg(long)]
     decisions: bool,
     #[command(flatten)]
-    scoring: Scoring,
+    scoring: Flags<Scoring>,
 }
 
 impl Images {
     pub fn run(self) -> Result<()> {
         let relevance = Relevance::read(&files::read(Some(&self.file))?)
             .with_context(|| self.file.display().to_string())?;
-        let scored = relevance.scored(&self.scoring.scorers());
+        let scored = relevance.scored(&self.scoring.config()?.scorers.scorers());
         scored.fallback.iter().for_each(warn);
         if self.decisions {
             return scored.decisions.iter().try_for_each(|turns| say(serde_json::to_string(turns)?));

@@ -1,165 +1,150 @@
-//! The flags that set up a compiler.
+//! The flags that set up a compiler, made from the settings that [`Config`] declares.
 
+use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
-use tersec::{Builder, Compiler, Format, Lifetime, Overflow, Past, Recall};
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use serde_json::{Value, json};
+use tersec::{Builder, Compiler, Config, Form, ScorersConfig, Setting};
 
-use crate::files;
-use crate::scorers::Scoring;
+/// `--config`, and a flag for each setting that `Scope` takes in.
+pub struct Flags<Scope>(ArgMatches, PhantomData<Scope>);
 
-/// What a request is, which every command needs to know.
-#[derive(Args)]
-#[command(next_help_heading = "Request")]
-pub struct Reading {
-    /// The request's format: anthropic, openai-chat, openai-responses or gemini [default: inferred]
-    #[arg(long, value_name = "FORMAT")]
-    from: Option<Format>,
-    /// The format to write [default: the request's]
-    #[arg(long, value_name = "FORMAT")]
-    to: Option<Format>,
-    /// Convert even if something cannot be carried over
-    #[arg(long)]
-    lossy: bool,
-    /// Replace the request's model
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
-    /// Lay a TOML file of models over the catalogue
-    #[arg(long, value_name = "FILE", env = "TERSEC_CATALOGUE")]
-    catalogue: Option<PathBuf>,
+/// The settings that a command has a use for.
+pub trait Scope {
+    fn has(setting: &Setting) -> bool;
 }
 
-/// How requests are planned.
-#[derive(Args)]
-#[command(next_help_heading = "Planning")]
-pub struct Planning {
-    /// Whether the earlier requests went through tersec (replay) or were sent as they stand (adopt)
-    #[arg(long)]
-    past: Option<PastFlag>,
-    /// The requests to price over, this one included [default: estimated]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    horizon: Option<u32>,
-    /// The most input tokens that a request may have
-    #[arg(long, value_name = "TOKENS")]
-    budget: Option<u32>,
-    /// The last resort when bound reasoning keeps a request from fitting
-    #[arg(long)]
-    overflow: Option<OverflowFlag>,
-    /// How long cache entries live [default: by the gaps between requests]
-    #[arg(long)]
-    lifetime: Option<LifetimeFlag>,
-    /// Whether to declare the recall tool [default: where the request has tools]
-    #[arg(long)]
-    recall: Option<RecallFlag>,
-    /// Never shorten the calls and results of matching tools
-    #[arg(long, value_name = "PATTERN")]
-    pin_tool: Vec<String>,
-    /// Never shorten the calls and results for matching paths
-    #[arg(long, value_name = "PATTERN")]
-    pin_path: Vec<String>,
-    /// A file of rules on what to keep and what to shorten
-    #[arg(long, value_name = "FILE", env = "TERSEC_RULES")]
-    pub rules: Option<PathBuf>,
-    /// Switch off a pass
-    #[arg(long, value_name = "PASS")]
-    without: Vec<String>,
-    /// Name a set of tools, as NAME=TOOL,TOOL
-    #[arg(long, value_name = "NAME=TOOLS")]
-    define_bundle: Vec<String>,
-    /// Take an image as needed from a score of 65, in place of pricing its score
-    #[arg(long)]
-    threshold: bool,
-    /// Let new images shrink to this many pixels a side; that shifts coordinates in them
-    #[arg(long, value_name = "PIXELS", value_parser = clap::value_parser!(u32).range(1..))]
-    downscale: Option<u32>,
-    #[command(flatten)]
-    reading: Reading,
-    #[command(flatten)]
-    scoring: Scoring,
-}
+pub struct Planning;
+/// For a command that compares targets, and so has its own flag for them.
+pub struct EachTarget;
+/// For a command that only reads requests.
+pub struct Reading;
+pub struct Scoring;
+pub struct ModelFolder;
+pub struct RulesFile;
 
-#[derive(Clone, Copy, ValueEnum)]
-enum PastFlag {
-    Replay,
-    Adopt,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum OverflowFlag {
-    DropReasoning,
-    ProviderClears,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LifetimeFlag {
-    Short,
-    Long,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum RecallFlag {
-    On,
-    Off,
-}
-
-/// Applies `set` if the flag was given.
-fn given<T>(builder: Builder, flag: Option<T>, set: impl FnOnce(Builder, T) -> Builder) -> Builder {
-    match flag {
-        Some(value) => set(builder, value),
-        None => builder,
+impl Scope for Planning {
+    fn has(_: &Setting) -> bool {
+        true
     }
 }
 
-impl Reading {
-    pub fn builder(&self) -> Result<Builder> {
-        let catalogue = self.catalogue.as_deref().map(|path| files::read(Some(path))).transpose()?;
-        let builder = given(Compiler::builder(), catalogue.as_deref(), Builder::catalogue);
-        let builder = given(builder, self.to, Builder::to).lossy_conversion(self.lossy);
-        Ok(given(given(builder, self.from, Builder::from), self.model.as_ref(), Builder::model))
+impl Scope for EachTarget {
+    fn has(setting: &Setting) -> bool {
+        setting.key != "target"
     }
 }
 
-impl Planning {
-    pub fn names_past(&self) -> bool {
-        self.past.is_some()
+impl Scope for Reading {
+    fn has(setting: &Setting) -> bool {
+        setting.heading == "Request"
+    }
+}
+
+impl Scope for Scoring {
+    fn has(setting: &Setting) -> bool {
+        setting.heading == "Scorers"
+    }
+}
+
+impl Scope for ModelFolder {
+    fn has(setting: &Setting) -> bool {
+        setting.key == "models"
+    }
+}
+
+impl Scope for RulesFile {
+    fn has(setting: &Setting) -> bool {
+        setting.key == "rules_file"
+    }
+}
+
+impl<S: Scope> Flags<S> {
+    /// The settings file, under the environment, under the flags.
+    pub fn config(&self) -> Result<Config> {
+        let mut config = Config::load(self.0.get_one::<PathBuf>("config").map(PathBuf::as_path))?;
+        for (setting, flag, form) in Self::flags() {
+            if let Some(value) = self.value(flag, form)? {
+                config = config.with(Config::of(setting, value)?);
+            }
+        }
+        // What a command has no use for must not make it fail.
+        let has = |key| Self::flags().any(|(setting, ..)| setting.key == key);
+        config.rules_file.take_if(|_| !has("rules_file"));
+        config.scorers.sidecar.take_if(|_| !has("sidecar"));
+        let ScorersConfig { sidecar, sidecar_model, judge, .. } = &config.scorers;
+        ensure!(sidecar.is_none() || sidecar_model.is_some(), "--sidecar needs --sidecar-model");
+        ensure!(*judge != Some(true) || sidecar.is_some() || !has("judge"), "--judge needs --sidecar");
+        Ok(config)
     }
 
     pub fn builder(&self) -> Result<Builder> {
-        let mut builder = self.reading.builder()?.image_threshold(self.threshold);
-        builder = given(builder, self.horizon, Builder::horizon);
-        builder = given(builder, self.budget, Builder::budget);
-        builder = given(builder, self.downscale, Builder::downscale);
-        builder =
-            given(builder, self.past.map(|past| [Past::Replay, Past::Adopt][past as usize]), Builder::past);
-        builder = given(
-            builder,
-            self.lifetime.map(|lifetime| [Lifetime::Short, Lifetime::Long][lifetime as usize]),
-            Builder::lifetime,
-        );
-        builder = given(
-            builder,
-            self.recall.map(|recall| [Recall::On, Recall::Off][recall as usize]),
-            Builder::recall,
-        );
-        let overflow = self
-            .overflow
-            .map(|overflow| [Overflow::DropReasoning, Overflow::ProviderClears][overflow as usize]);
-        builder = given(builder, overflow, Builder::overflow);
-        builder = self.pin_tool.iter().fold(builder, |builder, pattern| builder.pin_tool(pattern));
-        builder = self.pin_path.iter().fold(builder, |builder, pattern| builder.pin_path(pattern));
-        builder = self.without.iter().fold(builder, |builder, pass| builder.without_pass(pass));
-        for bundle in &self.define_bundle {
-            let (name, tools) = bundle
-                .split_once('=')
-                .with_context(|| format!("the bundle {bundle:?} is not NAME=TOOL,TOOL"))?;
-            builder = builder.bundle(name, tools.split(',').filter(|tool| !tool.is_empty()));
+        Ok(Compiler::builder().config(self.config()?))
+    }
+
+    fn flags() -> impl Iterator<Item = (&'static Setting, &'static str, Form)> {
+        let offered = Config::settings().filter(|setting| S::has(setting));
+        offered.filter_map(|setting| setting.flag.map(|(flag, form)| (setting, flag, form)))
+    }
+
+    fn value(&self, flag: &str, form: Form) -> Result<Option<Value>> {
+        let texts = || self.0.get_many::<String>(flag);
+        let named = |text: &String| {
+            let (name, list) =
+                text.split_once('=').with_context(|| format!("--{flag} {text:?} is not NAME=A,B"))?;
+            Ok((name.to_owned(), json!(list.split(',').filter(|item| !item.is_empty()).collect::<Vec<_>>())))
+        };
+        Ok(match form {
+            Form::Switch => self.0.get_flag(flag).then_some(true.into()),
+            Form::Text(_) | Form::OneOf(_) => self.0.get_one::<String>(flag).map(|text| json!(text)),
+            Form::Number(..) => self.0.get_one::<u32>(flag).map(|number| json!(number)),
+            Form::List(_) => texts().map(|texts| texts.cloned().collect()),
+            Form::NamedLists(_) => {
+                texts().map(|texts| texts.map(named).collect::<Result<_>>()).transpose()?
+            }
+        })
+    }
+}
+
+fn argument((setting, flag, form): (&Setting, &'static str, Form)) -> Arg {
+    let variable = setting.variable.map(|name| format!(" [env: {name}]")).unwrap_or_default();
+    let help = format!("{}{variable}", setting.help.trim().trim_end_matches('.'));
+    let argument = Arg::new(flag).long(flag).help(help).help_heading(setting.heading);
+    match form {
+        Form::Switch => argument.action(ArgAction::SetTrue),
+        Form::Text(name) => argument.value_name(name),
+        Form::OneOf(words) => argument.value_name("CHOICE").value_parser(PossibleValuesParser::new(words)),
+        Form::Number(name, least) => {
+            argument.value_name(name).value_parser(value_parser!(u32).range(i64::from(least)..))
         }
-        if let Some(path) = &self.rules {
-            let rules = files::read(Some(path))?;
-            Compiler::builder().rules(&rules).build().with_context(|| path.display().to_string())?;
-            builder = builder.rules(&rules);
-        }
-        Ok(builder.scorers(self.scoring.scorers()))
+        Form::List(name) | Form::NamedLists(name) => argument.value_name(name).action(ArgAction::Append),
+    }
+}
+
+impl<S: Scope> Args for Flags<S> {
+    fn augment_args(command: Command) -> Command {
+        let config =
+            Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
+        command
+            .arg(config.help("A TOML file of settings [env: TERSEC_CONFIG]"))
+            .args(Self::flags().map(argument))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<S> FromArgMatches for Flags<S> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(matches.clone(), PhantomData))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0 = matches.clone();
+        Ok(())
     }
 }

@@ -51,6 +51,21 @@ fn state_is_kept_between_runs_and_a_damaged_one_is_left_as_it_is() {
 }
 
 #[test]
+fn flags_win_over_a_settings_file_whose_paths_start_at_its_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("etc")).unwrap();
+    let write = |name, text| std::fs::write(folder.path().join("etc").join(name), text).unwrap();
+    write("tersec.toml", "model = 'mine'\ncatalogue_file = 'models.toml'");
+    write("models.toml", "[mine]\nlike = 'gpt-4o'");
+    let run =
+        |flags| tersec(folder.path(), &format!("compile --config etc/tersec.toml{flags}"), HELLO.as_bytes());
+    assert_eq!(run(""), (0, HELLO.replace("gpt-5.4", "mine") + "\n", String::new()));
+    assert_eq!(run(" --model gpt-5.4").1.trim(), HELLO);
+    write("tersec.toml", "modle = 'mine'");
+    assert!(run("").2.contains("etc/tersec.toml: modle: there is no such setting; did you mean `model`?"));
+}
+
+#[test]
 fn inspect_fits_a_hundred_columns_and_content_cannot_drive_the_terminal() {
     for view in [
         "coding.json",

@@ -136,7 +136,13 @@ impl Analysis {
         self.quoting.iter_mut().zip(subjects).for_each(|(count, quoted)| *count += usize::from(quoted));
     }
 
-    fn observe(&mut self, history: &History, id: FragmentId, first_new: usize, resources: Resources) -> Facts {
+    fn observe(
+        &mut self,
+        history: &History,
+        id: FragmentId,
+        first_new: usize,
+        resources: Resources,
+    ) -> Facts {
         let (fragment, turn) = (&history[id], history.turn_of(id));
         let mut facts = match history.call_of(id).map(|call| &self[call]) {
             Some(call) => Facts {

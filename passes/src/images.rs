@@ -35,29 +35,33 @@ pub(crate) fn describe(history: &History, id: FragmentId, first_new: usize, ordi
     }
 }
 
-    /// The turn made of the fragments from `sent` on. With nothing to judge there is none: the wake gate.
-    pub(crate) fn turn<'a>(history: &'a History, facts: &'a [Facts], images: &[FragmentId], sent: usize, live: bool) -> Option<Turn<'a>> {
-        let says = |id: &FragmentId, role| history[*id].kind == Kind::Message && history[*id].role == role;
-        let images = &images[images.len().saturating_sub(MOST_SCORED)..];
-        let newest = *images.last()?;
-        let words = history.ids().skip(sent).filter(|id| says(id, Role::User)).map(|id| &*history[id].text);
-        let message = words.collect::<Vec<_>>().join("\n");
-        if message.is_empty() && newest.index() < sent {
-            return None;
-        }
-        let candidate = |&id: &FragmentId| ImageToScore {
-            id,
-            digest: history[id].digest,
-            description: &facts[id.index()].label,
-            described: history[id].notes.description.is_some(),
-            age: history.turns() - facts[id.index()].turn,
-            previous_score: facts[id.index()].score.as_ref().map(|(score, _)| score.value),
-        };
-        let (earlier, arriving) = images.iter().map(candidate).partition(|image| image.id.index() < sent);
-        let last = |role, end| {
-            history.ids().take(end).rfind(|id| says(id, role)).map_or("", |id| &*history[id].text)
-        };
-        let (previous_message, previous_reply) =
-            (last(Role::User, sent), last(Role::Assistant, history.len()));
-        Some(Turn { message, previous_message, previous_reply, earlier, arriving, live })
+/// The turn made of the fragments from `sent` on. With nothing to judge there is none: the wake gate.
+pub(crate) fn turn<'a>(
+    history: &'a History,
+    facts: &'a [Facts],
+    images: &[FragmentId],
+    sent: usize,
+    live: bool,
+) -> Option<Turn<'a>> {
+    let says = |id: &FragmentId, role| history[*id].kind == Kind::Message && history[*id].role == role;
+    let images = &images[images.len().saturating_sub(MOST_SCORED)..];
+    let newest = *images.last()?;
+    let words = history.ids().skip(sent).filter(|id| says(id, Role::User)).map(|id| &*history[id].text);
+    let message = words.collect::<Vec<_>>().join("\n");
+    if message.is_empty() && newest.index() < sent {
+        return None;
     }
+    let candidate = |&id: &FragmentId| ImageToScore {
+        id,
+        digest: history[id].digest,
+        description: &facts[id.index()].label,
+        described: history[id].notes.description.is_some(),
+        age: history.turns() - facts[id.index()].turn,
+        previous_score: facts[id.index()].score.as_ref().map(|(score, _)| score.value),
+    };
+    let (earlier, arriving) = images.iter().map(candidate).partition(|image| image.id.index() < sent);
+    let last =
+        |role, end| history.ids().take(end).rfind(|id| says(id, role)).map_or("", |id| &*history[id].text);
+    let (previous_message, previous_reply) = (last(Role::User, sent), last(Role::Assistant, history.len()));
+    Some(Turn { message, previous_message, previous_reply, earlier, arriving, live })
+}

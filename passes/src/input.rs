@@ -71,7 +71,8 @@ impl<'a> Input<'a> {
         names: &'a RefCell<Names>,
         resources: Resources<'a>,
     ) -> Self {
-        let (fragment, facts, offers, lines) = (&history[id], &all_facts[id.index()], Vec::new(), OnceCell::new());
+        let (fragment, facts, offers, lines) =
+            (&history[id], &all_facts[id.index()], Vec::new(), OnceCell::new());
         Self { history, plan, id, fragment, facts, line_index, names, resources, offers, all_facts, lines }
     }
 

@@ -23,7 +23,8 @@ const PREFIX_NOTE: usize = 60;
 
 /// The fragment in its shortest form as lines, unless it is better sent as data.
 pub(crate) fn shortest(input: &Input) -> Option<Rendering> {
-    let text = (input.takes_notes() && !input.has_offer_of("data")).then(|| write(input, input.lines(), &[]))?;
+    let text =
+        (input.takes_notes() && !input.has_offer_of("data")).then(|| write(input, input.lines(), &[]))?;
     (text.len() < input.text().len()).then(|| input.rendering(text, Loss::Nothing))
 }
 

@@ -33,8 +33,12 @@ fn offers(pass: &str, arguments: &str, results: &[&str], id: FragmentId) -> Vec<
         [fragment(Kind::Call, Role::Assistant, arguments), fragment(Kind::Result, Role::Tool, text)]
     });
     let (history, mut analysis) = (History::from_iter(pairs), Analysis::default());
-    let resources =
-        Resources { counter: &Bytes, policy: &Policy::default(), recall_tool: "recall", shrink: &|_, _| None };
+    let resources = Resources {
+        counter: &Bytes,
+        policy: &Policy::default(),
+        recall_tool: "recall",
+        shrink: &|_, _| None,
+    };
     analysis.catch_up(&history, resources);
     let first_offers = analysis.first_offers(&history, &Plan::default(), id, resources);
     let offers = analysis[id].offers.iter().cloned().chain(first_offers);
@@ -65,7 +69,10 @@ fn decode_lines(text: &str, source: &str) -> String {
                 .map(|rest| prefix.trim_end_matches(']').to_owned() + rest)
                 .collect()
         } else if let Some(rest) = line.strip_prefix("[tersec: same as ") {
-            let wanted = |(row, line): &(usize, &crate::text::lines::Line)| match rest.split_once(' ').unwrap() {
+            let wanted = |(row, line): &(usize, &crate::text::lines::Line)| match rest
+                .split_once(' ')
+                .unwrap()
+            {
                 ("lines", span) => line.number.is_some_and(|number| range(span).contains(&(number as usize))),
                 ("rows", span) => range(span).contains(row),
                 _ => true,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use tersec_ir::{FragmentId, Horizon, Kind, Lifetime, Rendering, Tokens};
 
 use crate::images;
+use crate::input::{Environment, PlanInput};
 use crate::journal::{PricedRewrite, Step};
-use crate::pricing::{Priced, Pricer, Scope};
 use crate::need::Need;
+use crate::pricing::{Priced, Pricer, Scope};
+use crate::rates::Rates;
 use crate::search::{Allowance, Solution, Terms};
 use crate::state::State;
-use crate::rates::Rates;
-use crate::input::{Environment, PlanInput};
 
 /// The fragments that every request looks back over. Every second request looks twice as far, and so on.
 const WINDOW: usize = 192;
@@ -50,7 +50,8 @@ pub(crate) struct Attempt<'a> {
 /// A conversation is expected to go on for about as long as it has lasted, within bounds.
 pub(crate) fn horizon(state: &State, env: &Environment) -> Horizon {
     let numbers = &env.settings.numbers;
-    let estimate = (numbers.first_horizon + numbers.horizon_growth * state.history.turns() as f64).min(numbers.longest_horizon);
+    let estimate = (numbers.first_horizon + numbers.horizon_growth * state.history.turns() as f64)
+        .min(numbers.longest_horizon);
     env.settings.horizon.unwrap_or(Horizon::new(estimate))
 }
 
@@ -65,13 +66,22 @@ impl<'a> Chooser<'a> {
         live: bool,
     ) -> Self {
         let (horizon, sent, totals) = (horizon(state, env), state.plan.renderings.len(), state.totals);
-        let context = state.upto(sent, input)
-            + state.history.ids().skip(sent).map(|id| state.history[id].tokens).sum();
+        let context =
+            state.upto(sent, input) + state.history.ids().skip(sent).map(|id| state.history[id].tokens).sum();
         // Until the provider has been seen to miss a good deal, it is taken at its word.
         let hit_rate = (totals.billed_reads + 2.0 * context.float() + 1.0)
             / (totals.predicted_reads + 2.0 * context.float() + 1.0);
-        let rates = Rates::new(env.settings.target, env.profile, &env.settings.numbers, horizon, context, lifetime, hit_rate);
-        let need = Need { history: &state.history, analysis: &state.analysis, settings: env.settings, horizon };
+        let rates = Rates::new(
+            env.settings.target,
+            env.profile,
+            &env.settings.numbers,
+            horizon,
+            context,
+            lifetime,
+            hit_rate,
+        );
+        let need =
+            Need { history: &state.history, analysis: &state.analysis, settings: env.settings, horizon };
         Self {
             pricer: Pricer { state, need, rates, first_offers, dropped },
             env,
@@ -162,8 +172,8 @@ impl<'a> Chooser<'a> {
         let after: Tokens = rewritten().map(|(id, rendering)| size(*id, rendering.as_ref())).sum();
         let cached = self.hit(sent);
         let problem = &attempt.priced.problem;
-        let mut unchanged =
-            problem.solve(Terms { allowance: Allowance::Nothing, ..self.terms(cached, Pressure::None) }, |_| true);
+        let mut unchanged = problem
+            .solve(Terms { allowance: Allowance::Nothing, ..self.terms(cached, Pressure::None) }, |_| true);
         let already_sent = unchanged.picks.iter_mut().zip(&problem.fragments).take(sent - problem.first);
         already_sent.for_each(|(pick, alternatives)| *pick = alternatives.start);
         let gain = problem.value(&unchanged, self.terms(cached, Pressure::None))
@@ -212,15 +222,18 @@ impl<'a> Chooser<'a> {
     fn savings(&self) -> Option<f64> {
         let (totals, settings) = (self.pricer.state.totals, self.env.settings);
         let dollars = totals.plain_dollars * (1.0 + settings.numbers.rewrite_regret) - totals.dollars;
-        (settings.horizon.is_none() && settings.target.favours_cost()).then(|| self.in_tokens(dollars).max(0.0))
+        (settings.horizon.is_none() && settings.target.favours_cost())
+            .then(|| self.in_tokens(dollars).max(0.0))
     }
 
     /// The largest text whose recall the savings so far would cover, where the bill is hedged.
     fn insured(&self) -> Option<Tokens> {
-        let (state, price, numbers) = (self.pricer.state, &self.env.profile.price, &self.env.settings.numbers);
+        let (state, price, numbers) =
+            (self.pricer.state, &self.env.profile.price, &self.env.settings.numbers);
         let context = state.upto(state.plan.renderings.len(), self.input).float();
         let regret = numbers.recall_regret * (state.history.turns() as f64 / numbers.established).min(1.0);
-        let cover = self.savings()? + self.in_tokens(state.totals.plain_dollars) * regret - context * price.read;
+        let cover =
+            self.savings()? + self.in_tokens(state.totals.plain_dollars) * regret - context * price.read;
         Some(Tokens((cover / price.write) as u32))
     }
 
@@ -295,7 +308,11 @@ impl<'a> Chooser<'a> {
             let (mut low, mut high) = PRESSURES;
             while high / low > 1.1 {
                 let middle = (low * high).sqrt();
-                *(if self.resolve(&smallest, Pressure::Of(middle)).1 <= aim { &mut high } else { &mut low }) = middle;
+                *(if self.resolve(&smallest, Pressure::Of(middle)).1 <= aim {
+                    &mut high
+                } else {
+                    &mut low
+                }) = middle;
             }
             self.attempt(scope.clone(), Pressure::Of(high))
         };

@@ -101,11 +101,15 @@ impl Chooser<'_> {
             overflows,
         };
         for (id, alternatives) in state.history.ids().zip(&priced.problem.fragments) {
-            let picked =
-                id.index().checked_sub(attempt.priced.problem.first).map(|index| attempt.solution.picks[index]);
+            let picked = id
+                .index()
+                .checked_sub(attempt.priced.problem.first)
+                .map(|index| attempt.solution.picks[index]);
             let rendering = picked.map_or(state.plan.rendering(id), |pick| attempt.priced.renderings[pick]);
-            let taken =
-                alternatives.clone().find(|&pick| priced.renderings[pick] == rendering).unwrap_or(alternatives.start);
+            let taken = alternatives
+                .clone()
+                .find(|&pick| priced.renderings[pick] == rendering)
+                .unwrap_or(alternatives.start);
             let chance = rendering.map_or(0.0, |sent| need.recalls(id, sent.loss).min(1.0));
             decision.recalls += chance;
             decision.recall_cost +=
@@ -149,9 +153,7 @@ impl Chooser<'_> {
         }
         let (state, rates) = (self.pricer.state, self.pricer.rates);
         let read = |intact| {
-            Some(self.hit(intact))
-                .filter(|&hit| hit > 0)
-                .map_or(Tokens(0), |hit| state.upto(hit, self.input))
+            Some(self.hit(intact)).filter(|&hit| hit > 0).map_or(Tokens(0), |hit| state.upto(hit, self.input))
         };
         let lost = read(state.history.len()) - read(first.index());
         let sum = lost.float() * (rates.kept - rates.fresh);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tersec_ir::{Digest, Fragment, FragmentId, Marker, Rendering, Reshown, Score, Tokens, Usage};
 
-
 /// The requests of a conversation, in order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
@@ -73,6 +72,11 @@ impl Journal {
             .zip(fragments)
             .take_while(|(digest, fragment)| **digest == fragment.digest)
             .count()
+    }
+
+    /// Whether any request was sent otherwise than as the caller gave it, markers aside.
+    pub fn has_changed_anything(&self) -> bool {
+        self.steps.iter().any(|step| step.recall || !step.changes.is_empty())
     }
 
     /// The number of fragments that the steps cover.

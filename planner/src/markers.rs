@@ -2,8 +2,8 @@
 
 use tersec_ir::{CacheKind, CacheRule, FragmentId, Lifetime, Marker};
 
-use crate::state::State;
 use crate::input::{Environment, PlanInput};
+use crate::state::State;
 
 /// How far back from a wanted place a fragment that can take a marker is looked for.
 const REACH: usize = 64;
@@ -21,8 +21,7 @@ pub(crate) fn place(state: &State, lifetime: Lifetime, env: &Environment, input:
     let slots = rule.markers.saturating_sub(elsewhere);
 
     let hit = state.cache.hit(history.len(), rule);
-    let ending =
-        |end: usize| last_markable(state, end).filter(|&end| state.upto(end, input) >= rule.minimum);
+    let ending = |end: usize| last_markable(state, end).filter(|&end| state.upto(end, input) >= rule.minimum);
     // Behind the hit only an entry that is already there can be kept alive.
     let anchor = |share| {
         let wanted = state.settled(share).filter(|_| state.plan.recall && state.frozen(env) == 0)?;

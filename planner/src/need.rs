@@ -39,7 +39,8 @@ impl Need<'_> {
     /// How much more than most this conversation's calls quote content of a sort.
     fn habit(&self, subject: Subject) -> f64 {
         let quotes = self.analysis.quoting(subject) as f64;
-        (quotes / self.settings.numbers.usual_quoting + self.settings.numbers.habit_forms) / (self.history.turns() as f64 + self.settings.numbers.habit_forms)
+        (quotes / self.settings.numbers.usual_quoting + self.settings.numbers.habit_forms)
+            / (self.history.turns() as f64 + self.settings.numbers.habit_forms)
     }
 
     /// The share of a fragment that only distracts the model.
@@ -68,8 +69,10 @@ impl Need<'_> {
         let subject = self.analysis[id].subject;
         let idle = self.analysis.idle(id, self.history.turns()) as f64;
         let renewed = (idle + (1.0 - self.settings.numbers.renewal) * (age as f64 - idle)) as usize;
-        let unrepeated = self.settings.numbers.superseded + (1.0 - self.settings.numbers.superseded) * self.analysis.unrepeated(id);
-        let popularity = self.habit(subject) * (1.0 + self.settings.numbers.each_quote * self.analysis[id].quotes as f64);
+        let unrepeated = self.settings.numbers.superseded
+            + (1.0 - self.settings.numbers.superseded) * self.analysis.unrepeated(id);
+        let popularity =
+            self.habit(subject) * (1.0 + self.settings.numbers.each_quote * self.analysis[id].quotes as f64);
         let numbers = &self.settings.numbers;
         let curve = match subject {
             Subject::File => numbers.file,
@@ -78,26 +81,36 @@ impl Need<'_> {
             Subject::Arguments => numbers.arguments,
         };
         let lines = curve.expected(renewed, self.horizon) * unrepeated * popularity;
-        let size = (self.history[id].tokens.float() / self.settings.numbers.typical_size).powf(self.settings.numbers.size_power);
+        let size = (self.history[id].tokens.float() / self.settings.numbers.typical_size)
+            .powf(self.settings.numbers.size_power);
         size * (lines + names * self.settings.numbers.names.expected(age, self.horizon))
     }
 
     fn image(&self, id: FragmentId, age: usize) -> f64 {
-        let by_age = if self.analysis.images.last() == Some(&id) { self.settings.numbers.newest_image } else { self.settings.numbers.older_image };
+        let by_age = if self.analysis.images.last() == Some(&id) {
+            self.settings.numbers.newest_image
+        } else {
+            self.settings.numbers.older_image
+        };
         let Some((score, turn)) = &self.analysis[id].score else { return by_age.expected(age, self.horizon) };
         if self.settings.threshold {
             return f64::from(u8::from(score.value >= THRESHOLD));
         }
         // A score is for one message. It fades as the model works on, and says little of later ones.
-        let chance =
-            if score.value >= THRESHOLD { 1.0 } else { f64::from(score.value / 100.0).powi(self.settings.numbers.score_power) };
+        let chance = if score.value >= THRESHOLD {
+            1.0
+        } else {
+            f64::from(score.value / 100.0).powi(self.settings.numbers.score_power)
+        };
         let now = chance / (1 + self.history.turns() - turn) as f64;
         // The caller knows what is to come, so its score stands until it gives another.
-        now + if score.by == "caller" { now } else { self.settings.numbers.later_message } * self.horizon.later()
+        now + if score.by == "caller" { now } else { self.settings.numbers.later_message }
+            * self.horizon.later()
     }
 
     /// Recalls that did happen show that this model, on this task, looks back more than most.
     fn caution(&self) -> f64 {
-        1.0 + self.settings.numbers.each_recall * self.analysis.recalls as f64 / (self.history.turns() + 10) as f64
+        1.0 + self.settings.numbers.each_recall * self.analysis.recalls as f64
+            / (self.history.turns() + 10) as f64
     }
 }

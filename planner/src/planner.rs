@@ -1,8 +1,8 @@
 //! One step for each request of a conversation, replayed where the planner was not there to see it.
 
 use tersec_ir::{
-    CacheKind, Constraints, Error, ErrorKind, FragmentId, History, ImageScorer, Kind, Lifetime, Plan, Profile,
-    Result, Score, Tokens, Usage, Violation, verify,
+    CacheKind, Constraints, Error, ErrorKind, FragmentId, History, ImageScorer, Kind, Lifetime, Plan,
+    Profile, Result, Score, Tokens, Usage, Violation, verify,
 };
 
 use crate::choose::Chooser;
@@ -185,7 +185,8 @@ impl Planner {
         };
         let violations = verify(&self.state.history, &self.state.plan, &constraints);
         let broken: Vec<_> = violations.iter().map(Violation::to_string).collect();
-        let refusal = || Error::new(ErrorKind::Bug, format!("the plan does not verify: {}", broken.join("; ")));
+        let refusal =
+            || Error::new(ErrorKind::Bug, format!("the plan does not verify: {}", broken.join("; ")));
         broken.is_empty().then_some(()).ok_or_else(refusal)
     }
 
@@ -199,9 +200,9 @@ impl Planner {
                 &env.profile.cache,
                 env.resources(input),
             );
-            step.scores
-                .iter()
-                .for_each(|score| self.state.analysis.score(&self.state.history, score, env.resources(input)));
+            step.scores.iter().for_each(|score| {
+                self.state.analysis.score(&self.state.history, score, env.resources(input))
+            });
             self.state.apply(step, &env.profile.cache);
             self.state.send(&step.markers, env, input);
             self.state.settle(step, env);
@@ -230,7 +231,8 @@ impl Planner {
         input: &PlanInput,
         scorer: &mut dyn ImageScorer,
     ) -> Option<Decision> {
-        let (rule, resources, live) = (&env.profile.cache, env.resources(input), len == input.fragments.len());
+        let (rule, resources, live) =
+            (&env.profile.cache, env.resources(input), len == input.fragments.len());
         let (state, sent) = (&mut self.state, self.journal.sent());
         let mut step = Step {
             len,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tersec_ir::{Body, FragmentId, Kind, Loss, Rendering, Reshown, Tokens};
 
 use crate::need::Need;
+use crate::rates::{RECALL_STAYS, Rates};
 use crate::search::{Alternative, Problem};
 use crate::state::State;
-use crate::rates::{RECALL_STAYS, Rates};
 
 /// A problem, with the rendering behind each of its alternatives.
 pub(crate) struct Priced<'a> {

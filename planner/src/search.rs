@@ -84,7 +84,8 @@ impl Problem<'_> {
                 self.written(alternative, terms) + if alternative.shows { 0.0 } else { penalties[index] }
             };
             let pick = self.cheapest(index, cost, |_| true);
-            let (alternative, current) = (&self.alternatives[pick], &self.alternatives[self.fragments[index].start]);
+            let (alternative, current) =
+                (&self.alternatives[pick], &self.alternatives[self.fragments[index].start]);
             let place = self.first + index;
             if place < terms.cached {
                 let ahead = if place == 0 { terms.ahead } else { 0.0 };
@@ -104,14 +105,17 @@ impl Problem<'_> {
             }
             picks[index] = pick;
             let is_open = place <= terms.cached && (is_point(place) || index == 0);
-            if is_open && best.is_none_or(|(_, least)| change < least - 1e-9 && terms.allowance.covers(outlay)) {
+            if is_open
+                && best.is_none_or(|(_, least)| change < least - 1e-9 && terms.allowance.covers(outlay))
+            {
                 best = Some((place, change));
             }
         }
         let point = best.map_or(self.first, |(point, _)| point);
         for index in 0..count {
-            let is_sound =
-                |alternative: &Alternative| self.within(alternative.sources).all(|source| self.alternatives[picks[source]].shows);
+            let is_sound = |alternative: &Alternative| {
+                self.within(alternative.sources).all(|source| self.alternatives[picks[source]].shows)
+            };
             if self.first + index < point {
                 picks[index] = self.fragments[index].start;
             } else if !is_sound(&self.alternatives[picks[index]]) {
@@ -212,7 +216,8 @@ mod tests {
     fn hedged_value(problem: &Problem, solution: &Solution, terms: Terms) -> Option<f64> {
         let ahead = if solution.point == 0 && terms.cached > 0 { terms.ahead } else { 0.0 };
         let size = |pick: &dyn Fn(usize) -> usize| {
-            ahead + (solution.point..terms.cached).map(|at| problem.alternatives[pick(at)].tokens).sum::<f64>()
+            ahead
+                + (solution.point..terms.cached).map(|at| problem.alternatives[pick(at)].tokens).sum::<f64>()
         };
         let (was, is) = (size(&|at| problem.fragments[at].start), size(&|at| solution.picks[at]));
         let is_allowed = terms.allowance.covers(is * terms.write - was * terms.read - 1e-9);
@@ -228,7 +233,8 @@ mod tests {
                 .collect()
         });
         let value = |picks: Vec<usize>| {
-            let same = picks.iter().zip(&problem.fragments).take_while(|(pick, all)| **pick == all.start).count();
+            let same =
+                picks.iter().zip(&problem.fragments).take_while(|(pick, all)| **pick == all.start).count();
             let point = (0..=same.min(terms.cached)).rfind(|place| points >> place & 1 == 1).unwrap();
             hedged_value(problem, &Solution { point, picks }, terms)
         };
@@ -245,7 +251,8 @@ mod tests {
             let (later, cached) = (rng.random_range(0.0..30.0), rng.random_range(0..=FRAGMENTS));
             let points = rng.next_u32() | 1 | 1 << cached;
             let (kept, fresh) = (0.1 + 0.1 * later, 1.25 + 0.1 * later);
-            let terms = Terms { ahead: 400.0, kept, fresh, cached, patience, allowance, read: 0.1, write: 1.25 };
+            let terms =
+                Terms { ahead: 400.0, kept, fresh, cached, patience, allowance, read: 0.1, write: 1.25 };
             let solution = problem.solve(terms, |place| points >> place & 1 == 1);
             assert!(is_sound(&problem, &solution.picks));
             let value = hedged_value(&problem, &solution, terms).expect("the scan keeps to its allowance");
@@ -262,7 +269,11 @@ mod tests {
 
     #[test]
     fn references_and_hedges_leave_a_small_gap() {
-        let cases = [(true, 0.0, Allowance::Any), (false, 0.35, Allowance::Any), (false, 0.35, Allowance::UpTo(900.0))];
+        let cases = [
+            (true, 0.0, Allowance::Any),
+            (false, 0.35, Allowance::Any),
+            (false, 0.35, Allowance::UpTo(900.0)),
+        ];
         for (coupled, patience, allowance) in cases {
             let (mean, worst) = gap(coupled, patience, allowance);
             assert!(mean < 0.005 && worst < 0.25, "{patience} {allowance:?}: mean {mean}, worst {worst}");

@@ -9,8 +9,8 @@ use tersec_ir::{
 use tersec_passes::{Analysis, Resources};
 
 use crate::cache::{Cache, usual_markers};
-use crate::journal::Step;
 use crate::input::{Environment, PlanInput};
+use crate::journal::Step;
 
 /// The time taken to pass between two requests when the caller gives none.
 const USUAL_GAP: u64 = 24;
@@ -134,11 +134,8 @@ impl State {
         let mut cache = std::mem::take(&mut self.cache);
         let mut usage = cache.send(len, markers, |count| self.upto(count, input), rule);
         self.cache = cache;
-        let usual = usual_markers(
-            &self.history,
-            markers.last().map_or(Lifetime::Short, |last| last.lifetime),
-            rule,
-        );
+        let usual =
+            usual_markers(&self.history, markers.last().map_or(Lifetime::Short, |last| last.lifetime), rule);
         let plain_upto = |count: usize| {
             input.hidden + count.checked_sub(1).map_or(Tokens(0), |last| self.sums[last].plain)
         };
@@ -180,8 +177,11 @@ impl State {
 
     /// The number of leading fragments that live reasoning is bound to.
     pub fn frozen(&self, env: &Environment) -> usize {
-        let last =
-            self.analysis.reasoning.filter(|_| env.profile.binds_reasoning).map_or(0, |last| last.index() + 1);
+        let last = self
+            .analysis
+            .reasoning
+            .filter(|_| env.profile.binds_reasoning)
+            .map_or(0, |last| last.index() + 1);
         let is_live = |&id: &FragmentId| self.history[id].kind == Kind::Reasoning && !self.plan.drops(id);
         self.history.ids().take(last).rfind(is_live).map_or(0, |id| id.index() + 1)
     }
@@ -191,8 +191,10 @@ impl State {
     }
 
     fn spare_in(&self, id: FragmentId, sent: Tokens) -> Tokens {
-        let hidden =
-            self.analysis[id].offers.iter().find(|offer| matches!(offer.loss, Loss::Text { .. } | Loss::Pixels));
+        let hidden = self.analysis[id]
+            .offers
+            .iter()
+            .find(|offer| matches!(offer.loss, Loss::Text { .. } | Loss::Pixels));
         hidden.map(|offer| sent - offer.tokens).filter(|&spare| spare >= LEAST_SPARE).unwrap_or_default()
     }
 }

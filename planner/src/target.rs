@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
 use tersec_ir::{Error, ErrorKind, Result};
 
 /// What to compile for: a weighted sum of cost, speed and quality.
@@ -88,6 +89,18 @@ impl FromStr for Target {
             weights[index] = weight;
         }
         Self::weighted(weights[0], weights[1], weights[2])
+    }
+}
+
+impl Serialize for Target {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Target {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+        String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

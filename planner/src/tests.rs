@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tersec_ir::{
-    Body, Counter, Digest, ErrorKind, Fragment, FragmentId, ImageScorer, Kind, Loss, Profile, Rendering, Score,
-    Tokens, Turn,
+    Body, Counter, Digest, ErrorKind, Fragment, FragmentId, ImageScorer, Kind, Loss, Profile, Rendering,
+    Score, Tokens, Turn,
 };
 
 use crate::*;
@@ -28,7 +28,8 @@ fn a_plan_that_the_verifier_refuses_leaves_no_trace_and_is_not_the_fallback() {
     let fragments = [Arc::new(Fragment { kind: Kind::Message, ..Fragment::default() })];
     let (body, loss) = (Body::Text("other words".into()), Loss::Nothing);
     let forged = Rendering { pass: "stub".into(), body, tokens: Tokens(0), loss, sources: Vec::new() };
-    let step = Step { len: 1, changes: vec![(FragmentId::new(0), Some(Arc::new(forged)))], ..Step::default() };
+    let step =
+        Step { len: 1, changes: vec![(FragmentId::new(0), Some(Arc::new(forged)))], ..Step::default() };
     let journal = Journal { digests: vec![fragments[0].digest], steps: vec![step] };
 
     let mut profile = Profile::default();

@@ -1,16 +1,16 @@
 //! The native half of the Python package. JSON crosses as text, and the GIL is released for all work.
 
 mod context;
-mod settings;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use serde_json::json;
-use tersec::{ErrorKind, Request};
+use tersec::{Config, Error, ErrorKind, Request};
 
 use context::Context;
 
@@ -45,6 +45,12 @@ fn work<T: Send>(py: Python, work: impl FnOnce() -> tersec::Result<T> + Send) ->
             py.import("tersec._errors")?.getattr(class)?.call1((error.to_string(), error.place()))?,
         ))
     })
+}
+
+fn config(keywords: &str) -> tersec::Result<Config> {
+    Config::from_members(
+        serde_json::from_str(keywords).map_err(|cause| Error::new(ErrorKind::Settings, cause))?,
+    )
 }
 
 /// A request body as JSON, or a context.
@@ -82,13 +88,25 @@ struct Compiler(tersec::Compiler);
 #[pymethods]
 impl Compiler {
     #[new]
-    fn new(py: Python, settings: &str) -> PyResult<Self> {
-        work(py, || settings::compiler(settings, tersec::Compiler::builder())).map(Self)
+    fn new() -> Self {
+        Self(tersec::Compiler::new())
     }
 
-    /// A compiler with more settings, which shares this one's caches.
-    fn derive(&self, py: Python, settings: &str) -> PyResult<Self> {
-        work(py, || settings::compiler(settings, self.0.to_builder())).map(Self)
+    /// The key of every setting.
+    #[staticmethod]
+    fn keys() -> Vec<&'static str> {
+        Config::settings().map(|setting| setting.key).collect()
+    }
+
+    /// A compiler that shares this one's caches, with a settings file, the environment and `keywords` in that order.
+    fn configured(&self, py: Python, keywords: &str, file: Option<PathBuf>) -> PyResult<Self> {
+        let config = || Ok(Config::load(file.as_deref())?.with(config(keywords)?));
+        work(py, || self.0.to_builder().config(config()?).build()).map(Self)
+    }
+
+    /// The same with `keywords` alone.
+    fn derive(&self, py: Python, keywords: &str) -> PyResult<Self> {
+        work(py, || self.0.to_builder().config(config(keywords)?).build()).map(Self)
     }
 
     fn conversation(&self, py: Python, state: Option<&str>) -> PyResult<Conversation> {

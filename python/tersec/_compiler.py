@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Format = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+Path = str | os.PathLike[str]
 Request = Mapping[str, Any] | str | Context
 
 
 class Scorers(TypedDict, total=False):
-    models: str
+    models: Path
     sidecar: str
     sidecar_model: str
     sidecar_api: Literal["openai", "anthropic"]
@@ -30,8 +32,9 @@ class Scorers(TypedDict, total=False):
 
 
 class Settings(TypedDict, total=False):
-    """The command line's flags. `format` is `--from`; `catalogue` and `rules` take a file's text."""
+    """The keys of a settings file, for type checkers. They win over that file, `config`, and the environment."""
 
+    config: Path
     target: str
     model: str
     format: Format
@@ -40,16 +43,18 @@ class Settings(TypedDict, total=False):
     past: Literal["replay", "adopt"]
     horizon: int
     budget: int
-    overflow: Literal["drop-reasoning", "provider-clears"]
+    overflow: Literal["refuse", "drop-reasoning", "provider-clears"]
     lifetime: Literal["short", "long"]
-    recall: bool
+    recall: bool | Literal["auto", "on", "off"]
     pin_tools: Sequence[str]
     pin_paths: Sequence[str]
     without: Sequence[str]
     threshold: bool
     downscale: int
     catalogue: str
+    catalogue_file: Path
     rules: str
+    rules_file: Path
     bundles: Mapping[str, Sequence[str]]
     scorers: Scorers
 
@@ -153,14 +158,15 @@ class Conversation:
 
 @cache
 def _shared() -> _native.Compiler:
-    return _native.Compiler("{}")
+    return _native.Compiler()
 
 
 class Compiler:
     """Compiles requests for any number of conversations, from any thread."""
 
     def __init__(self, **settings: Unpack[Settings]) -> None:
-        self._native = _shared().derive(dumps(settings))
+        file = settings.pop("config", None)
+        self._native = _shared().configured(dumps(_with_paths_as_text(settings)), file)
 
     def conversation(self, state: str | None = None) -> Conversation:
         """A new conversation, or the one that was saved as `state`."""
@@ -186,6 +192,12 @@ class Compiler:
 def compile(request: Request, **settings: Unpack[Settings]) -> Compiled:
     """Compiles one request. In a loop, keep a `Conversation`, which pays only for each new turn."""
     return Compiler(**settings).compile(request)
+
+
+def _with_paths_as_text(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_paths_as_text(inner) for key, inner in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _source(request: Request) -> str | _native.Context:

@@ -70,3 +70,24 @@ def test_with_no_state_an_adopted_request_stays_as_its_reasoning_will_need_it():
         once = tersec.compile(request, past="adopt")
     last = [compiled.request["messages"][-1]["content"][0]["content"] for compiled in (once, kept)]
     assert last[0] == request["messages"][-1]["content"][0]["content"] != last[1]
+
+
+def test_the_typed_keywords_are_the_declared_settings():
+    typed = {*tersec.Settings.__annotations__, *tersec._compiler.Scorers.__annotations__}
+    assert typed == {*tersec._native.Compiler.keys(), "config"}
+
+
+def test_keywords_win_over_the_environment_and_that_over_a_file(tmp_path, monkeypatch):
+    def target(**settings):
+        return tersec.compile({"model": "gpt-5.4", "messages": []}, **settings).report["target"]
+
+    (tmp_path / "tersec.toml").write_text("target = 'speed'")
+    assert target(config=tmp_path / "tersec.toml") == "speed"
+    monkeypatch.setenv("TERSEC_CONFIG", str(tmp_path / "tersec.toml"))
+    assert (target(), target(target="quality")) == ("speed", "quality")
+    (tmp_path / "rules").write_text("keep()")
+    monkeypatch.setenv("TERSEC_RULES", str(tmp_path / "rules"))
+    with pytest.raises(tersec.SettingsError, match="rules: line 1"):
+        target()
+    with pytest.raises(tersec.SettingsError, match="did you mean `target`"):
+        target(traget="cost")

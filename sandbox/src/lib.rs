@@ -7,7 +7,6 @@
 mod guard;
 mod instrument;
 mod source;
-mod statements;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -21,7 +20,6 @@ use std::sync::Arc;
 use rustpython_vm::compiler::CodeObject;
 use serde_json::Value;
 
-pub use statements::{Statement, statements};
 pub use validate::{BUILTINS, HELPERS, METHODS};
 
 /// A checked and compiled `def score(message, image)`.

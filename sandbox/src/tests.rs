@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::{BUILTINS, Helpers, METHODS, Refusal, Scorer, statements};
+use crate::{BUILTINS, Helpers, METHODS, Refusal, Scorer};
 
 struct Fixed;
 
@@ -101,10 +101,18 @@ fn runaway_work_ends_and_the_interpreter_goes_on() {
 }
 
 #[test]
-fn statements_are_read_and_not_run() {
-    let read = statements("# note\nkeep(tool='a', after=2)\n").unwrap();
-    assert_eq!((read[0].line, &*read[0].name, &read[0].arguments[1].1), (2, "keep", &json!(2)));
-    assert_eq!(statements("keep()\nkeep(tool=open('x'))").unwrap_err().line, Some(2));
+fn the_published_scorer_gives_71() {
+    struct Published;
+    impl Helpers for Published {
+        fn call(&self, name: &str, _: &[Value]) -> Result<Value, String> {
+            Ok(if name == "nli_scores" { json!({"entailment": 0.5}) } else { json!(0.625) })
+        }
+    }
+    let scorer = Scorer::compile(include_str!("../../examples/published_scorer.py")).unwrap();
+    assert_eq!(
+        scorer.run("What does the chart show?", vec![json!({"description": ""})], Arc::new(Published)),
+        [Ok(71.0)]
+    );
 }
 
 fn expression() -> impl Strategy<Value = String> {

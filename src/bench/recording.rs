@@ -1,32 +1,31 @@
-//! A finished conversation, cut into the requests that made it.
+//! A recorded conversation, and its replay through a compiler.
 
-use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::Instant;
 
-use serde_json::{Value, json};
-use tersec_backends::{Document, Format, ToolSpec};
-use tersec_ir::{Fragment, FragmentId, History, Kind, Profile, Result, Role};
+use tersec_backends::{Format, ToolSpec};
+use tersec_eval::{Marking, Outcome, Till, read_transcript};
+use tersec_ir::{FragmentId, Kind, Result};
+use tersec_planner::{Past, Target};
 
-use super::quotes::Quotes;
-use super::transcript;
-use crate::Compiler;
-use crate::intake::Intake;
+use crate::builder::Builder;
+use crate::compiled::Compiled;
+use crate::compiler::Compiler;
+use crate::prepared::Prepared;
+use crate::request::Request;
 
 /// A recorded conversation.
 pub struct Recording {
-    intake: Intake,
-    /// For each request, its number of messages and the fragments of its reply.
-    requests: Vec<(usize, Range<usize>)>,
-    /// When each message arrived, where the recording says.
-    times: Vec<Option<u64>>,
-    quotes: OnceLock<Quotes>,
+    pub(crate) requests: tersec_eval::Recording,
+    model: String,
+    warnings: Vec<String>,
 }
 
 impl Recording {
     /// Reads a request body in any format, or a Claude Code transcript, as it stands.
     pub fn read(text: &str, compiler: &Compiler) -> Result<Self> {
-        let (body, times) = transcript::read(text)?.unwrap_or_else(|| (text.to_owned(), Vec::new()));
-        Ok(Self::new(compiler.conversation().read(&(&body).into())?, times))
+        let (body, times) = read_transcript(text)?.unwrap_or_else(|| (text.to_owned(), Vec::new()));
+        Ok(Self::new(compiler.read(&body)?, times, compiler))
     }
 
     /// Reads the same, and fills in what a recording usually lacks and a live request would have.
@@ -35,120 +34,114 @@ impl Recording {
     /// model that binds reasoning, an empty block of it in each reply.
     pub fn read_as_live(text: &str, compiler: &Compiler) -> Result<Self> {
         let recorded = Self::read(text, compiler)?;
-        let (options, model) = (&compiler.options, &recorded.intake.model);
-        let format = options.to.or(options.catalogue.native_format(&model.name)).unwrap_or(model.format);
-        let mut document = recorded.intake.lowered.document().clone();
+        let (options, whole, from) = (&compiler.options, &recorded.requests.whole, recorded.format());
+        let format = options.config.to.or(options.catalogue.native_format(&recorded.model)).unwrap_or(from);
+        let mut document = whole.document().clone();
         if document.list("tools").is_empty() {
-            let mut names: Vec<_> =
-                recorded.fragments().iter().filter_map(|call| call.tool.clone()).collect();
+            let mut names: Vec<_> = whole.fragments.iter().filter_map(|call| call.tool.clone()).collect();
             names.sort_unstable();
             names.dedup();
-            let bare = names.into_iter().map(|name| {
-                ToolSpec { name, description: None, schema: None, strict: false }.to_json(model.format).into()
-            });
+            let bare =
+                |name| ToolSpec { name, description: None, schema: None, strict: false }.to_json(from).into();
             document.make_list("tools");
-            document.list_mut("tools").expect("made above").splice(.., bare);
+            document.list_mut("tools").expect("made above").splice(.., names.into_iter().map(bare));
         }
-        let converter = compiler.to_builder().from(model.format).to(format).lossy_conversion(true).build()?;
-        let mut intake = converter.conversation().read(&(&document.to_json()).into())?;
-        if intake.model.profile.binds_reasoning
-            && intake.fragments.iter().all(|fragment| fragment.kind != Kind::Reasoning)
+        let converter = compiler.to_builder().from(from).to(format).lossy_conversion(true).build()?;
+        let mut live = converter.read(&document.to_json())?;
+        if live.model.profile.binds_reasoning && live.fragments.iter().all(|any| any.kind != Kind::Reasoning)
         {
-            let body = with_reasoning(intake.lowered.document().clone(), format);
-            intake = converter.to_builder().from(format).build()?.conversation().read(&(&body).into())?;
+            let body = live.lowered.document().clone().with_empty_reasoning(format).to_json();
+            live = converter.to_builder().from(format).build()?.read(&body)?;
         }
-        intake.warnings.retain(|warning| recorded.intake.warnings.contains(warning));
-        let times = if format == model.format { recorded.times } else { Vec::new() };
-        Ok(Self::new(intake, times))
+        live.warnings.retain(|warning| recorded.warnings.contains(warning));
+        Ok(Self::new(live, if format == from { recorded.requests.times } else { Vec::new() }, compiler))
     }
 
-    fn new(intake: Intake, times: Vec<Option<u64>>) -> Self {
-        let fragments = &intake.fragments[..intake.stable];
-        let opens = |index: usize| History::opens_reply(&fragments[index - 1], &fragments[index]);
-        let request = |start: usize| {
-            let end = (start + 1..fragments.len())
-                .find(|&index| fragments[index].role != Role::Assistant || opens(index));
-            let messages =
-                intake.lowered.message_of(FragmentId::new(start)).filter(|&messages| messages > 0)?;
-            Some((messages, start..end.unwrap_or(fragments.len())))
-        };
-        let mut requests: Vec<_> =
-            (1..fragments.len()).filter(|&index| opens(index)).filter_map(request).collect();
-        if requests.is_empty() || fragments.last().is_some_and(|last| last.role != Role::Assistant) {
-            requests.push((usize::MAX, fragments.len()..fragments.len()));
-        }
-        Self { intake, requests, times, quotes: OnceLock::new() }
+    fn new(
+        Prepared { lowered, model, warnings, .. }: Prepared,
+        times: Vec<Option<u64>>,
+        compiler: &Compiler,
+    ) -> Self {
+        let tokenizer = Arc::clone(&compiler.options.tokenizer);
+        let requests = tersec_eval::Recording::new(lowered, model.profile.clone(), tokenizer, times);
+        Self { requests, model: model.name.clone(), warnings }
     }
 
     /// The number of requests: one for each reply, and a last one if the recording ends without its reply.
     pub fn requests(&self) -> usize {
-        self.requests.len()
+        self.requests.requests()
     }
 
     /// The body of a request as the caller would have made it. An index past the end gives the whole recording.
     pub fn request(&self, index: usize) -> String {
-        let mut document = self.intake.lowered.document().clone();
-        if let Some((messages, request)) =
-            document.list_mut(self.format().messages_key()).zip(self.requests.get(index))
-        {
-            messages.truncate(request.0);
-        }
-        document.to_json()
+        self.requests.request(index)
     }
 
     /// What the caller should know of how it was read.
     pub fn warnings(&self) -> &[String] {
-        &self.intake.warnings
+        &self.warnings
     }
 
     /// The format of its requests.
     pub fn format(&self) -> Format {
-        self.intake.model.format
+        self.requests.whole.format()
     }
 
     /// The model that it is priced for.
     pub fn model(&self) -> &str {
-        &self.intake.model.name
+        &self.model
     }
 
-    pub(crate) fn reply(&self, index: usize) -> Range<usize> {
-        self.requests[index].1.clone()
+    /// Compiles each request in turn, and shows each to `visit` with its index.
+    pub fn replay(&self, compiler: &Compiler, mut visit: impl FnMut(usize, &Compiled)) -> Result<Outcome> {
+        self.replay_recalls(compiler, |index, compiled, _| visit(index, compiled))
     }
 
-    pub(super) fn time(&self, index: usize) -> Option<u64> {
-        *self.times.get(self.requests.get(index)?.0.min(self.times.len()).checked_sub(1)?)?
-    }
-
-    pub(crate) fn fragments(&self) -> &[Arc<Fragment>] {
-        &self.intake.fragments
-    }
-
-    pub(crate) fn profile(&self) -> &Profile {
-        &self.intake.model.profile
-    }
-
-    pub(super) fn quotes(&self) -> &Quotes {
-        self.quotes.get_or_init(|| Quotes::new(self.fragments()))
-    }
-}
-
-fn with_reasoning(mut document: Document, format: Format) -> String {
-    let Some(messages) = document.list_mut(format.messages_key()) else { return document.to_json() };
-    let mut was_reply = false;
-    for raw in std::mem::take(messages) {
-        let mut message: Value = serde_json::from_str(&raw).unwrap_or_default();
-        let is_reply = message["role"] == "assistant" || message["type"] == "function_call";
-        match message.get_mut("content").and_then(Value::as_array_mut) {
-            Some(blocks) if is_reply && format == Format::Anthropic => {
-                blocks.insert(0, json!({"type": "thinking", "thinking": "", "signature": ""}));
-                messages.push(message.to_string().into());
-            }
-            _ if is_reply && !was_reply && format == Format::OpenAiResponses => {
-                messages.extend([r#"{"type":"reasoning"}"#.into(), raw])
-            }
-            _ => messages.push(raw),
+    /// The same, with the fragments that the reply to each request would have had to recall.
+    pub(crate) fn replay_recalls(
+        &self,
+        compiler: &Compiler,
+        mut visit: impl FnMut(usize, &Compiled, &[FragmentId]),
+    ) -> Result<Outcome> {
+        let marking =
+            if compiler.options.settings.target == Target::NONE { Marking::Usual } else { Marking::AsSent };
+        let mut conversation = self.settings(compiler).past(Past::Replay).build()?.conversation();
+        let (mut till, mut seconds) = (Till::new(&self.requests, marking), 0.0);
+        for index in 0..self.requests() {
+            let (body, start) = (self.request(index), Instant::now());
+            let compiled = conversation.compile(self.timed(&body, index))?;
+            seconds += start.elapsed().as_secs_f64();
+            visit(index, &compiled, &till.charge(index, compiled.body())?);
         }
-        was_reply = is_reply;
+        let mut outcome = till.outcome();
+        outcome.compile_seconds = seconds;
+        Ok(outcome)
     }
-    document.to_json()
+
+    /// The outcome of clearing all but the last 10 results, 20 at a time, with the usual two markers.
+    pub fn masked(&self, _: &Compiler) -> Result<Outcome> {
+        let mut till = Till::new(&self.requests, Marking::Usual);
+        for index in 0..self.requests() {
+            till.charge(index, &self.requests.masked_request(index)?)?;
+        }
+        Ok(till.outcome())
+    }
+
+    /// Compiles the request at `index`. Those before it matter only for the time between them.
+    pub fn compile(&self, compiler: &Compiler, index: usize) -> Result<Compiled> {
+        let mut conversation = self.settings(compiler).build()?.conversation();
+        let mut compile = |index| conversation.compile(self.timed(&self.request(index), index));
+        let adopts = compiler.options.config.past == Some(Past::Adopt);
+        let mut timed = (0..index).filter(|&earlier| self.requests.time(earlier).is_some() && !adopts);
+        timed.try_for_each(|earlier| compile(earlier).map(drop))?;
+        compile(index)
+    }
+
+    fn timed<'a>(&self, body: &'a str, index: usize) -> Request<'a> {
+        Request { at: self.requests.time(index), ..body.into() }
+    }
+
+    fn settings(&self, compiler: &Compiler) -> Builder {
+        compiler.to_builder().from(self.format()).to(self.format())
+    }
 }

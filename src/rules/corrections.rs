@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 use serde_json::json;
-use tersec_ir::{FragmentId, History, Kind, Result, Role, excerpt};
-use tersec_passes::{RecallId, path_in, strings_in};
+use tersec_ir::{FragmentId, History, Kind, RecallId, Result, Role, excerpt};
+use tersec_passes::{path_in, strings_in};
 use tersec_sidecar::{Client, Prompt};
 
-use crate::Compiler;
 use crate::bench::Recording;
+use crate::compiler::Compiler;
 
 /// What a rule can single out: a tool, and perhaps the extension of a path.
 pub(super) type Subject = (String, Option<String>);
@@ -22,23 +22,25 @@ pub(super) struct Findings {
 }
 
 pub(super) fn find(recording: &Recording, compiler: &Compiler) -> Result<Findings> {
-    let history: History = recording.fragments().iter().cloned().collect();
+    let history: History = recording.requests.whole.fragments.iter().cloned().collect();
     let (mut hidden, mut needed) = (FxHashSet::default(), FxHashSet::default());
     recording.replay_recalls(compiler, |index, compiled, quoted| {
-        let out_of_sight: Vec<_> = compiled.history().ids().filter(|&id| !compiled.plan.shows(id)).collect();
+        let out_of_sight: Vec<_> =
+            compiled.account.history().ids().filter(|&id| !compiled.account.plan.shows(id)).collect();
         needed.extend(quoted);
         for call in recording
+            .requests
             .reply(index)
             .map(|call| &history[FragmentId::new(call)])
             .filter(|call| call.kind == Kind::Call)
         {
             let recalled = strings_in(&call.text)
                 .into_iter()
-                .find_map(|id| RecallId::find(&id, |id| recording.fragments().get(id.index())));
+                .find_map(|id| RecallId::find(&id, |id| recording.requests.whole.fragments.get(id.index())));
             // The same call again, whose result had been hidden and has not changed since.
             let answer = history
                 .ids()
-                .skip(recording.reply(index).end)
+                .skip(recording.requests.reply(index).end)
                 .map(|id| &history[id])
                 .find(|result| result.call_id == call.call_id);
             let refetched = out_of_sight
@@ -56,7 +58,8 @@ pub(super) fn find(recording: &Recording, compiler: &Compiler) -> Result<Finding
         counts
     };
     let mut findings = Findings { hidden: tally(hidden), needed: tally(needed) };
-    for tool in compiler.options.scorers.sidecar.iter().flat_map(|client| complaints(client, &history)) {
+    for tool in compiler.options.scorers.client().into_iter().flat_map(|client| complaints(client, &history))
+    {
         *findings.needed.entry((tool, None)).or_default() += 1;
     }
     Ok(findings)

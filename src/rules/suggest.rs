@@ -8,9 +8,9 @@ use tersec_ir::{Error, ErrorKind, Result};
 use tersec_sidecar::{Prompt, Record};
 
 use super::corrections::{self, Subject};
-use super::{VERSION, parse};
-use crate::Compiler;
 use crate::bench::{Outcome, Recording};
+use crate::compiler::Compiler;
+use crate::rules_file::{VERSION, parse};
 
 /// One occurrence makes no rule.
 const LEAST_CONVERSATIONS: usize = 2;
@@ -95,7 +95,7 @@ pub fn suggest(
         turns: vec![json!({"current": start, "evidence": added}).to_string()],
         image: None,
     };
-    let sidecar = compiler.options.scorers.sidecar.as_ref().filter(|_| !added.is_empty());
+    let sidecar = compiler.options.scorers.client().filter(|_| !added.is_empty());
     let check = |draft: &str| {
         parse(draft)
             .map_err(|error| error.to_string())?

@@ -62,7 +62,10 @@ fn a_refusal_leaves_the_conversation_as_it_was() {
             .compile(&Agent::new().push(tersec::Piece::user(prose(0, 900))).body(FORMATS[0]))
             .is_err()
     );
+    let body = Agent::fetches(4, 20).body(FORMATS[0]);
+    assert!(conversation.compile(tersec::Request::from(&body).bundle("unheard of")).is_err());
     assert_eq!(conversation.save(), before);
+    assert!(conversation.within_bundle("fetch"));
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn a_damaged_or_newer_state_is_refused() {
         |from, to| compiler.restore(&conversation.save().replacen(from, to, 1)).err().unwrap().to_string();
     assert!(
         refusal("ORD-", "ORX-").contains("damaged")
-            && refusal("\"version\":1", "\"version\":2").contains("newer")
+            && refusal("\"version\":2", "\"version\":3").contains("newer")
     );
     assert!(compiler.restore(&serde_json::to_string_pretty(&parsed(&conversation.save())).unwrap()).is_ok());
 }

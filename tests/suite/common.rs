@@ -104,9 +104,42 @@ pub fn parsed(body: &str) -> Value {
     serde_json::from_str(body).unwrap()
 }
 
-/// Whether the model reads all of `earlier` again at the start of `later`.
+/// Whether the provider reads all of the body `earlier` again at the start of the body `later`.
 pub fn extends(later: &Compiled, earlier: &Compiled) -> bool {
-    later.prompt().starts_with(&earlier.prompt())
+    blocks(later.body()).starts_with(&blocks(earlier.body()))
+}
+
+/// A body's tools, system text and blocks in order, each with its role and without cache markers.
+pub fn blocks(body: &str) -> Vec<String> {
+    let body = unmarked(parsed(body));
+    let preamble = ["tools", "system", "systemInstruction", "instructions"].map(|key| body[key].to_string());
+    let messages =
+        ["messages", "input", "contents"].into_iter().flat_map(|key| body[key].as_array()).flatten();
+    let parts = |message: &Value| {
+        let mut rest = message.clone();
+        let list = ["content", "parts"].into_iter().find_map(|key| rest.as_object_mut()?.shift_remove(key));
+        let parts = list.as_ref().and_then(Value::as_array).cloned().unwrap_or(vec![json!(list)]);
+        parts.into_iter().map(move |part| format!("{rest}{part}"))
+    };
+    preamble.into_iter().chain(messages.flat_map(parts)).collect()
+}
+
+/// A marker can turn a string into a list of one text, so each such text becomes its string.
+fn unmarked(value: Value) -> Value {
+    match value {
+        Value::Array(items) => match &items.into_iter().map(unmarked).collect::<Vec<_>>()[..] {
+            [text @ Value::String(_)] => text.clone(),
+            items => json!(items),
+        },
+        Value::Object(mut members) => {
+            members.retain(|key, _| key != "cache_control" && key != "prompt_cache_breakpoint");
+            match members.get("text").filter(|_| members.len() == 2 && members.contains_key("type")) {
+                Some(text) => text.clone(),
+                None => members.into_iter().map(|(key, value)| (key, unmarked(value))).collect(),
+            }
+        }
+        other => other,
+    }
 }
 
 /// A call of the recall tool as a reply in `format` holds it.

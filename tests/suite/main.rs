@@ -1,6 +1,7 @@
 //! The public face, from outside. One binary, because each takes long to link.
 
 mod bad_input;
+mod bill;
 mod common;
 mod feedback;
 mod formats;
@@ -10,4 +11,5 @@ mod properties;
 mod scenarios;
 #[cfg(feature = "scorers")]
 mod scorers;
+mod settings;
 mod soak;

@@ -31,25 +31,34 @@ fn cached_history_changes_only_at_a_price() {
 }
 
 #[test]
-fn images_are_not_flipped_on_and_off() {
-    let bill = |format, builder: tersec::Builder| {
-        let (mut agent, mut conversation) = (Agent::new(), builder.build().unwrap().conversation());
-        let turn = |turn: usize| {
-            agent.push(Piece::assistant("Go on."));
-            match ["owls", "ships", "roses", "coins", "dunes"].get(turn / 2) {
-                Some(subject) => agent
-                    .push(Piece::image(&png(700, 700, 0)))
-                    .push(Piece::user(format!("A photo of {subject}."))),
-                None => agent.push(Piece::user(["What about the owls?", "And the roses?"][turn % 2])),
-            };
-            conversation.compile(&agent.body(format)).unwrap().report().conversation_dollars
+fn idle_images_go_and_are_not_flipped_on_and_off() {
+    let subjects = ["owls", "ships", "roses", "coins", "dunes"];
+    let run = |(format, model), builder: tersec::Builder| {
+        let (mut conversation, mut rewrites) =
+            (builder.to(format).model(model).build().unwrap().conversation(), 0);
+        let mut turn = |turn: usize| {
+            let (mut agent, asked) = (Agent::new(), [0, 2][turn % 2]);
+            for past in 0..=turn {
+                agent.push(Piece::assistant(prose(past, 8)));
+                if let Some(subject) = subjects.get(past) {
+                    let score = if past == asked { 100.0 } else { 0.0 };
+                    agent.push(
+                        Piece::image(&png(1400, 1400 + past as u32, 0)).description(subject).score(score),
+                    );
+                }
+                agent.push(Piece::user(format!("What about the {}?", subjects[[0, 2][past % 2]])));
+            }
+            let compiled = conversation.compile(&agent.context).unwrap();
+            rewrites += usize::from(compiled.report().rewrite.is_some());
+            compiled
         };
-        (0..24).map(turn).fold(0.0, f64::max)
+        let last = (0..30).map(&mut turn).reduce(|_, later| later).unwrap();
+        (last.report().conversation_dollars, last.body().matches("iVBOR").count(), rewrites)
     };
-    for format in FORMATS {
-        let (planned, all_sent) =
-            (bill(format, for_format(format)), bill(format, for_format(format).without_pass("picture")));
-        assert!(planned <= all_sent, "{format:?}: {planned} against {all_sent}");
+    for format in &FORMATS[..3] {
+        let (planned, all_sent) = (run(*format, builder()), run(*format, builder().without_pass("picture")));
+        assert!(planned.0 < all_sent.0 && planned.1 < all_sent.1, "{format:?}: {planned:?} {all_sent:?}");
+        assert!(planned.2 <= 5, "{format:?}: {planned:?}");
     }
 }
 

@@ -37,25 +37,6 @@ fn images(compiled: &tersec::Compiled) -> Vec<&tersec::report::Image> {
 }
 
 #[test]
-fn the_published_scorer_gives_71() {
-    struct Published;
-    impl tersec_sandbox::Helpers for Published {
-        fn call(&self, name: &str, _: &[Value]) -> Result<Value, String> {
-            Ok(if name == "nli_scores" { json!({"entailment": 0.5}) } else { json!(0.625) })
-        }
-    }
-    let scorer = tersec_sandbox::Scorer::compile(include_str!("../../examples/published_scorer.py")).unwrap();
-    assert_eq!(
-        scorer.run(
-            "What does the chart show?",
-            vec![json!({"description": ""})],
-            std::sync::Arc::new(Published)
-        ),
-        [Ok(71.0)]
-    );
-}
-
-#[test]
 fn without_models_words_pick_the_image_and_the_report_says_so() {
     let compiled = builder().build().unwrap().compile(RESEARCH).unwrap();
     let [soil, rain, _] = images(&compiled)[..] else { panic!("three figures") };
@@ -160,7 +141,11 @@ fn only_a_new_unpinned_conversation_is_routed_and_only_to_a_model_that_fits() {
     [r#"{"answer": "gpt-5.4"}"#, r#"{"answer": "inspect"}"#]
         .into_iter()
         .for_each(|text| say.send(text).unwrap());
-    assert_eq!(compiler.route(&new, &models).unwrap().chosen.as_deref(), Some("gpt-5.4"));
+    let choice = compiler.route(&new, &models).unwrap();
+    let confirmed = |request: &str| compiler.confirm(choice.clone(), request).unwrap();
+    assert_eq!(confirmed(&new).chosen.as_deref(), Some("gpt-5.4"));
+    let grown = confirmed(&new.replace("Look into it.", "Look into it, and into all the rest."));
+    assert_eq!((grown.chosen, grown.record.check), (None, Check::Stale));
     let ballot = requests.recv().unwrap().to_string();
     assert!(ballot.contains("costs $") && !ballot.contains("tiny"));
     let unasked = [
@@ -169,25 +154,6 @@ fn only_a_new_unpinned_conversation_is_routed_and_only_to_a_model_that_fits() {
     ];
     assert!(unasked.into_iter().all(|choice| choice.unwrap().record.check == Check::NeverAsked));
     assert_eq!(compiler.choose_bundle(&new).unwrap().chosen.as_deref(), Some("inspect"));
-}
-
-#[test]
-fn rules_decide_and_are_named_and_errors_give_the_line() {
-    let compiler = builder()
-        .target(Target::QUALITY)
-        .rules("rules(version=1)\nkeep(image='*RAINFALL*')")
-        .build()
-        .unwrap();
-    let compiled = compiler.compile(RESEARCH).unwrap();
-    let kept = compiled.report().fragments.iter().find(|fragment| fragment.rule.is_some()).unwrap();
-    assert_eq!(kept.reason, "Kept by the rule keep(image=\"*RAINFALL*\") on line 2.");
-    for (rules, expected) in [
-        ("\nkeep()", "line 2: keep needs"),
-        ("keep(tool='a', after=1)", "line 1: keep does not take after"),
-        ("rules(version=2)", "line 1: this release"),
-    ] {
-        assert!(builder().rules(rules).build().err().unwrap().to_string().starts_with(expected));
-    }
 }
 
 #[test]

@@ -5,7 +5,11 @@ use tersec_ir::{Kind, Loss, Rendering};
 use crate::input::{Input, Pass, Stage};
 use crate::value::{Value, leading_json, notation};
 
-pub(super) const PASS: Pass = Pass { kinds: &[Kind::Result, Kind::Data], stage: Stage::Arrival, propose: |input| Vec::from_iter(propose(input)) };
+pub(super) const PASS: Pass = Pass {
+    kinds: &[Kind::Result, Kind::Data],
+    stage: Stage::Arrival,
+    propose: |input| Vec::from_iter(propose(input)),
+};
 
 /// Files of data, which a model edits by quoting them.
 const EDITED_AS_TEXT: [&str; 4] = [".json", ".ipynb", ".lock", "rc\""];

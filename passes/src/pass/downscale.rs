@@ -4,7 +4,8 @@ use tersec_ir::{Kind, Loss, Rendering};
 
 use crate::input::{Input, Pass, Stage};
 
-pub(super) const PASS: Pass = Pass { kinds: &[Kind::Image], stage: Stage::FirstSend, propose: |input| Vec::from_iter(propose(input)) };
+pub(super) const PASS: Pass =
+    Pass { kinds: &[Kind::Image], stage: Stage::FirstSend, propose: |input| Vec::from_iter(propose(input)) };
 
 fn propose(input: &Input) -> Option<Rendering> {
     let (side, (width, height)) = (input.resources.policy.downscale?, input.fragment.picture?.size?);

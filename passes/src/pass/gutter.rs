@@ -5,7 +5,11 @@ use tersec_ir::{Kind, Rendering};
 use crate::input::{Input, Pass, Stage};
 use crate::listing;
 
-pub(super) const PASS: Pass = Pass { kinds: &[Kind::Result, Kind::Data], stage: Stage::Arrival, propose: |input| Vec::from_iter(propose(input)) };
+pub(super) const PASS: Pass = Pass {
+    kinds: &[Kind::Result, Kind::Data],
+    stage: Stage::Arrival,
+    propose: |input| Vec::from_iter(propose(input)),
+};
 
 fn propose(input: &Input) -> Option<Rendering> {
     input.lines().iter().any(|line| line.number.is_some()).then(|| listing::shortest(input))?

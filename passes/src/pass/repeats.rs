@@ -6,8 +6,8 @@ use tersec_ir::{FragmentId, Kind, Loss, Plan, Rendering};
 
 use crate::input::{Input, Pass, Stage};
 use crate::line_index::{SHORTEST_RUN, Source, is_anchor};
-use crate::text::lines::Line;
 use crate::listing::{self, Elision};
+use crate::text::lines::Line;
 use crate::text::note::{self, OPENING};
 
 pub(super) const PASS: Pass =
@@ -38,7 +38,12 @@ fn propose(input: &Input) -> Option<Rendering> {
             let Some(found) = literal.max_by_key(|found| found.len) else { continue };
             let repeated = &lines[found.start..found.start + found.len];
             if repeated.iter().map(|line| line.body.trim_ascii().len()).sum::<usize>() >= SHORTEST_RUN {
-                let note = found.note(repeated, &index.sources[&found.source], &input.facts_of(found.source).label, input);
+                let note = found.note(
+                    repeated,
+                    &index.sources[&found.source],
+                    &input.facts_of(found.source).label,
+                    input,
+                );
                 elisions.push(Elision { start: found.start, len: found.len, note });
                 sources.push(found.source);
                 free = found.start + found.len;
@@ -48,8 +53,10 @@ fn propose(input: &Input) -> Option<Rendering> {
     }
     sources.sort_unstable();
     sources.dedup();
-    (!sources.is_empty())
-        .then(|| Rendering { sources, ..input.rendering(listing::write(input, lines, &elisions), Loss::Nothing) })
+    (!sources.is_empty()).then(|| Rendering {
+        sources,
+        ..input.rendering(listing::write(input, lines, &elisions), Loss::Nothing)
+    })
 }
 
 struct Match {

@@ -36,8 +36,7 @@ fn propose(input: &Input) -> Vec<Rendering> {
     let introduced = names.introduced(lines.iter().map(|line| line.body));
     rich += &mentions(&introduced);
     let bare_loss = Loss::Text { names: if introduced.is_empty() && outline.is_empty() { 0.0 } else { 1.0 } };
-    let rich =
-        (rich.len() > bare.len()).then(|| input.rendering(rich, Loss::Text { names: 0.0 }));
+    let rich = (rich.len() > bare.len()).then(|| input.rendering(rich, Loss::Text { names: 0.0 }));
     rich.into_iter().chain([input.rendering(bare, bare_loss)]).collect()
 }
 

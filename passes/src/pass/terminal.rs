@@ -7,7 +7,11 @@ use crate::input::{Input, Pass, Stage};
 use crate::listing;
 use crate::text::lines;
 
-pub(super) const PASS: Pass = Pass { kinds: &[Kind::Result, Kind::Data], stage: Stage::Arrival, propose: |input| Vec::from_iter(propose(input)) };
+pub(super) const PASS: Pass = Pass {
+    kinds: &[Kind::Result, Kind::Data],
+    stage: Stage::Arrival,
+    propose: |input| Vec::from_iter(propose(input)),
+};
 
 /// Colours and overwritten states are all but never asked for.
 const CHANCE: f32 = 0.0005;

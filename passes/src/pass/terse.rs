@@ -4,7 +4,8 @@ use tersec_ir::{Loss, Rendering};
 
 use crate::input::{Input, Pass, Stage};
 
-pub(super) const PASS: Pass = Pass { kinds: &[], stage: Stage::Arrival, propose: |input| Vec::from_iter(propose(input)) };
+pub(super) const PASS: Pass =
+    Pass { kinds: &[], stage: Stage::Arrival, propose: |input| Vec::from_iter(propose(input)) };
 
 fn propose(input: &Input) -> Option<Rendering> {
     let terse = input.fragment.notes.terse.as_ref()?;

@@ -1,25 +1,18 @@
-//! Image scorers: the sandbox, the language models and the sidecar, put together.
-
-mod background;
-mod facts;
-mod helpers;
-mod judge;
-mod sidecar;
+//! What the conversations of one compiler share: models, the sidecar and background work.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use tersec_ir::{Digest, Error, ErrorKind, FragmentId, Result};
+use tersec_ir::{Digest, Error, ErrorKind, FragmentId, ImageToScore, Result, Turn};
 use tersec_nlp::{Engine, Model, Neural};
-use tersec_passes::{Candidate, Turn};
-use tersec_sandbox::Scorer;
+use tersec_sidecar::{Brief, Client, Written};
 
-use background::Background;
-pub(crate) use judge::{Judge, Memory};
-pub use sidecar::Sidecar;
+use crate::background::Background;
+use crate::script::{compile, refused};
+use crate::sidecar::Sidecar;
+use crate::{facts, helpers};
 
-pub(crate) const DEFAULT_SOURCE: &str = include_str!("default.py");
-static DEFAULT: LazyLock<Result<Scorer>> = LazyLock::new(|| compile(DEFAULT_SOURCE));
+const UNRELATED: &str = "Thanks! Now draft a short email to reschedule lunch.";
 
 /// What decides which images a turn needs. Clones share their models and their background work.
 #[derive(Clone)]
@@ -27,9 +20,9 @@ static DEFAULT: LazyLock<Result<Scorer>> = LazyLock::new(|| compile(DEFAULT_SOUR
 pub struct Scorers {
     folder: Option<PathBuf>,
     models: Option<Arc<Neural>>,
-    pub(crate) sidecar: Option<tersec_sidecar::Client>,
-    judges: bool,
-    background: Arc<Background>,
+    pub(crate) sidecar: Option<Client>,
+    pub(crate) judges: bool,
+    pub(crate) background: Arc<Background>,
 }
 
 /// What one run of a scorer came to.
@@ -94,7 +87,7 @@ impl Scorers {
 
     /// Runs one `def score(message, image)`.
     pub fn score(&self, source: &str, message: &str, description: &str) -> Result<Scored> {
-        let image = Candidate {
+        let image = ImageToScore {
             id: FragmentId::new(0),
             digest: Digest::default(),
             description,
@@ -108,12 +101,60 @@ impl Scorers {
         Ok(Scored { value: score.map_err(refused)?, fallback: helpers.fallback() })
     }
 
+    /// The sidecar, if there is one.
+    #[doc(hidden)]
+    pub fn client(&self) -> Option<&Client> {
+        self.sidecar.as_ref()
+    }
+
+    /// Embeds a description before any message is compared with it.
+    pub(crate) fn prepare(&self, description: &str) {
+        if let Some(models) = self.models.clone() {
+            let description = description.to_owned();
+            self.background.prepare(move || drop(models.embedding(&description)));
+        }
+    }
+
+    /// What the sidecar wrote for `job`, if it has ended. If it has not begun, it begins.
+    pub(crate) fn written(
+        &self,
+        job: Digest,
+        client: &Client,
+        brief: impl FnOnce() -> Brief,
+    ) -> Option<Written> {
+        self.background.written(job, || {
+            let (client, brief, trial) =
+                (client.clone(), brief(), Self { background: Arc::default(), ..self.clone() });
+            move || {
+                tersec_sidecar::write_scorer(&client, &brief, |source, description| {
+                    trial.try_draft(source, description)
+                })
+            }
+        })
+    }
+
+    /// A draft must run on sample messages, stay in range, and tell its own image from an unrelated request.
+    fn try_draft(&self, source: &str, description: &str) -> std::result::Result<(), String> {
+        let score = |message: &str| match self.score(source, message, description).map(|scored| scored.value)
+        {
+            Ok(score) if (0.0..=100.0).contains(&score) => Ok(score),
+            Ok(score) => Err(format!("it returned {score} for {message:?}, outside 0 to 100")),
+            Err(error) => Err(error.to_string()),
+        };
+        let related = score(&format!("What does this image show? {description}"))?;
+        score("?")?;
+        match score(UNRELATED)? < related {
+            true => Ok(()),
+            false => Err(format!("it scores {UNRELATED:?} as high as a question about the image")),
+        }
+    }
+
     fn engine(mut self, engine: Engine) -> Self {
         self.models = self.folder.clone().map(|folder| Arc::new(Neural::new(folder, engine)));
         self
     }
 
-    fn helpers(&self, may_ask: bool) -> Arc<helpers::Helpers> {
+    pub(crate) fn helpers(&self, may_ask: bool) -> Arc<helpers::Helpers> {
         Arc::new(helpers::Helpers::new(self.models.clone(), self.sidecar.clone().filter(|_| may_ask)))
     }
 }
@@ -122,13 +163,4 @@ impl Default for Scorers {
     fn default() -> Self {
         Self::new()
     }
-}
-
-fn compile(source: &str) -> Result<Scorer> {
-    Scorer::compile(source).map_err(refused)
-}
-
-pub(crate) fn refused(refusal: tersec_sandbox::Refusal) -> Error {
-    let error = Error::new(ErrorKind::Settings, refusal.reason);
-    refusal.line.into_iter().fold(error, |error, line| error.within(format_args!("line {line}")))
 }

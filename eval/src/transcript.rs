@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tersec_ir::{Error, ErrorKind, Result};
 
 /// An Anthropic request and the time of each of its messages, or `None` if `text` is no transcript.
-pub(super) fn read(text: &str) -> Result<Option<(String, Vec<Option<u64>>)>> {
+pub fn read(text: &str) -> Result<Option<(String, Vec<Option<u64>>)>> {
     let lines: Vec<_> = text
         .trim_start_matches('\u{feff}')
         .lines()

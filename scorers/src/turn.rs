@@ -1,85 +1,40 @@
 //! Scores the images of one turn, with the best scorer that each has.
 
-use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use tersec_backends::{ImageSource, Lowered};
-use tersec_ir::{Digest, Kind, Result, Role, excerpt};
-use tersec_passes::{Candidate, ImageScorer, Score, THRESHOLD, Target, Turn};
-use tersec_sandbox::Scorer;
-use tersec_sidecar::{Ballot, Brief, Check, Gate, MOST_CANDIDATES, Record, Written};
+use tersec_ir::{
+    Digest, Fragment, FragmentId, ImageScorer, ImageToScore, Kind, Result, Role, Score, THRESHOLD, Turn,
+    excerpt,
+};
+use tersec_planner::Target;
+use tersec_sidecar::{Ballot, Brief, Check, MOST_CANDIDATES, Record};
 
-use super::facts::{self, LONGEST_MESSAGE};
-use super::{DEFAULT, DEFAULT_SOURCE, Scorers, compile};
+use crate::facts::{self, LONGEST_MESSAGE};
+use crate::scorers::Scorers;
+use crate::script::{DEFAULT, DEFAULT_SOURCE, compile, refused};
+use crate::state::{OwnScorer, ScoringState};
 
 const JUDGEMENT_HOLDS: Duration = Duration::from_secs(60);
-/// Records that nobody takes are not kept for ever.
-const MOST_RECORDS: usize = 1024;
 
-/// What one conversation keeps of its scoring.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Memory {
-    /// By the digest of the image.
-    written: BTreeMap<String, Own>,
-    pub gate: Gate,
-    #[serde(skip)]
-    pub records: Vec<Record>,
-    /// The sidecar's jobs under way, each with its image.
-    #[serde(skip)]
-    pending: BTreeMap<String, Digest>,
-}
-
-/// What the sidecar made for one image.
-#[derive(Serialize, Deserialize)]
-struct Own {
-    description: Option<String>,
-    source: Option<String>,
-    failure: Option<String>,
-    #[serde(skip)]
-    compiled: OnceLock<Result<Scorer>>,
-}
-
-impl Memory {
-    /// The Python behind a score that was given `by` the default scorer or the sidecar's.
-    pub fn source(&self, image: Digest, by: &str) -> Option<&str> {
-        match by {
-            "default" => Some(DEFAULT_SOURCE),
-            "sidecar" => self.written.get(&image.to_string())?.source.as_deref(),
-            _ => None,
-        }
-    }
-
-    pub fn wait(&mut self, scorers: &Scorers) -> bool {
-        let pending = std::mem::take(&mut self.pending);
-        let written = pending.into_iter().filter_map(|(image, job)| Some((image, scorers.wait_for(job)?)));
-        written.map(|(image, written)| self.adopt(image, written)).count() > 0
-    }
-
-    pub fn record(&mut self, record: Record) {
-        self.records.drain(..(self.records.len() + 1).saturating_sub(MOST_RECORDS));
-        self.records.push(record);
-    }
-
-    fn adopt(&mut self, image: String, Written { description, scorer }: Written) {
-        self.pending.remove(&image);
-        let failure = scorer.as_ref().err().map(|error| format!("the sidecar wrote no scorer: {error}"));
-        self.written
-            .insert(image, Own { description, source: scorer.ok(), failure, compiled: OnceLock::new() });
-    }
-}
-
-pub(crate) struct Judge<'a> {
+/// Scores the images of one request.
+pub struct TurnScorer<'a> {
+    /// What all conversations share.
     pub scorers: &'a Scorers,
-    pub memory: &'a mut Memory,
+    /// What this one keeps.
+    pub state: &'a mut ScoringState,
+    /// What the request is compiled for.
     pub target: Target,
-    /// Where the sidecar gets the pixels from.
-    pub request: Option<&'a Lowered>,
+    /// The history, from which the sidecar is told what an image is about.
+    pub fragments: &'a [Arc<Fragment>],
+    /// Where the sidecar gets an image from.
+    pub pixels: &'a dyn Fn(FragmentId) -> Option<Pixels>,
 }
 
-impl ImageScorer for Judge<'_> {
+/// An image's media type, and its file in base64.
+pub type Pixels = (String, String);
+
+impl ImageScorer for TurnScorer<'_> {
     fn score(&mut self, turn: &Turn) -> Vec<Score> {
         if turn.live {
             turn.arriving.iter().for_each(|image| self.scorers.prepare(image.description));
@@ -88,8 +43,8 @@ impl ImageScorer for Judge<'_> {
         if turn.message.trim().is_empty() || turn.earlier.is_empty() {
             return Vec::new();
         }
-        let described = |image: &Candidate| {
-            self.memory.written.get(&image.digest.to_string()).and_then(|own| own.description.clone())
+        let described = |image: &ImageToScore| {
+            self.state.written.get(&image.digest.to_string()).and_then(|own| own.description.clone())
         };
         let descriptions: Vec<_> = turn.earlier.iter().map(described).collect();
         let mut better = Turn { message: excerpt(&turn.message, LONGEST_MESSAGE), ..turn.clone() };
@@ -103,21 +58,21 @@ impl ImageScorer for Judge<'_> {
         // A turn on which every verdict was reused is no new evidence, and leaves no record.
         if turn.live && evaluated {
             let record = self.judgement(&better, &mut scores);
-            self.memory.record(record);
+            self.state.record(record);
         }
         scores
     }
 }
 
-impl Judge<'_> {
+impl TurnScorer<'_> {
     /// Takes the sidecar's work on an image if it is done, and otherwise sees that it is under way.
-    fn commission(&mut self, image: &Candidate) {
+    fn commission(&mut self, image: &ImageToScore) {
         let key = image.digest.to_string();
-        let Some(client) = self.scorers.sidecar.as_ref().filter(|_| !self.memory.written.contains_key(&key))
+        let Some(client) = self.scorers.sidecar.as_ref().filter(|_| !self.state.written.contains_key(&key))
         else {
             return;
         };
-        let earlier = self.request.iter().flat_map(|request| &request.fragments[..image.id.index()]);
+        let earlier = self.fragments.iter().take(image.id.index());
         let asked: Vec<_> = earlier
             .filter(|said| said.kind == Kind::Message && said.role == Role::User)
             .map(|said| &*said.text)
@@ -130,24 +85,21 @@ impl Judge<'_> {
         let summary = summary.collect::<Vec<_>>().join("\n");
         let job = image.digest.and(&summary).and(image.description);
         let brief = || Brief {
-            image: self.request.and_then(|request| request.image(image.id)).and_then(|source| match source {
-                ImageSource::Inline { media_type, data } => Some((media_type, data)),
-                _ => None,
-            }),
+            image: (self.pixels)(image.id),
             description: image.description.into(),
             needs_description: !image.described,
             summary,
         };
         match self.scorers.written(job, client, brief) {
-            Some(written) => self.memory.adopt(key, written),
-            None => drop(self.memory.pending.insert(key, job)),
+            Some(written) => self.state.adopt(key, written),
+            None => drop(self.state.pending.insert(key, job)),
         }
     }
 
     /// The scores of the earlier images, and whether any had to be evaluated.
     fn run(&mut self, turn: &Turn) -> (Vec<Score>, bool) {
         let helpers = self.scorers.helpers(turn.live && !self.target.favours_speed());
-        let Memory { written, gate, .. } = &mut *self.memory;
+        let ScoringState { written, gate, .. } = &mut *self.state;
         let (mut scores, mut keys, mut by_default) = (Vec::new(), Vec::new(), Vec::new());
         let facts = facts::of(turn);
         let evidence = Digest::of(turn.previous_message).and(turn.arriving.len().to_le_bytes());
@@ -178,12 +130,12 @@ impl Judge<'_> {
                 scores.push(Score { value, ..score });
                 continue;
             }
-            let run = |(own, source): (&Own, _)| {
+            let run = |(own, source): (&Arc<OwnScorer>, _)| {
                 let scorer = own.compiled.get_or_init(|| compile(source)).as_ref().map_err(Clone::clone)?;
                 scorer
                     .run(&turn.message, vec![facts[index].clone()], helpers.clone())
                     .remove(0)
-                    .map_err(super::refused)
+                    .map_err(refused)
             };
             match own.zip(source).map(run) {
                 Some(Ok(value)) => score.value = bounded(value),
@@ -231,7 +183,7 @@ impl Judge<'_> {
         let mut ranked: Vec<_> = scores.iter_mut().zip(&turn.earlier).collect();
         ranked.sort_by(|a, b| b.0.value.total_cmp(&a.0.value));
         ranked.truncate(if client.is_some() { MOST_CANDIDATES } else { usize::MAX });
-        let candidate = |image: &Candidate| tersec_sidecar::Candidate {
+        let candidate = |image: &ImageToScore| tersec_sidecar::Candidate {
             id: image.id.to_string(),
             description: image.description.into(),
         };

@@ -3,19 +3,18 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tersec_ir::excerpt;
-use tersec_passes::Turn;
+use tersec_ir::{ImageToScore, Turn, excerpt};
 
 /// A message shows its subject in its first characters.
-pub(super) const LONGEST_MESSAGE: usize = 2000;
+pub(crate) const LONGEST_MESSAGE: usize = 2000;
 
 /// The argument for each of the earlier images.
-pub(super) fn of(turn: &Turn) -> Vec<Value> {
+pub(crate) fn of(turn: &Turn) -> Vec<Value> {
     let rare_words = rare_words(turn);
     let best_rare_words = rare_words.iter().copied().fold(0.0, f64::max);
     let [previous_message, previous_reply] =
         [turn.previous_message, turn.previous_reply].map(|text| excerpt(text, LONGEST_MESSAGE));
-    let facts = |(index, image): (usize, &tersec_passes::Candidate)| {
+    let facts = |(index, image): (usize, &ImageToScore)| {
         let rivals = turn.earlier.iter().filter(|rival| rival.id != image.id).map(|rival| rival.description);
         json!({
             "description": image.description,

@@ -13,7 +13,7 @@ const MOST_LLM_CALLS: usize = 4;
 const MOST_COMPARED: usize = 64;
 
 /// The helpers of one turn.
-pub(super) struct Helpers {
+pub(crate) struct Helpers {
     models: Option<Arc<Neural>>,
     sidecar: Option<Client>,
     llm_calls: AtomicUsize,

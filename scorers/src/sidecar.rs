@@ -34,7 +34,8 @@ impl Sidecar {
         self
     }
 
-    pub(crate) fn new(api: Api, url: &str, model: &str) -> Self {
+    #[doc(hidden)]
+    pub fn new(api: Api, url: &str, model: &str) -> Self {
         let key_variable = match api {
             Api::Anthropic => "ANTHROPIC_API_KEY",
             Api::OpenAi => "OPENAI_API_KEY",
@@ -49,7 +50,8 @@ impl Sidecar {
         })
     }
 
-    pub(crate) fn client(self) -> Client {
+    #[doc(hidden)]
+    pub fn client(self) -> Client {
         Client::new(self.0)
     }
 }

@@ -1,0 +1,82 @@
+//! A finished conversation, cut into the requests that made it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tersec_backends::{Document, Lowered, Meter, Tokenizer};
+use tersec_ir::{FragmentId, History, Profile, Result, Role};
+
+/// A recorded conversation.
+pub struct Recording {
+    /// The whole of it.
+    pub whole: Arc<Lowered>,
+    /// The model that it is priced for.
+    pub profile: Profile,
+    /// When each message arrived, where the recording says.
+    pub times: Vec<Option<u64>>,
+    tokenizer: Arc<Tokenizer>,
+    /// For each request, its number of messages and the fragments of its reply.
+    requests: Vec<(usize, Range<usize>)>,
+}
+
+impl Recording {
+    /// Cuts `whole` ahead of each reply.
+    pub fn new(
+        whole: Arc<Lowered>,
+        profile: Profile,
+        tokenizer: Arc<Tokenizer>,
+        times: Vec<Option<u64>>,
+    ) -> Self {
+        let fragments = &whole.fragments[..whole.fragments.len() - whole.frame.trailing];
+        let opens = |index: usize| History::opens_reply(&fragments[index - 1], &fragments[index]);
+        let request = |start: usize| {
+            let end = (start + 1..fragments.len())
+                .find(|&index| fragments[index].role != Role::Assistant || opens(index));
+            let messages = whole.message_of(FragmentId::new(start)).filter(|&messages| messages > 0)?;
+            Some((messages, start..end.unwrap_or(fragments.len())))
+        };
+        let mut requests: Vec<_> =
+            (1..fragments.len()).filter(|&index| opens(index)).filter_map(request).collect();
+        if requests.is_empty() || fragments.last().is_some_and(|last| last.role != Role::Assistant) {
+            requests.push((usize::MAX, fragments.len()..fragments.len()));
+        }
+        Self { whole, profile, times, tokenizer, requests }
+    }
+
+    /// The number of requests: one for each reply, and a last one if the recording ends without its reply.
+    pub fn requests(&self) -> usize {
+        self.requests.len()
+    }
+
+    /// The body of a request as the caller would have made it. An index past the end gives the whole recording.
+    pub fn request(&self, index: usize) -> String {
+        let mut document = self.whole.document().clone();
+        if let Some((messages, request)) =
+            document.list_mut(self.whole.format().messages_key()).zip(self.requests.get(index))
+        {
+            messages.truncate(request.0);
+        }
+        document.to_json()
+    }
+
+    /// The fragments of the reply to a request.
+    pub fn reply(&self, index: usize) -> Range<usize> {
+        self.requests[index].1.clone()
+    }
+
+    /// When a request was sent, in seconds.
+    pub fn time(&self, index: usize) -> Option<u64> {
+        *self.times.get(self.requests.get(index)?.0.min(self.times.len()).checked_sub(1)?)?
+    }
+
+    /// Reads a body as the provider would. What it shares with `previous` is not read again.
+    pub(crate) fn lower(&self, body: &str, previous: &Lowered) -> Result<Lowered> {
+        let document = Document::parse(body, previous.document())?;
+        Lowered::new(
+            document,
+            self.whole.format(),
+            &Meter::new(&self.tokenizer, &self.profile),
+            Some(previous),
+        )
+    }
+}

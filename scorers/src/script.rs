@@ -1,0 +1,18 @@
+//! Scorers as source, and the default one.
+
+use std::sync::LazyLock;
+
+use tersec_ir::{Error, ErrorKind, Result};
+use tersec_sandbox::Scorer;
+
+pub(crate) const DEFAULT_SOURCE: &str = include_str!("default.py");
+pub(crate) static DEFAULT: LazyLock<Result<Scorer>> = LazyLock::new(|| compile(DEFAULT_SOURCE));
+
+pub(crate) fn compile(source: &str) -> Result<Scorer> {
+    Scorer::compile(source).map_err(refused)
+}
+
+pub(crate) fn refused(refusal: tersec_sandbox::Refusal) -> Error {
+    let error = Error::new(ErrorKind::Settings, refusal.reason);
+    refusal.line.into_iter().fold(error, |error, line| error.within(format_args!("line {line}")))
+}

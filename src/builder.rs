@@ -1,0 +1,213 @@
+//! Setting up a compiler. Each method sets one field of a [`Config`].
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tersec_backends::Format;
+use tersec_ir::{Error, ErrorKind, Lifetime, Result};
+use tersec_passes::PASSES;
+use tersec_planner::{Past, Target};
+
+use crate::compiler::Compiler;
+use crate::config::{Config, Overflow, Recall, ScorersConfig, read_file};
+use crate::options::Options;
+use crate::{rules_file, scoring};
+
+/// The settings of a [`Compiler`].
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    options: Options,
+    error: Option<Error>,
+}
+
+impl Compiler {
+    /// A compiler for [`Target::COST`].
+    pub fn new() -> Self {
+        Self::builder().build().expect("the defaults are valid")
+    }
+
+    /// Starts on a compiler with other settings.
+    pub fn builder() -> Builder {
+        Builder { options: Options::default(), error: None }
+    }
+
+    /// Starts on a compiler with this one's settings, which shares its caches.
+    pub fn to_builder(&self) -> Builder {
+        Builder { options: Options::clone(&self.options), error: None }
+    }
+}
+
+impl Default for Compiler {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Builder {
+    /// Lays `config` over the settings so far, and reads the files that it names.
+    pub fn config(mut self, mut config: Config) -> Self {
+        let scorers = std::mem::take(&mut config.scorers);
+        if scorers != ScorersConfig::default() {
+            self = self.checking(scoring::configured(&scorers), |options, scorers| options.scorers = scorers);
+        }
+        self = self.with_file(config.catalogue_file.take().as_deref(), Self::catalogue);
+        self = self.with_file(config.rules_file.take().as_deref(), Self::rules);
+        self = config.catalogue.take().as_deref().into_iter().fold(self, Self::catalogue);
+        self = config.rules.take().as_deref().into_iter().fold(self, Self::rules);
+        self.options.config = self.options.config.with(config);
+        self
+    }
+
+    /// What to compile for.
+    pub fn target(mut self, target: Target) -> Self {
+        self.options.config.target = Some(target);
+        self
+    }
+
+    /// Replaces the model that requests name. Gemini's requests name none.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.options.config.model = Some(model.into());
+        self
+    }
+
+    /// The format of requests, which is otherwise told from their shape.
+    pub fn from(mut self, format: Format) -> Self {
+        self.options.config.format = Some(format);
+        self
+    }
+
+    /// The format to write, which is otherwise the request's own.
+    pub fn to(mut self, format: Format) -> Self {
+        self.options.config.to = Some(format);
+        self
+    }
+
+    /// Makes what the other format has no place for a warning, not an error.
+    pub fn lossy_conversion(mut self, allowed: bool) -> Self {
+        self.options.config.lossy = Some(allowed);
+        self
+    }
+
+    /// How to take the earlier requests of a conversation for which there is no state.
+    pub fn past(mut self, past: Past) -> Self {
+        self.options.config.past = Some(past);
+        self
+    }
+
+    /// The number of requests to price a plan over, this one included. By default it is estimated.
+    pub fn horizon(mut self, requests: u32) -> Self {
+        self.options.config.horizon = Some(requests);
+        self
+    }
+
+    /// The most input tokens that a request may have.
+    pub fn budget(mut self, tokens: u32) -> Self {
+        self.options.config.budget = Some(tokens);
+        self
+    }
+
+    /// What to do when bound reasoning keeps a request from fitting.
+    pub fn overflow(mut self, overflow: Overflow) -> Self {
+        self.options.config.overflow = Some(overflow);
+        self
+    }
+
+    /// How long cache entries live. By default the gaps between requests decide.
+    pub fn lifetime(mut self, lifetime: Lifetime) -> Self {
+        self.options.config.lifetime = Some(lifetime);
+        self
+    }
+
+    /// When the recall tool is declared.
+    pub fn recall(mut self, recall: Recall) -> Self {
+        self.options.config.recall = Some(recall);
+        self
+    }
+
+    /// Always sends verbatim the calls and results of tools whose names match, as in `mcp__db__*`.
+    pub fn pin_tool(mut self, pattern: &str) -> Self {
+        self.options.config.pin_tools.push(pattern.into());
+        self
+    }
+
+    /// Always sends verbatim the calls that name a matching path, as in `*.sql`, and their results.
+    pub fn pin_path(mut self, pattern: &str) -> Self {
+        self.options.config.pin_paths.push(pattern.into());
+        self
+    }
+
+    /// Switches off a pass, by its name in reports.
+    pub fn without_pass(mut self, name: &str) -> Self {
+        self.options.config.without.push(name.into());
+        self
+    }
+
+    /// Takes an image as needed if it scores 65 or more, and otherwise as not needed.
+    pub fn image_threshold(mut self, plain: bool) -> Self {
+        self.options.config.threshold = Some(plain);
+        self
+    }
+
+    /// The models and the sidecar that judge images, in place of [`Scorers::new`](crate::Scorers::new).
+    #[cfg(feature = "scorers")]
+    pub fn scorers(mut self, scorers: crate::Scorers) -> Self {
+        self.options.scorers = scorers;
+        self
+    }
+
+    /// Lets new images be shrunk to this many pixels a side. That shifts any coordinates in them.
+    pub fn downscale(mut self, longest_side: u32) -> Self {
+        self.options.config.downscale = Some(longest_side);
+        self
+    }
+
+    /// Lays a TOML file of models over the catalogue.
+    pub fn catalogue(self, toml: &str) -> Self {
+        let catalogue = self.options.catalogue.with(toml);
+        self.checking(catalogue, |options, catalogue| options.catalogue = catalogue)
+    }
+
+    /// Names a set of tools that a request can be narrowed to, with [`Request::bundle`](crate::Request::bundle).
+    pub fn bundle(mut self, name: &str, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options.config.bundles.insert(name.into(), tools.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Adds the rules in the text of a rules file.
+    pub fn rules(self, source: &str) -> Self {
+        self.checking(rules_file::parse(source), |options, rules| options.rules.extend(rules))
+    }
+
+    /// The compiler, or the first setting that was wrong.
+    pub fn build(self) -> Result<Compiler> {
+        let unknown = self.options.config.without.iter().find(|name| !PASSES.contains(&name.as_str()));
+        let unknown =
+            unknown.map(|name| format!("unknown pass {name:?}; the passes are {}", PASSES.join(", ")));
+        match self.error.or(unknown.map(|message| Error::new(ErrorKind::Settings, message))) {
+            Some(error) => Err(error),
+            None => Ok(Compiler { options: Arc::new(self.options.resolved()) }),
+        }
+    }
+
+    /// Hands the text of a file to `apply`, and names the file in any error.
+    fn with_file(mut self, path: Option<&Path>, apply: fn(Self, &str) -> Self) -> Self {
+        let Some(path) = path.filter(|_| self.error.is_none()) else { return self };
+        match read_file(path) {
+            Ok(text) => {
+                self = apply(self, &text);
+                self.error = self.error.map(|error| Error::new(error.kind(), &error).within(path.display()));
+            }
+            Err(error) => self.error = Some(error),
+        }
+        self
+    }
+
+    fn checking<T>(mut self, setting: Result<T>, apply: impl FnOnce(&mut Options, T)) -> Self {
+        match setting {
+            Ok(setting) => apply(&mut self.options, setting),
+            Err(error) => drop(self.error.get_or_insert(error)),
+        }
+        self
+    }
+}

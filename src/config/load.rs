@@ -1,0 +1,115 @@
+//! Settings from a file, from the environment and from keywords.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+use tersec_ir::{Error, ErrorKind, Result};
+
+use super::declare::Setting;
+use super::settings::{Config, ScorersConfig};
+
+const VERSION: u64 = 1;
+const SCORERS: &str = "scorers";
+
+impl Config {
+    /// The settings in `file`, or else in the one that `TERSEC_CONFIG` names, under the other `TERSEC_` variables.
+    ///
+    /// Paths in the file are taken from its folder.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let named = || variable("TERSEC_CONFIG").map(PathBuf::from);
+        let file = file.map(Path::to_owned).or_else(named);
+        let config = file.as_deref().map(Self::from_file).transpose()?.unwrap_or_default();
+        let mut variables = Self::settings().filter_map(|setting| Some((setting, setting.variable?)));
+        variables.try_fold(config, |config, (setting, name)| match variable(name) {
+            Some(text) => Ok(config.with(
+                Self::of(setting, text.into()).map_err(|error| error.within(format_args!("{name}, ")))?,
+            )),
+            None => Ok(config),
+        })
+    }
+
+    /// Reads the text of a settings file.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let mut members: Map<_, _> = toml::from_str(text.trim_start_matches('\u{feff}')).map_err(wrong)?;
+        match members.remove("version").filter(|version| *version != VERSION) {
+            Some(version) => {
+                Err(wrong(format!("the file has version {version}, and this release reads {VERSION}")))
+            }
+            None => Self::from_members(members),
+        }
+    }
+
+    /// Reads settings by their keys. A `null` is left out.
+    #[doc(hidden)]
+    pub fn from_members(members: Map<String, Value>) -> Result<Self> {
+        members.into_iter().try_fold(Self::default(), |config, member| match member {
+            (key, Value::Object(inner)) if key == SCORERS => {
+                inner.into_iter().try_fold(config, |config, (key, value)| {
+                    let top = Self::one(ScorersConfig::SETTINGS, &key, value);
+                    Ok(config.with(top.map_err(|error| error.within(format_args!("{SCORERS}.")))?))
+                })
+            }
+            (key, value) => Ok(config.with(Self::one(Self::SETTINGS, &key, value)?)),
+        })
+    }
+
+    /// Every setting, those of the scorers included.
+    #[doc(hidden)]
+    pub fn settings() -> impl Iterator<Item = &'static Setting> {
+        Self::SETTINGS.iter().chain(ScorersConfig::SETTINGS)
+    }
+
+    /// A config that has only `setting`.
+    #[doc(hidden)]
+    pub fn of(setting: &Setting, value: Value) -> Result<Self> {
+        let member = json!({setting.key: value});
+        let is_nested = ScorersConfig::SETTINGS.iter().any(|nested| nested.key == setting.key);
+        let config = serde_json::from_value(if is_nested { json!({SCORERS: member}) } else { member });
+        config.map_err(|cause| wrong(cause).within(setting.key))
+    }
+
+    fn one(settings: &[Setting], key: &str, value: Value) -> Result<Self> {
+        match settings.iter().find(|setting| setting.key == key) {
+            Some(_) if value.is_null() => Ok(Self::default()),
+            Some(setting) => Self::of(setting, value),
+            None => {
+                Err(wrong(format!("there is no such setting; did you mean `{}`?", nearest(key))).within(key))
+            }
+        }
+    }
+
+    fn from_file(path: &Path) -> Result<Self> {
+        let in_file = |error: Error| wrong(error).within(path.display());
+        let mut config = Self::from_toml(&read_file(path)?).map_err(in_file)?;
+        let named = [&mut config.catalogue_file, &mut config.rules_file, &mut config.scorers.models];
+        for named in named.into_iter().flatten() {
+            *named = path.with_file_name("").join(&named);
+        }
+        Ok(config)
+    }
+}
+
+/// The text of a file that a setting names.
+pub(crate) fn read_file(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).map_err(|cause| wrong(format!("cannot read {}: {cause}", path.display())))
+}
+
+/// The key that is most like `unknown`, or whose flag is.
+fn nearest(unknown: &str) -> String {
+    let likeness = |setting: &Setting| {
+        let names = [setting.key].into_iter().chain(setting.flag.map(|(flag, _)| flag));
+        names.map(|name| strsim::normalized_damerau_levenshtein(name, unknown)).fold(0.0, f64::max)
+    };
+    let nested =
+        ScorersConfig::SETTINGS.iter().map(|setting| (setting, format!("{SCORERS}.{}", setting.key)));
+    let all = Config::SETTINGS.iter().map(|setting| (setting, setting.key.to_owned())).chain(nested);
+    all.max_by(|(a, _), (b, _)| likeness(a).total_cmp(&likeness(b))).map(|(_, key)| key).unwrap_or_default()
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|text| !text.is_empty())
+}
+
+fn wrong(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Settings, cause.to_string().trim_end())
+}

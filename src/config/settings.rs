@@ -1,0 +1,100 @@
+//! The list of settings.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tersec_backends::Format;
+use tersec_ir::Lifetime;
+use tersec_planner::{Past, Target};
+
+use super::declare::Form::{List, NamedLists, Number, OneOf, Switch, Text};
+use super::declare::{Layer, Setting, settings};
+use super::values::{self, Overflow, Recall, SidecarApi};
+
+settings! {
+    /// The settings of a [`Compiler`](crate::Compiler), as data. What is left out has its default.
+    ///
+    /// ```
+    /// let config = tersec::Config::from_toml("target = 'quality'\npin_paths = ['*.sql']")?;
+    /// let compiler = tersec::Compiler::builder().config(config).build()?;
+    /// # Ok::<(), tersec::Error>(())
+    /// ```
+    Config {
+        "Request" {
+            /// The request's format: anthropic, openai-chat, openai-responses or gemini (default: inferred).
+            format: Option<Format> = "from" Text("FORMAT");
+            /// The format to write (default: the request's).
+            to: Option<Format> = "to" Text("FORMAT");
+            /// Convert even if something cannot be carried over.
+            lossy: Option<bool> = "lossy" Switch;
+            /// Replace the request's model.
+            model: Option<String> = "model" Text("NAME");
+            /// A TOML file of models to lay over the catalogue.
+            catalogue_file: Option<PathBuf> = "catalogue" Text("FILE"), in "TERSEC_CATALOGUE";
+            /// The text of such a file.
+            catalogue: Option<String>;
+        }
+        "Planning" {
+            /// What to compile for: cost, quality, speed, none, or weights such as cost=2,speed=1 (default: cost).
+            target: Option<Target> = "target" Text("TARGET");
+            /// Whether the earlier requests went through tersec (replay) or were sent as they stand (adopt).
+            past: Option<Past> = "past" OneOf(&["replay", "adopt"]);
+            /// The requests to price over, this one included (default: estimated).
+            horizon: Option<u32> = "horizon" Number("N", 1);
+            /// The most input tokens that a request may have.
+            budget: Option<u32> = "budget" Number("TOKENS", 0);
+            /// The last resort when bound reasoning keeps a request from fitting.
+            overflow: Option<Overflow> = "overflow" OneOf(&["refuse", "drop-reasoning", "provider-clears"]);
+            /// How long cache entries live (default: by the gaps between requests).
+            lifetime: Option<Lifetime> = "lifetime" OneOf(&["short", "long"]);
+            /// Whether to declare the recall tool (default: auto, where the request has tools).
+            #[serde(deserialize_with = "values::on_or_off")]
+            recall: Option<Recall> = "recall" OneOf(&["auto", "on", "off"]);
+            /// Never shorten the calls and results of matching tools.
+            pin_tools: Vec<String> = "pin-tool" List("PATTERN");
+            /// Never shorten the calls and results for matching paths.
+            pin_paths: Vec<String> = "pin-path" List("PATTERN");
+            /// A file of rules on what to keep and what to shorten.
+            rules_file: Option<PathBuf> = "rules" Text("FILE"), in "TERSEC_RULES";
+            /// The text of such a file.
+            rules: Option<String>;
+            /// Switch off a pass.
+            without: Vec<String> = "without" List("PASS");
+            /// Name a set of tools that a request can be narrowed to.
+            bundles: BTreeMap<String, Vec<String>> = "define-bundle" NamedLists("NAME=TOOL,TOOL");
+            /// Take an image as needed from a score of 65, in place of pricing its score.
+            threshold: Option<bool> = "threshold" Switch;
+            /// Let new images shrink to this many pixels a side; that shifts coordinates in them.
+            downscale: Option<u32> = "downscale" Number("PIXELS", 1);
+            /// What scores images.
+            scorers: ScorersConfig;
+        }
+    }
+}
+
+settings! {
+    /// The settings of image scorers, which need the `scorers` feature.
+    ScorersConfig {
+        "Scorers" {
+            /// The folder of language models (default: tersec/models in your cache).
+            models: Option<PathBuf> = "models" Text("FOLDER"), in "TERSEC_MODELS";
+            /// The base URL of a small model that writes scorers and makes choices, ending in /v1.
+            sidecar: Option<String> = "sidecar" Text("URL"), in "TERSEC_SIDECAR";
+            /// Its name.
+            sidecar_model: Option<String> = "sidecar-model" Text("NAME"), in "TERSEC_SIDECAR_MODEL";
+            /// Its API; the key is read from OPENAI_API_KEY or ANTHROPIC_API_KEY (default: openai).
+            sidecar_api: Option<SidecarApi> = "sidecar-api" OneOf(&["openai", "anthropic"]), in "TERSEC_SIDECAR_API";
+            /// Under the quality target, ask the sidecar which images each turn needs.
+            judge: Option<bool> = "judge" Switch;
+        }
+    }
+}
+
+impl Config {
+    /// These settings with `top` laid over them: its values win, and its lists are added.
+    #[must_use]
+    pub fn with(mut self, top: Self) -> Self {
+        self.lay(top);
+        self
+    }
+}

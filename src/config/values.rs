@@ -1,0 +1,54 @@
+//! The values of settings that are neither text nor numbers.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// When the recall tool is declared. Without it, nothing is ever hidden from the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Recall {
+    /// Where the caller has tools of its own, and so a loop that answers calls.
+    #[default]
+    Auto,
+    /// Always. The caller must answer its calls.
+    On,
+    /// Never.
+    Off,
+}
+
+/// The last resort for a conversation that no longer fits, and whose reasoning is bound to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Overflow {
+    /// None: a budget is an error, and the model's own limit a warning.
+    #[default]
+    Refuse,
+    /// Drop the reasoning, so that what is ahead of it can be shortened.
+    DropReasoning,
+    /// Near the model's limit, have Anthropic clear old results. The report names the beta to send.
+    ProviderClears,
+}
+
+/// The API that a sidecar is served by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SidecarApi {
+    /// OpenAI's Chat Completions, or a server that copies it.
+    #[default]
+    OpenAi,
+    /// Anthropic's Messages.
+    Anthropic,
+}
+
+/// Reads a choice by its name, with `true` for `on` and `false` for `off`.
+pub(super) fn on_or_off<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let name = match serde_json::Value::deserialize(from)? {
+        serde_json::Value::Bool(is_on) => if is_on { "on" } else { "off" }.into(),
+        name => name,
+    };
+    Option::deserialize(name).map_err(serde::de::Error::custom)
+}

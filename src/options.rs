@@ -1,0 +1,60 @@
+//! What a compiler works from: its settings, resolved, and the caches that its conversations share.
+
+use std::sync::Arc;
+
+use tersec_backends::{Catalogue, Tokenizer};
+use tersec_ir::{Digest, Horizon, Tokens};
+use tersec_passes::{Action, Policy, Rule};
+use tersec_planner::{Numbers, Settings};
+
+use crate::config::{Config, Overflow};
+use crate::scoring::Scorers;
+
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    /// Without its catalogue, rules and scorers, which have been made into the next three.
+    pub config: Config,
+    pub catalogue: Catalogue,
+    pub rules: Vec<Rule>,
+    pub scorers: Scorers,
+    pub tokenizer: Arc<Tokenizer>,
+    /// What the planner is told of the above.
+    pub settings: Settings,
+    /// Changes whenever a setting does that bears on a plan.
+    pub fingerprint: Digest,
+}
+
+impl Options {
+    /// Works out `settings` and `fingerprint` from the rest.
+    pub fn resolved(mut self) -> Self {
+        let config = &self.config;
+        let pin = |what: &str, pattern: &String| Rule {
+            action: Action::Keep,
+            tool: (what == "tool").then(|| pattern.clone()),
+            path: (what == "path").then(|| pattern.clone()),
+            image: None,
+            label: format!("the pin on {what} {pattern}"),
+        };
+        let pins = config.pin_tools.iter().map(|pattern| pin("tool", pattern));
+        let pins = pins.chain(config.pin_paths.iter().map(|pattern| pin("path", pattern)));
+        self.settings = Settings {
+            target: config.target.unwrap_or_default(),
+            horizon: config.horizon.map(|requests| Horizon::new(requests.into())),
+            budget: config.budget.map(Tokens),
+            lifetime: config.lifetime,
+            threshold: config.threshold.unwrap_or_default(),
+            drop_reasoning: config.overflow == Some(Overflow::DropReasoning),
+            policy: Policy {
+                rules: pins.chain(self.rules.iter().cloned()).collect(),
+                disabled: config.without.clone(),
+                downscale: config.downscale.map(|side| side.max(1)),
+            },
+            numbers: Numbers::default(),
+        };
+        // These say how to read a request, and leave the plan of one that reads the same alone.
+        let planning =
+            Config { format: None, to: None, lossy: None, model: None, past: None, ..config.clone() };
+        self.fingerprint = Digest::of(serde_json::json!([planning, self.rules]).to_string());
+        self
+    }
+}

@@ -1,0 +1,137 @@
+//! The way of a request, from its fragments to the body that is sent.
+
+use std::sync::Arc;
+
+use tersec_backends::{Emission, Emitted, ImageSource, Lowered, Meter};
+use tersec_ir::{Body, Digest, Fragment, FragmentId, Kind, Result, Tokens};
+use tersec_planner::{Decision, Environment, PlanInput, RecallTool};
+
+use crate::account::Account;
+use crate::compiled::Compiled;
+use crate::config::{Overflow, Recall};
+use crate::options::Options;
+use crate::prepared::Prepared;
+use crate::scoring::{self, ScoringState};
+use crate::state::State;
+use crate::{bundle, feedback};
+
+/// The share of the model's limit from which the provider is asked to clear old results.
+const CLEARING_FROM: f64 = 0.85;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    Planned,
+    /// What was sent before, and the rest as it stands.
+    Verbatim,
+}
+
+/// Compiles a request that has been read. After an error, `state` is as it was.
+pub(crate) fn run(
+    request: &Arc<Prepared>,
+    state: &mut State,
+    options: &Arc<Options>,
+    mode: Mode,
+) -> Result<Compiled> {
+    let edit = feedback::first_edit(request, state.planner.journal());
+    let mut scoring = state.scoring.clone();
+
+    // Passes propose, the planner picks and the verifier checks. Nothing after this can fail.
+    let decision = plan(request, state, &mut scoring, options, mode)?;
+    let Emitted { body, betas } = emit(request, state, options);
+
+    scoring::record_recalls(&mut scoring, state.planner.history(), request);
+    (state.scoring, state.hidden) = (scoring, request.hidden.clone());
+    state.feedback.sent(request, edit, state.planner.journal());
+    Ok(Compiled::new(body, Account::new(Arc::clone(request), decision, betas, state, Arc::clone(options))))
+}
+
+fn plan(
+    request: &Prepared,
+    state: &mut State,
+    scoring: &mut ScoringState,
+    options: &Options,
+    mode: Mode,
+) -> Result<Option<Decision>> {
+    let (lowered, profile) = (&request.lowered, &request.model.profile);
+    let meter = Meter::new(&options.tokenizer, profile);
+    let env = Environment {
+        profile,
+        counter: &meter,
+        settings: &options.settings,
+        fingerprint: options.fingerprint,
+    };
+    let (fragments, trailing) = request.fragments.split_at(request.stable);
+    let (unwanted, bare_input) = (bundle::unwanted_tools(request), lowered.bare_input());
+    let input = PlanInput {
+        fragments,
+        hidden: lowered.frame.hidden,
+        trailing: trailing.iter().map(|fragment| fragment.tokens).sum(),
+        recall: recall_tool(request, state, options.config.recall.unwrap_or_default(), &meter),
+        markers: &lowered.frame.markers,
+        manual_cache: lowered.frame.manual_cache,
+        setup: lowered.frame.setup.then(Digest::of(&request.model.name)),
+        at: request.at,
+        past: options.config.past,
+        unbind_from: state.feedback.unbind_from(lowered),
+        unwanted_tools: unwanted.as_deref(),
+        cannot_host: bare_input.as_slice(),
+        scores: &request.scores,
+        shrink: &|id, side| shrink(lowered, &meter, id, side),
+    };
+    let planner = &mut state.planner;
+    match mode {
+        Mode::Verbatim => planner.plan_verbatim(&env, &input).map(|()| None),
+        Mode::Planned => {
+            scoring::with_scorer(scoring, request, &options.scorers, options.settings.target, |scorer| {
+                planner.plan(&env, &input, scorer)
+            })
+            .map(Some)
+        }
+    }
+}
+
+fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
+    let (planner, profile, recall) = (&state.planner, &request.model.profile, &request.recall);
+    let plan = planner.current();
+    let tool = (plan.recall && !recall.is_given).then(|| state.recall_tool.named(&recall.name));
+    let allowed = bundle::allowed_tools(request, plan.recall);
+    let trigger = profile.limits.input.scaled(CLEARING_FROM);
+    let size = planner.journal().steps.last().map(|step| step.usage.total().scaled(planner.scale()));
+    let clears = options.config.overflow == Some(Overflow::ProviderClears) && size > Some(trigger);
+    let emission = Emission {
+        cache: profile.cache.kind,
+        tool: tool.as_ref(),
+        allowed: allowed.as_deref(),
+        clear_above: clears.then_some(trigger),
+    };
+    request.lowered.emit(plan, &emission)
+}
+
+fn recall_tool<'a>(request: &'a Prepared, state: &State, setting: Recall, meter: &Meter) -> RecallTool<'a> {
+    let (lowered, frame, recall) = (&request.lowered, &request.lowered.frame, &request.recall);
+    let name = &*recall.name;
+    let wanted = !frame.server_held && (setting == Recall::On || setting == Recall::Auto && frame.has_loop);
+    let callable = frame.choice.allows(name) && setting != Recall::Off && !frame.server_held;
+    // A call that this request's choice would not allow shows that earlier requests had another.
+    let contradicts = |call: &Arc<Fragment>| {
+        call.kind == Kind::Call && call.tool.as_ref().is_some_and(|tool| !frame.choice.allows(tool))
+    };
+    let is_first_tool = lowered.fragments.first().is_none_or(|first| first.kind != Kind::Tool);
+    let tokens = meter.added_tool(&state.recall_tool.named(name), lowered.format(), is_first_tool);
+    RecallTool {
+        name,
+        tokens: if recall.is_given { Default::default() } else { tokens },
+        wanted,
+        from_start: wanted && (setting == Recall::On || !request.may_be_chained),
+        is_given: recall.is_given,
+        callable,
+        was_callable: callable || wanted && lowered.fragments.iter().any(contradicts),
+    }
+}
+
+fn shrink(lowered: &Lowered, meter: &Meter, id: FragmentId, longest_side: u32) -> Option<(Body, Tokens)> {
+    let (ImageSource::Inline { media_type, data }, size) = lowered.image(id)?.shrunk(longest_side)? else {
+        return None;
+    };
+    Some((Body::Image { media_type, data }, lowered.image_tokens(meter, size)))
+}

@@ -1,0 +1,77 @@
+//! A request that has been read, and is ready to be planned.
+
+use std::sync::Arc;
+
+use tersec_backends::{Catalogue, Document, Format, Lowered};
+use tersec_ir::{Fragment, Profile, Score};
+
+use crate::hidden_rounds::HiddenRounds;
+use crate::recall_tool;
+
+#[derive(Clone)]
+pub(crate) struct Prepared {
+    /// The body as the caller gave it. The next request is compared with this, and parsed only where it differs.
+    pub given: Document,
+    /// That body lowered in its own format, if it is written in another.
+    pub unconverted: Option<Arc<Lowered>>,
+    /// The body in the format to write.
+    pub converted: Document,
+    /// The rounds that the caller never saw and that belong in it.
+    pub hidden: HiddenRounds,
+    /// The body with those rounds, as fragments.
+    pub lowered: Arc<Lowered>,
+    pub model: Arc<Model>,
+    /// The lowered fragments with the caller's notes on them.
+    pub fragments: Vec<Arc<Fragment>>,
+    /// How many of them lead up to what is never cached.
+    pub stable: usize,
+    /// The caller's own scores for images.
+    pub scores: Vec<Score>,
+    pub warnings: Vec<String>,
+    /// The next request may name this one by id, and must then have the same tools.
+    pub may_be_chained: bool,
+    pub recall: recall_tool::Name,
+    /// When it is sent, in seconds.
+    pub at: Option<u64>,
+    /// The tools that it is narrowed to.
+    pub bundle: Option<Vec<String>>,
+}
+
+impl Prepared {
+    /// The number of the caller's own messages. An input that is one string is one.
+    pub fn messages(&self) -> usize {
+        self.converted.list(self.model.format.messages_key()).len().max(1)
+    }
+}
+
+/// The model that a request is for.
+#[derive(Debug)]
+pub(crate) struct Model {
+    pub name: String,
+    pub format: Format,
+    pub profile: Profile,
+    /// What the caller should know, if the model is not in the catalogue.
+    pub warning: Option<String>,
+}
+
+impl Model {
+    pub fn find(name: &str, format: Format, catalogue: &Catalogue) -> Self {
+        let known = catalogue.profile(name, format);
+        let warning = match name {
+            "" => Some(
+                "the request names no model, so prices and rules are cautious guesses; give one (--model)"
+                    .into(),
+            ),
+            _ if known.is_some() => None,
+            _ => Some(format!(
+                "the model {name:?} is not in the catalogue, so its prices and rules are cautious guesses"
+            )),
+        };
+        Self {
+            name: name.into(),
+            format,
+            profile: known.unwrap_or_else(|| catalogue.fallback(format)),
+            warning,
+        }
+    }
+}

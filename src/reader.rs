@@ -1,0 +1,171 @@
+//! From what the caller handed in to fragments: format, model, conversion and hidden rounds.
+
+use std::sync::Arc;
+
+use tersec_backends::{Document, Format, Lowered, Meter};
+use tersec_ir::{Error, ErrorKind, Result};
+
+use crate::context::Context;
+use crate::hidden_rounds::HiddenRounds;
+use crate::options::Options;
+use crate::prepared::{Model, Prepared};
+use crate::recall_tool;
+use crate::request::{Request, Source};
+
+/// Reads requests. It changes nothing, so one that fails leaves no trace.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub options: &'a Options,
+    /// The request before, whose work is reused for all that is the same.
+    pub last: Option<&'a Prepared>,
+    pub hidden: &'a HiddenRounds,
+}
+
+impl Reader<'_> {
+    /// Reads a request that the caller is about to send.
+    pub fn read(self, request: &Request) -> Result<Prepared> {
+        let prepared = match request.source {
+            Source::Body(body) => self.body(self.parse(body)?),
+            Source::Context(context) => self.context(context),
+        }?;
+        let bundle = |name: &str| {
+            let unknown = || Error::new(ErrorKind::Settings, format!("no bundle is named {name:?}"));
+            self.options.config.bundles.get(name).cloned().ok_or_else(unknown)
+        };
+        Ok(Prepared { at: request.at, bundle: request.bundle.map(bundle).transpose()?, ..prepared })
+    }
+
+    /// Reads `last` again, with the rounds that have been hidden since.
+    pub fn follow_up(self, last: &Prepared) -> Result<Prepared> {
+        let Prepared { given, unconverted, at, bundle, .. } = last.clone();
+        let prepared = self.lower(last.converted.clone(), Arc::clone(&last.model), self.hidden.clone())?;
+        Ok(Prepared { given, unconverted, at, bundle, ..prepared })
+    }
+
+    /// Reads as many of a body's messages as can be read, and returns the rest untouched.
+    pub fn salvage(self, body: &str) -> Option<(Prepared, Vec<Arc<str>>)> {
+        let (mut document, mut rest) = (self.parse(body).ok()?, Vec::new());
+        let (_, format) = self.name_and_format(&document).ok()?;
+        let (key, is_converted) =
+            (format.messages_key(), self.options.config.to.is_some_and(|to| to != format));
+        loop {
+            let error = match self.body(document.clone()) {
+                Ok(prepared) => return Some((prepared, rest)),
+                Err(_) if is_converted => return None,
+                Err(error) => error,
+            };
+            let (index, _) = error.place()?.strip_prefix(&format!("$.{key}["))?.split_once(']')?;
+            let messages = document.list_mut(key)?;
+            rest.splice(
+                ..0,
+                messages.drain(index.parse::<usize>().ok()?.min(messages.len().checked_sub(1)?)..),
+            );
+        }
+    }
+
+    pub fn model(self, name: &str, format: Format) -> Arc<Model> {
+        let same =
+            self.last.map(|last| &last.model).filter(|model| model.name == name && model.format == format);
+        same.cloned().unwrap_or_else(|| Arc::new(Model::find(name, format, &self.options.catalogue)))
+    }
+
+    fn parse(self, body: &str) -> Result<Document> {
+        Document::parse(body, self.last.map_or(&Document::default(), |last| &last.given))
+    }
+
+    /// Parses a body that was written here, in the format to send.
+    fn parse_written(self, body: &str) -> Result<Document> {
+        Document::parse(body, self.last.map_or(&Document::default(), |last| &last.converted))
+    }
+
+    fn name_and_format(self, given: &Document) -> Result<(String, Format)> {
+        let config = &self.options.config;
+        let name = config.model.clone().or_else(|| given.model()).unwrap_or_default();
+        let format = config.format.map_or_else(|| given.format(Some(&name)), Ok)?;
+        Ok((name, format))
+    }
+
+    fn body(self, given: Document) -> Result<Prepared> {
+        let (name, from) = self.name_and_format(&given)?;
+        let model = self.model(&name, self.options.config.to.unwrap_or(from));
+        let (mut document, mut unconverted, mut losses) = (given.clone(), None, None);
+        if model.format != from {
+            let previous = self.last.and_then(|last| last.unconverted.as_deref());
+            let meter = Meter::new(&self.options.tokenizer, &model.profile);
+            let source = unconverted.insert(Arc::new(Lowered::new(document, from, &meter, previous)?));
+            (document, losses) = self.convert(source, &model)?;
+        } else if self.options.config.model.is_some() {
+            document.name_model(from, &name);
+        }
+        let hidden = self.hidden.before(document.list(model.format.messages_key()).len());
+        let mut prepared = self.lower(document, model, hidden)?;
+        prepared.warnings.splice(..0, losses);
+        Ok(Prepared { given, unconverted, ..prepared })
+    }
+
+    /// The request in the model's format, and a warning if that lost anything.
+    fn convert(self, source: &Lowered, model: &Model) -> Result<(Document, Option<String>)> {
+        let (mut draft, lost) = source.draft_for(model.format);
+        let losses = format!("the conversion to {} cannot carry over {}", model.format, lost.join(", "));
+        let refusal = |advice| Err(Error::new(ErrorKind::Unsupported, format!("{losses}; {advice}")));
+        if source.frame.server_held {
+            return refusal("part of the history is on the server");
+        }
+        if !lost.is_empty() && self.options.config.lossy != Some(true) {
+            return refusal("allow a lossy conversion (--lossy) to go on without");
+        }
+        draft.model = Some(model.name.clone()).filter(|name| !name.is_empty());
+        Ok((self.parse_written(&draft.to_json(model.format))?, (!lost.is_empty()).then_some(losses)))
+    }
+
+    fn context(self, context: &Context) -> Result<Prepared> {
+        let config = &self.options.config;
+        let name = config.model.as_ref().unwrap_or(&context.model);
+        let model = self.model(name, config.to.unwrap_or_else(|| self.options.catalogue.format_for(name)));
+        let (mut draft, volatile) = context.drafts()?;
+        draft.model = Some(name.clone());
+        let mut document = self.parse_written(&draft.to_json(model.format))?;
+        let messages = document.list_mut(model.format.messages_key()).expect("a draft writes a list");
+        let stable_messages = messages.len();
+        // A context holds no reasoning, so nothing is bound to the volatile text of earlier requests.
+        messages.extend(volatile.messages(model.format).into_iter().map(|message| message.get().into()));
+        let mut prepared = self.lower(document, model, self.hidden.before(stable_messages))?;
+        let first_volatile = prepared.lowered.first_of_message(stable_messages);
+        prepared.stable = first_volatile.map_or(prepared.stable, |first| first.index());
+        prepared.may_be_chained = false;
+        prepared.scores = context.annotate(&mut prepared.fragments[..prepared.stable]);
+        Ok(prepared)
+    }
+
+    /// Lowers a body with those of the `hidden` rounds that still belong to it.
+    fn lower(self, converted: Document, model: Arc<Model>, mut hidden: HiddenRounds) -> Result<Prepared> {
+        let meter = Meter::new(&self.options.tokenizer, &model.profile);
+        let previous = self.last.filter(|last| Arc::ptr_eq(&last.model, &model)).map(|last| &*last.lowered);
+        let lowered = loop {
+            let whole = hidden.restore(converted.clone(), model.format, &meter);
+            let lowered = Lowered::new(whole, model.format, &meter, previous)?;
+            if !hidden.drop_from_other_histories(&lowered) {
+                break Arc::new(lowered);
+            }
+        };
+        let uncached =
+            "this model never caches `instructions`; put stable text in a developer message at input[0]";
+        let uncached = (lowered.frame.trailing > 0).then(|| uncached.into());
+        Ok(Prepared {
+            given: Document::default(),
+            unconverted: None,
+            converted,
+            hidden,
+            fragments: lowered.fragments.clone(),
+            stable: lowered.fragments.len() - lowered.frame.trailing,
+            scores: Vec::new(),
+            warnings: model.warning.iter().cloned().chain(uncached).collect(),
+            may_be_chained: lowered.frame.is_stored,
+            recall: recall_tool::Name::in_request(&lowered),
+            at: None,
+            bundle: None,
+            lowered,
+            model,
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The recall tool: its name in a request, and its definition.
+
+use serde::{Deserialize, Serialize};
+use tersec_backends::{Format, Lowered, ToolSpec};
+use tersec_ir::Kind;
+
+const NAME: &str = "tersec_recall";
+
+/// What the model is told of the tool. Caches and reasoning are bound to it, so a conversation keeps its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    description: String,
+    /// As text, so that no store can respell it.
+    schema: String,
+}
+
+impl Default for Definition {
+    fn default() -> Self {
+        Self::first()
+    }
+}
+
+impl Definition {
+    /// The definition in conversations whose state has version 1.
+    pub fn first() -> Self {
+        Self {
+            description: "Returns what a [tersec] note hid. Recall before quoting it.".into(),
+            schema: r#"{"type":"object","properties":{"id":{"type":"string"},"lines":{"type":"string","description":"e.g. 10-40"}},"required":["id"]}"#.into(),
+        }
+    }
+
+    pub fn named(&self, name: &str) -> ToolSpec {
+        let (description, schema) = (Some(self.description.clone()), serde_json::from_str(&self.schema).ok());
+        ToolSpec { name: name.into(), description, schema, strict: false }
+    }
+
+    pub fn to_json(&self, format: Format) -> String {
+        self.named(NAME).to_json(format)
+    }
+}
+
+/// The recall tool's name in one request.
+#[derive(Clone)]
+pub(crate) struct Name {
+    pub name: String,
+    /// The caller has declared the tool itself.
+    pub is_given: bool,
+}
+
+impl Default for Name {
+    fn default() -> Self {
+        Self { name: NAME.into(), is_given: false }
+    }
+}
+
+impl Name {
+    /// The name under which the caller declared the tool, or else one that none of its tools has.
+    pub fn in_request(request: &Lowered) -> Self {
+        let tools = || request.fragments.iter().take_while(|fragment| fragment.kind == Kind::Tool);
+        let is_ours = |definition: &str| definition.contains(&Definition::first().description);
+        let given = tools()
+            .find_map(|tool| tool.tool.as_ref().filter(|name| name.contains(NAME) && is_ours(&tool.text)));
+        let mut name = NAME.to_owned();
+        while tools().any(|tool| tool.tool.as_ref().is_some_and(|other| other.ends_with(&name))) {
+            name.push('_');
+        }
+        Self { name: given.cloned().unwrap_or(name), is_given: given.is_some() }
+    }
+
+    /// Whether `tool` is this one, under any prefix that a host gave it.
+    pub fn matches(&self, tool: &str) -> bool {
+        tool.ends_with(&self.name)
+    }
+}
