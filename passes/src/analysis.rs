@@ -1,9 +1,8 @@
 //! What is learnt of each fragment when it first arrives. All of it follows from the history up to
 //! that request, so a new process learns the same.
 
-use std::cell::RefCell;
 use std::ops::Index;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use tersec_ir::{FragmentId, History, Kind, Plan, RecallId, Rendering, Role, Score, Turn};
@@ -23,7 +22,7 @@ use crate::{images, pass};
 #[derive(Default)]
 pub struct Analysis {
     facts: Vec<Facts>,
-    names: RefCell<Names>,
+    names: Mutex<Names>,
     lines: LineIndex,
     quotes: Quotes,
     /// For each subject, the calls that have quoted a line of it.
@@ -106,7 +105,7 @@ impl Analysis {
             || facts.rule.is_some_and(|rule| policy.rules[rule].action == Action::Keep);
         let offers = pass::offers(Stage::Arrival, self.input(history, &Plan::default(), id, resources));
         self.facts[id.index()].offers = offers;
-        self.names.get_mut().learn(&history[id].text);
+        self.names.get_mut().expect("no pass panics").learn(&history[id].text);
     }
 
     fn input<'a>(

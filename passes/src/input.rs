@@ -1,7 +1,7 @@
 //! The shape of a pass, and what it is shown.
 
-use std::cell::{OnceCell, RefCell};
-use std::sync::Arc;
+use std::cell::OnceCell;
+use std::sync::{Arc, Mutex};
 
 use tersec_ir::{
     Body, Counter, Fragment, FragmentId, History, Kind, Loss, Plan, RecallId, Rendering, Tokens,
@@ -53,7 +53,7 @@ pub(crate) struct Input<'a> {
     pub fragment: &'a Fragment,
     pub facts: &'a Facts,
     pub line_index: &'a LineIndex,
-    pub names: &'a RefCell<Names>,
+    pub names: &'a Mutex<Names>,
     pub resources: Resources<'a>,
     /// What the passes before this one have offered.
     pub offers: Vec<Arc<Rendering>>,
@@ -68,7 +68,7 @@ impl<'a> Input<'a> {
         id: FragmentId,
         all_facts: &'a [Facts],
         line_index: &'a LineIndex,
-        names: &'a RefCell<Names>,
+        names: &'a Mutex<Names>,
         resources: Resources<'a>,
     ) -> Self {
         let (fragment, facts, offers, lines) =

@@ -290,7 +290,6 @@ mod with_scorers {
     implement!([Serialize + DeserializeOwned] Check, Record);
 
     const _: fn(Builder, Scorers) -> Builder = Builder::scorers;
-    const _: fn(Builder, &str) -> Builder = Builder::rules;
     const _: fn(&Compiler, Own) -> Result<Choice> = Compiler::choose_bundle;
     const _: fn(&Compiler, Own, &[(&str, &str)]) -> Result<Choice> = Compiler::route;
     const _: fn(&mut Conversation) -> Vec<Record> = Conversation::take_records;

@@ -44,7 +44,6 @@ fn a_recall_tool_that_a_host_declared_is_still_taken_for_ours() {
     assert_eq!(crate::parsed(compiled.body())["tools"], sent["tools"]);
 }
 
-#[cfg(feature = "scorers")]
 #[test]
 fn each_rule_is_read_as_it_was() {
     use tersec::{Context, Piece};

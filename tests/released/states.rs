@@ -50,7 +50,6 @@ const STUBS_CHAT: Saved = Saved {
     },
     at: None,
 };
-#[cfg(feature = "scorers")]
 const STUBS_GEMINI: Saved = Saved {
     name: "stubs-gemini",
     settings: |builder| {
@@ -71,7 +70,6 @@ const ALL: &[Saved] = &[
     BOUND_ANTHROPIC,
     BOUND_RESPONSES,
     STUBS_CHAT,
-    #[cfg(feature = "scorers")]
     STUBS_GEMINI,
 ];
 

@@ -40,7 +40,7 @@ fn session(seed: usize, tasks: usize) -> Agent {
 
 #[test]
 fn the_bill_of_generated_sessions_stays_low() {
-    let limits = [(FORMATS[0], 0.80), (FORMATS[1], 0.80), ((Format::Anthropic, "claude-opus-5-5"), 0.97)];
+    let limits = [(FORMATS[0], 0.44), (FORMATS[1], 0.48), ((Format::Anthropic, "claude-opus-5-5"), 0.87)];
     for (format, most) in limits {
         let (mut compiled, mut plain) = (0.0, 0.0);
         for (seed, tasks) in [(1, 3), (2, 12)] {

@@ -33,20 +33,21 @@ fn cached_history_changes_only_at_a_price() {
 #[test]
 fn idle_images_go_and_are_not_flipped_on_and_off() {
     let subjects = ["owls", "ships", "roses", "coins", "dunes"];
+    let photos = [0, 1, 2, 3, 4].map(|index| png(1000, 1000 + index, 0));
     let run = |(format, model), builder: tersec::Builder| {
         let (mut conversation, mut rewrites) =
             (builder.to(format).model(model).build().unwrap().conversation(), 0);
         let mut turn = |turn: usize| {
-            let (mut agent, asked) = (Agent::new(), [0, 2][turn % 2]);
+            let (mut agent, asked) = (Agent::new(), [3, 4][turn % 2]);
             for past in 0..=turn {
                 agent.push(Piece::assistant(prose(past, 8)));
                 if let Some(subject) = subjects.get(past) {
                     let score = if past == asked { 100.0 } else { 0.0 };
                     agent.push(
-                        Piece::image(&png(1400, 1400 + past as u32, 0)).description(subject).score(score),
+                        Piece::image(&photos[past]).description(subject).score(score),
                     );
                 }
-                agent.push(Piece::user(format!("What about the {}?", subjects[[0, 2][past % 2]])));
+                agent.push(Piece::user(format!("What about the {}?", subjects[[3, 4][past % 2]])));
             }
             let compiled = conversation.compile(&agent.context).unwrap();
             rewrites += usize::from(compiled.report().rewrite.is_some());

@@ -14,7 +14,7 @@ const SHORTEST: usize = 120;
 
 /// The call with all its long strings hidden and, for an edit, with only the text that it replaced.
 fn propose(input: &Input) -> Vec<Rendering> {
-    let names = &mut *input.names.borrow_mut();
+    let names = &mut *input.names.lock().expect("no pass panics");
     let Some(arguments @ Value::Map(_)) = Value::json(input.text()) else { return Vec::new() };
     arguments.strings().filter(|(_, text)| text.len() < SHORTEST).for_each(|(_, text)| names.learn(text));
     let stubs: Vec<_> = arguments.strings().map(|(key, text)| (key, stub_for(input, text, names))).collect();

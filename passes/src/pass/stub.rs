@@ -25,7 +25,7 @@ fn propose(input: &Input) -> Vec<Rendering> {
     if input.text().len() < SHORTEST {
         return Vec::new();
     }
-    let (lines, mut names) = (input.lines(), input.names.borrow_mut());
+    let (lines, mut names) = (input.lines(), input.names.lock().expect("no pass panics"));
     let bare = input.hidden(note::extent(input.text())) + &failure(input, lines);
     let mut rich = bare.clone();
     let outline = if input.facts.subject == Subject::File { outline(lines) } else { Vec::new() };

@@ -1,5 +1,7 @@
 //! The command line, as a process.
 
+mod released;
+
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
