@@ -1,0 +1,21 @@
+//! Requests in every format, lowered and emitted through the crate's public face.
+
+mod digests;
+
+use tersec_backends::{Catalogue, Document, Lowered, Meter, Tokenizer};
+use tersec_ir::Result;
+
+/// One black pixel.
+const PNG: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+
+fn try_lower(body: &str) -> Result<Lowered> {
+    let document = Document::parse(body, &Document::default())?;
+    let model = document.model().unwrap_or_else(|| "gemini-3.8-flash".into());
+    let format = document.format(Some(&model))?;
+    let profile = Catalogue::default().profile(&model, format).unwrap();
+    Lowered::new(document, format, &Meter::new(&Tokenizer::default(), &profile), None)
+}
+
+fn lower(body: impl ToString) -> Lowered {
+    try_lower(&body.to_string()).unwrap()
+}
