@@ -9,7 +9,7 @@ use crate::json::{Cursor, Json, raw, spells};
 
 /// The largest request that is read.
 pub const MAX_BYTES: usize = 256 << 20;
-/// The deepest nesting that is read.
+/// The deepest nesting that is read, the request itself included.
 pub const MAX_DEPTH: usize = 128;
 
 const LISTS: [&str; 4] = ["tools", "messages", "input", "contents"];
@@ -161,7 +161,9 @@ impl Reader<'_> {
         let key = cursor.key()?.word()?;
         let is_list = LISTS.contains(&key) && cursor.rest().starts_with('[');
         let same_place = self.previous.members.get(self.document.members.len());
-        let known = same_place.filter(|member| member.key == key).map_or(&[][..], |member| &member.units);
+        let same_member = same_place.filter(|member| member.key == key && member.is_list == is_list);
+        let known = same_member.map_or(&[][..], |member| &member.units);
+        let enclosing = 1 + usize::from(is_list);
         self.document.members.push(Member { key: key.to_owned(), units: Vec::new(), is_list });
         self.in_member = true;
         let units = &mut self.document.members.last_mut()?.units;
@@ -173,7 +175,7 @@ impl Reader<'_> {
                 Some(unit) => Arc::clone(unit),
                 None => {
                     let value = cursor.value()?;
-                    self.too_deep = value.depth() > MAX_DEPTH;
+                    self.too_deep = value.depth() + enclosing > MAX_DEPTH;
                     (!self.too_deep).then(|| value.0.into())?
                 }
             });

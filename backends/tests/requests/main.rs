@@ -1,6 +1,7 @@
 //! Requests in every format, lowered and emitted through the crate's public face.
 
 mod digests;
+mod limits;
 
 use tersec_backends::{Catalogue, Document, Lowered, Meter, Tokenizer};
 use tersec_ir::Result;
