@@ -69,6 +69,28 @@ impl<'a> Json<'a> {
         serde_json::from_str(self.0).ok()
     }
 
+    /// The decoded string, with U+FFFD for half a surrogate pair.
+    pub fn lossy_string(self) -> Option<String> {
+        self.string().or_else(|| Json(&self.mended()?).string())
+    }
+
+    /// The text with U+FFFD for each half of a surrogate pair that stands alone, if any does.
+    pub fn mended(self) -> Option<String> {
+        let code = |at: usize| u16::from_str_radix(self.0.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+        let (mut mended, mut next) = (None::<String>, 0);
+        while let Some(at) = self.0[next..].find('\\').map(|offset| next + offset) {
+            next = at + 2;
+            match code(at) {
+                Some(0xd800..0xdc00) if matches!(code(at + 6), Some(0xdc00..0xe000)) => next = at + 12,
+                Some(0xd800..0xe000) => {
+                    mended.get_or_insert_with(|| self.0.to_owned()).replace_range(at + 2..at + 6, "fffd");
+                }
+                _ => {}
+            }
+        }
+        mended
+    }
+
     /// The contents of a string that names something, and so has no escapes.
     pub fn word(self) -> Option<&'a str> {
         self.0.strip_prefix('"')?.strip_suffix('"')
@@ -241,6 +263,12 @@ mod tests {
     fn minifying_keeps_numbers_and_order() {
         let json = Json(r#"{ "b" : [1.50, 123456789012345678901234567890], "a": "caf\u00e9 \\u \"x\" y" }"#);
         assert_eq!(json.minified(), r#"{"b":[1.50,123456789012345678901234567890],"a":"café \\u \"x\" y"}"#);
+    }
+
+    #[test]
+    fn only_lone_surrogates_are_mended() {
+        let json = Json(r#""\ud83d\ude00 \ud83d \\ud83d \ude00\ud83d""#);
+        assert_eq!(json.lossy_string().unwrap(), "😀 \u{fffd} \\ud83d \u{fffd}\u{fffd}");
     }
 
     #[test]

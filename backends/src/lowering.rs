@@ -39,6 +39,17 @@ pub(crate) struct Site {
     pub tie: Option<Range<usize>>,
     /// It is a tool that the caller's own loop answers.
     pub answered_by_caller: bool,
+    pub identity: Identity,
+}
+
+/// What a fragment's digest covers. Digests are stored, so reading a block better must not change its own.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Identity {
+    /// Its kind, role, names and text.
+    #[default]
+    Own,
+    /// The same, with this for its text.
+    Text(String),
 }
 
 /// How a rendering's text is written at a site.
@@ -80,10 +91,8 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn finish(self, raw: Arc<str>) -> Unit {
-        let seal = |(mut fragment, site): Sited| {
-            let names = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
-            let identity = [fragment.kind.name(), fragment.role.name(), names[0], names[1], &fragment.text];
-            fragment.digest = identity.into_iter().fold(fragment.digest, Digest::and);
+        let seal = |(mut fragment, mut site): Sited| {
+            fragment.digest = digest(&fragment, std::mem::take(&mut site.identity));
             fragment.tokens += fragment.framing;
             (Arc::new(fragment), site)
         };
@@ -157,11 +166,7 @@ impl<'a> Lowering<'a> {
             Role::Tool => Kind::Result,
             Role::User | Role::Assistant => Kind::Message,
         };
-        let decoded = body.string();
-        let sealed = decoded.is_none();
-        let text = decoded.unwrap_or_else(|| body.0.to_owned());
-        let sited = self.push(kind, role, block, body, text);
-        sited.0.sealed = sealed;
+        let sited = self.string_at(kind, role, block, body, body.0);
         sited.0.markable = !sited.0.text.trim().is_empty();
         Ok(sited)
     }
@@ -174,22 +179,19 @@ impl<'a> Lowering<'a> {
         name: String,
         arguments: Option<Json<'a>>,
     ) -> &mut Sited {
-        let (text, encoding) = match arguments {
-            Some(arguments) if arguments.is_string() => (arguments.string(), Encoding::String),
-            other => (other.map(Json::minified), Encoding::Json),
-        };
         let framing = self.meter.rule().call + self.meter.count(&name);
-        let sealed = text.is_none();
-        let sited = self.push(
-            Kind::Call,
-            Role::Assistant,
-            block,
-            arguments.unwrap_or(block),
-            text.unwrap_or_default(),
-        );
-        sited.1.encoding = encoding;
-        sited.0 =
-            Fragment { tool: Some(name), call_id: Some(id), framing, sealed, ..std::mem::take(&mut sited.0) };
+        let sited = match arguments {
+            Some(string) if string.is_string() => {
+                self.string_at(Kind::Call, Role::Assistant, block, string, "")
+            }
+            Some(object) => self.json_at(Kind::Call, Role::Assistant, block, object),
+            None => {
+                let sited = self.push(Kind::Call, Role::Assistant, block, block, String::new());
+                sited.0.sealed = true;
+                sited
+            }
+        };
+        (sited.0.tool, sited.0.call_id, sited.0.framing) = (Some(name), Some(id), framing);
         sited
     }
 
@@ -284,7 +286,30 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub fn push(&mut self, kind: Kind, role: Role, block: Json, body: Json, text: String) -> &mut Sited {
+    /// A fragment whose text is the JSON of `body`.
+    pub fn json_at(&mut self, kind: Kind, role: Role, block: Json, body: Json) -> &mut Sited {
+        let json = body.minified();
+        let (text, identity) = match Json(&json).mended() {
+            Some(mended) => (mended, Identity::Text(json)),
+            None => (json, Identity::Own),
+        };
+        let sited = self.push(kind, role, block, body, text);
+        (sited.1.encoding, sited.1.identity) = (Encoding::Json, identity);
+        sited
+    }
+
+    /// A fragment whose text is the string `body`. If that is not valid Unicode, `stand_in` is digested.
+    fn string_at(&mut self, kind: Kind, role: Role, block: Json, body: Json, stand_in: &str) -> &mut Sited {
+        let (text, identity) = match body.string() {
+            Some(text) => (text, Identity::Own),
+            None => (body.lossy_string().unwrap_or_default(), Identity::Text(stand_in.to_owned())),
+        };
+        let sited = self.push(kind, role, block, body, text);
+        sited.1.identity = identity;
+        sited
+    }
+
+    fn push(&mut self, kind: Kind, role: Role, block: Json, body: Json, text: String) -> &mut Sited {
         let tokens = self.meter.count(&text);
         let fragment = Fragment { kind, role, tokens, text: text.into(), ..Fragment::default() };
         let site = Site { block: self.span(block), body: self.span(body), ..Site::default() };
@@ -297,6 +322,17 @@ impl<'a> Lowering<'a> {
         let members: Vec<_> = members.map(|(key, value)| format!("{}:{}", key.0, value.minified())).collect();
         format!("{{{}}}", members.join(","))
     }
+}
+
+fn digest(fragment: &Fragment, identity: Identity) -> Digest {
+    let text = match &identity {
+        Identity::Own => &*fragment.text,
+        Identity::Text(text) => text,
+    };
+    let [tool, id] = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
+    [fragment.kind.name(), fragment.role.name(), tool, id, text]
+        .into_iter()
+        .fold(fragment.digest, Digest::and)
 }
 
 pub(crate) fn lifetime_of(marker: Json) -> Lifetime {

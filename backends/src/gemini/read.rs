@@ -159,10 +159,8 @@ impl Gemini {
                     lowering.text(Role::Tool, response.whole, text)?.0.failed = key.word() == Some("error");
                 }
                 _ => {
-                    lowering
-                        .push(Kind::Result, Role::Tool, response.whole, value, value.minified())
-                        .1
-                        .encoding = Encoding::Output
+                    lowering.json_at(Kind::Result, Role::Tool, response.whole, value).1.encoding =
+                        Encoding::Output
                 }
             }
         }

@@ -58,7 +58,7 @@ impl ReadRequest for Chat {
         Some(Call {
             id: Some(block.string("id")?),
             name: function.string("name")?,
-            arguments: function.string("arguments")?,
+            arguments: function.get("arguments")?.lossy_string()?,
         })
     }
 

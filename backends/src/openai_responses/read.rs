@@ -58,7 +58,7 @@ impl ReadRequest for Responses {
         Some(Call {
             id: Some(block.string("call_id")?),
             name: block.string("name")?,
-            arguments: block.string("arguments")?,
+            arguments: block.get("arguments")?.lossy_string()?,
         })
     }
 
