@@ -24,7 +24,7 @@ impl Lowered {
         converter.lose_all(tools.collect());
         format.dialect().arrange(&mut converter.draft.parts);
         for placed in &self.units {
-            for &offset in &placed.unit.foreign {
+            for &offset in &placed.unit.findings.foreign {
                 let unit = self.document.members[placed.member].path(placed.index);
                 converter.lose(|| unit + &Json(&placed.unit.raw).path_to(offset));
             }

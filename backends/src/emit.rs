@@ -98,7 +98,7 @@ impl Emitter<'_> {
         if !unit.sited.is_empty() && ids().all(|id| self.plan.drops(id)) {
             return;
         }
-        if let Some(slot) = unit.tool_slot
+        if let Some(slot) = unit.findings.tool_slot
             && let Some(tool) = self.tool.take()
         {
             edits.push((slot..slot, Some(format!(",{}", self.request.format.dialect().declaration(tool)))));

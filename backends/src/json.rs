@@ -150,6 +150,11 @@ impl<'a> Json<'a> {
         deepest
     }
 
+    /// Every string at any depth, keys included.
+    pub fn strings(self) -> impl Iterator<Item = Json<'a>> {
+        self.stretches().map(|(_, string)| Json(string)).filter(|string| string.is_string())
+    }
+
     /// The text as pairs of what is outside strings and the string that follows it.
     fn stretches(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         let mut rest = self.0;

@@ -60,6 +60,8 @@ pub struct Frame {
     pub hidden: Tokens,
     /// Fragments at the end that the provider never caches.
     pub trailing: usize,
+    /// What the caller should know of how it was read.
+    pub warnings: Vec<String>,
 }
 
 impl Lowered {
@@ -116,8 +118,9 @@ impl Lowered {
         }
         let frame = Frame { trailing, ..frame(&document, format, &header, &units, meter) };
         let detail = header.detail;
-        let lowered = Self { fragments, frame, format, document, units, detail };
+        let mut lowered = Self { fragments, frame, format, document, units, detail };
         lowered.check_shape(whole)?;
+        lowered.frame.warnings.extend(lowered.guessed_files());
         Ok(lowered)
     }
 
@@ -202,6 +205,20 @@ impl Lowered {
         &self.units[self.units.partition_point(|placed| placed.first <= id.index()) - 1]
     }
 
+    fn sites(&self) -> impl Iterator<Item = &Site> {
+        self.units.iter().flat_map(|placed| &placed.unit.sited).map(|(_, site)| site)
+    }
+
+    fn guessed_files(&self) -> Option<String> {
+        let mut guessed = self.sites().enumerate().filter(|(_, site)| site.is_guess);
+        let place = self.block_path(FragmentId::new(guessed.next()?.0));
+        let others = match guessed.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Some(format!("the size of the file at {place}{others} is not known, so the token count is a guess"))
+    }
+
     fn check_shape(&self, whole: bool) -> Result<()> {
         let key = self.format.messages_key();
         let has_messages = match self.document.member(key) {
@@ -265,6 +282,6 @@ fn frame(document: &Document, format: Format, header: &Header, units: &[Placed],
         manual_cache: header.manual_cache,
         setup: settings.map(Json::minified).fold(Digest::default(), Digest::and),
         hidden: parts.into_iter().filter(|&(applies, _)| applies).map(|(_, tokens)| tokens).sum(),
-        trailing: 0,
+        ..Frame::default()
     }
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tersec_ir::{Counter, Digest, Error, ErrorKind, Fragment, Kind, Lifetime, Result, Role, Tokens};
+use tersec_ir::{Counter, Digest, Error, ErrorKind, Fragment, Kind, Lifetime, Result, Role, Tokens, excerpt};
 
-use crate::count::{Detail, Meter};
+use crate::count::{Detail, Estimate, Meter};
 use crate::draft::ToolSpec;
 use crate::json::{Json, Object};
 use crate::picture::ImageSource;
@@ -15,6 +15,12 @@ use crate::picture::ImageSource;
 pub(crate) struct Unit {
     pub raw: Arc<str>,
     pub sited: Vec<(Arc<Fragment>, Site)>,
+    pub findings: Findings,
+}
+
+/// What lowering learns of a unit besides its fragments.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
     /// Where the members start that only this format has a place for.
     pub foreign: Vec<usize>,
     /// Where one more function goes, if it must go in this unit.
@@ -39,6 +45,8 @@ pub(crate) struct Site {
     pub tie: Option<Range<usize>>,
     /// It is a tool that the caller's own loop answers.
     pub answered_by_caller: bool,
+    /// It holds a file whose size is a guess.
+    pub is_guess: bool,
     pub identity: Identity,
 }
 
@@ -66,10 +74,6 @@ pub(crate) enum Encoding {
     Block,
 }
 
-/// Opaque content beyond this many bytes is a file in base64, whose size says nothing of its tokens.
-const LONGEST_COUNTED_OPAQUE: usize = 64 << 10;
-/// The guess for a file that is not read: about one page.
-const FILE_TOKENS: Tokens = Tokens(1500);
 const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 
 pub(crate) struct Lowering<'a> {
@@ -77,9 +81,8 @@ pub(crate) struct Lowering<'a> {
     pub meter: &'a Meter<'a>,
     /// The resolution of images that name none.
     pub detail: Detail,
-    pub tool_slot: Option<usize>,
-    sited: Vec<(Fragment, Site)>,
-    foreign: Vec<usize>,
+    pub findings: Findings,
+    sited: Vec<Sited>,
 }
 
 /// A fragment with its site.
@@ -87,7 +90,7 @@ pub(crate) type Sited = (Fragment, Site);
 
 impl<'a> Lowering<'a> {
     pub fn new(raw: &'a str, meter: &'a Meter<'a>, detail: Detail) -> Self {
-        Self { raw, meter, detail, tool_slot: None, sited: Vec::new(), foreign: Vec::new() }
+        Self { raw, meter, detail, findings: Findings::default(), sited: Vec::new() }
     }
 
     pub fn finish(self, raw: Arc<str>) -> Unit {
@@ -96,12 +99,7 @@ impl<'a> Lowering<'a> {
             fragment.tokens += fragment.framing;
             (Arc::new(fragment), site)
         };
-        Unit {
-            raw,
-            sited: self.sited.into_iter().map(seal).collect(),
-            foreign: self.foreign,
-            tool_slot: self.tool_slot,
-        }
+        Unit { raw, sited: self.sited.into_iter().map(seal).collect(), findings: self.findings }
     }
 
     pub fn span(&self, value: Json) -> Range<usize> {
@@ -144,7 +142,7 @@ impl<'a> Lowering<'a> {
 
     /// Notes a value that a conversion would lose.
     pub fn foreign(&mut self, value: Json) {
-        self.foreign.push(self.span(value).start);
+        self.findings.foreign.push(self.span(value).start);
     }
 
     /// The number of fragments so far, from which [`Self::since`] goes on.
@@ -240,10 +238,6 @@ impl<'a> Lowering<'a> {
         sited
     }
 
-    pub fn count(&self, text: &str) -> Tokens {
-        self.meter.count(text)
-    }
-
     /// Reasoning, of which `visible` is all that can be counted.
     pub fn reasoning(&mut self, block: Json<'a>, visible: String) {
         let sited = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);
@@ -252,18 +246,29 @@ impl<'a> Lowering<'a> {
 
     pub fn opaque(&mut self, role: Role, block: &Object<'a>) -> &mut Sited {
         let json = Self::without_markers(block);
-        let holds_file =
-            json.len() > LONGEST_COUNTED_OPAQUE && !json.contains(' ') || json.contains("application/pdf");
-        let text = if holds_file { tersec_ir::excerpt(&json, 80) } else { json.clone() };
+        let size = self.meter.opaque(Json(&json));
+        self.pass_through(role, block, json, size)
+    }
+
+    /// An attached file, whose `data` is `None` if it is not in the request.
+    pub fn file(&mut self, role: Role, block: &Object<'a>, data: Option<Json>) -> &mut Sited {
+        self.pass_through(role, block, Self::without_markers(block), self.meter.file(data))
+    }
+
+    fn pass_through(&mut self, role: Role, block: &Object, json: String, size: Estimate) -> &mut Sited {
+        let text = |is_cut| if is_cut { excerpt(&json, 80) } else { json.clone() };
+        // Not a test for files, but the rule by which stored digests were made.
+        let is_digested_cut =
+            json.len() > 64 << 10 && !json.contains(' ') || json.contains("application/pdf");
         // Markers may sit at any depth of a block that is not understood, and each takes a slot.
         let nested = json.matches("\"cache_control\":{").count();
         let lifetime = if json.contains("\"ttl\":\"1h\"") { Lifetime::Long } else { Lifetime::Short };
-        let sited = self.push(Kind::Opaque, role, block.whole, block.whole, text);
-        (sited.0.digest, sited.0.sealed) = (Digest::of(&json), true);
-        sited.1.markers.extend(std::iter::repeat_n(lifetime, nested));
-        if holds_file {
-            sited.0.tokens = FILE_TOKENS;
-        }
+        let sited = self.push(Kind::Opaque, role, block.whole, block.whole, String::new());
+        let (fragment, site) = &mut *sited;
+        (fragment.text, fragment.tokens) = (text(size.holds_file).into(), size.tokens);
+        (fragment.digest, fragment.sealed) = (Digest::of(&json), true);
+        (site.identity, site.is_guess) = (Identity::Text(text(is_digested_cut)), size.is_guess);
+        site.markers.extend(std::iter::repeat_n(lifetime, nested));
         sited
     }
 

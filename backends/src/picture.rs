@@ -95,13 +95,17 @@ impl ImageSource {
     fn file(&self) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Inline { media_type, data } if !media_type.starts_with("image/hei") => {
-                // Providers also take line breaks, and Gemini's SDK writes the URL-safe alphabet.
-                let cleaned = || data.replace(['\r', '\n'], "").replace('-', "+").replace('_', "/");
-                BASE64.decode(data).or_else(|_| BASE64.decode(cleaned())).map(Some).map_err(corrupt)
+                decode_base64(data).map(Some).map_err(corrupt)
             }
             _ => Ok(None),
         }
     }
+}
+
+/// Providers also take line breaks, and Gemini's SDK writes the URL-safe alphabet.
+pub(crate) fn decode_base64(data: &str) -> std::result::Result<Vec<u8>, base64::DecodeError> {
+    let cleaned = || data.replace(['\r', '\n'], "").replace('-', "+").replace('_', "/");
+    BASE64.decode(data).or_else(|_| BASE64.decode(cleaned()))
 }
 
 fn corrupt(cause: impl std::fmt::Display) -> Error {

@@ -172,6 +172,8 @@ pub struct TokenRule {
     pub call: Tokens,
     /// Added for each result.
     pub result: Tokens,
+    /// A page of a PDF, its text and its picture together.
+    pub page: Option<Tokens>,
     /// The hidden prompt that comes with tools.
     pub tool_prompt: Tokens,
     /// What that prompt grows by in Chat Completions.

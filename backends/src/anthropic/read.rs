@@ -158,7 +158,8 @@ impl Anthropic {
                         "this belongs to the openai-chat format",
                     ));
                 }
-                (kind, _) => lowering.opaque(role, &block).0.markable = kind == Some("document"),
+                (Some("document"), _) => document(role, &block, lowering),
+                _ => drop(lowering.opaque(role, &block)),
             }
             lowering.marked(&block);
         }
@@ -197,4 +198,14 @@ impl Anthropic {
         }
         Ok(())
     }
+}
+
+fn document<'a>(role: Role, block: &Object<'a>, lowering: &mut Lowering<'a>) {
+    let source = block.get("source").and_then(Json::object);
+    let file = source.filter(|source| !matches!(source.word("type"), Some("text" | "content")));
+    let (fragment, _) = match file {
+        Some(file) => lowering.file(role, block, file.get("data")),
+        None => lowering.opaque(role, block),
+    };
+    fragment.markable = true;
 }

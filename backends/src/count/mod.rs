@@ -1,14 +1,17 @@
 //! Token estimates: o200k for text, corrected by model family, and providers' formulas for images.
 
 mod declarations;
+mod file;
 mod image;
 mod open_api;
+mod pdf;
 mod text;
 
 use tersec_ir::{Counter, Profile, SchemaForm, TokenRule, Tokens};
 
 use crate::draft::ToolSpec;
 use crate::json::Json;
+pub(crate) use file::Estimate;
 pub(crate) use image::Detail;
 pub use text::Tokenizer;
 

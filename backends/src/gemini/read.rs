@@ -1,6 +1,5 @@
 //! Lowers a `generateContent` request.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 use tersec_ir::{ErrorKind, Kind, Result, Role};
@@ -98,7 +97,7 @@ impl Gemini {
             lowering.understood(&declaration, &["name", "description", "parameters", "parametersJsonSchema"]);
             if lowering.tool(&declaration, self.tool_spec(&declaration)).1.answered_by_caller {
                 // All functions must be in one entry.
-                lowering.tool_slot = Some(lowering.span(declaration.whole).end);
+                lowering.findings.tool_slot = Some(lowering.span(declaration.whole).end);
             }
         }
         Ok(())
@@ -139,9 +138,7 @@ impl Gemini {
                 false => drop(lowering.text(role, part.whole, text)?),
             }
         } else {
-            let tokens = text_file(part).map(|text| lowering.count(&text));
-            let (fragment, _) = lowering.opaque(role, part);
-            fragment.tokens = tokens.unwrap_or(fragment.tokens);
+            other_part(role, part, lowering);
         }
         let signed =
             part.get("thoughtSignature").is_some_and(|signature| signature.word() != Some(FOREIGN_CALL));
@@ -169,18 +166,18 @@ impl Gemini {
             match self.image_source(&part) {
                 // No text can stand in this list.
                 Some(source) => lowering.image(Role::Tool, &part, &source, lowering.detail)?.0.sealed = true,
-                None => drop(lowering.opaque(Role::Tool, &part)),
+                None => other_part(Role::Tool, &part, lowering),
             }
         }
         Ok(())
     }
 }
 
-/// An attached text file, which is billed as its text.
-fn text_file(part: &Object) -> Option<String> {
-    let file = part.get("inlineData")?.object()?;
-    file.word("mimeType").filter(|media_type| media_type.starts_with("text/"))?;
-    String::from_utf8(BASE64_STANDARD.decode(file.string("data")?).ok()?).ok()
+fn other_part<'a>(role: Role, part: &Object<'a>, lowering: &mut Lowering<'a>) {
+    match part.get("inlineData").or(part.get("fileData")) {
+        Some(file) => lowering.file(role, part, file.at(&["data"])),
+        None => lowering.opaque(role, part),
+    };
 }
 
 fn one_or_many(value: Json) -> Vec<Json> {

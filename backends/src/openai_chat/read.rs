@@ -143,6 +143,9 @@ impl Chat {
             (Some("tool_use" | "tool_result"), _) => {
                 return Err(lowering.fault(ErrorKind::Input, part.whole, NOT_CHAT));
             }
+            (Some("file" | "input_audio"), _) => {
+                lowering.file(role, part, part.whole.at(&["file", "file_data"]));
+            }
             _ => drop(lowering.opaque(role, part)),
         }
         lowering.marked(part);

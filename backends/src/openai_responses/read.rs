@@ -137,6 +137,9 @@ impl Responses {
                     let detail = openai::detail(part.get("detail"), lowering);
                     lowering.image(role, &part, &source, detail)?;
                 }
+                (Some("input_file" | "input_audio"), _) => {
+                    lowering.file(role, &part, part.get("file_data"));
+                }
                 _ => drop(lowering.opaque(role, &part)),
             }
             lowering.marked(&part);
