@@ -168,6 +168,10 @@ impl SettingPaths {
 pub(crate) struct Header<'a> {
     pub server_held: bool,
     pub is_stored: bool,
+    pub server_clears: bool,
+    pub must_repeat: bool,
+    /// The request says for itself which old reasoning stays.
+    pub keeps_reasoning: bool,
     pub choice: ToolChoice,
     pub automatic_marker: Option<Lifetime>,
     pub manual_cache: bool,

@@ -7,7 +7,8 @@ use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role
 use crate::document::Document;
 use crate::draft::{ToolChoice, ToolSpec};
 use crate::json::{object, raw};
-use crate::lower::{Lowered, Placed};
+use crate::layout::Placed;
+use crate::lower::Lowered;
 use crate::lowering::{Encoding, Site};
 use crate::picture::ImageSource;
 

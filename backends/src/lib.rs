@@ -16,7 +16,8 @@
 //! | `dialect` | What an API provides |
 //! | `openai`, then a folder for each API | What is particular to it |
 //! | `format` | The table of APIs |
-//! | `detect`, `lower`, `response`, `catalogue`, then `emit`, `convert` | Whole requests, responses and models |
+//! | `layout`, then `frame`, then `lower` | A whole request to fragments |
+//! | `detect`, `emit`, `convert`, `response`, `catalogue` | All else that is done with requests, responses and models |
 
 mod anthropic;
 mod catalogue;
@@ -28,8 +29,10 @@ mod document;
 mod draft;
 mod emit;
 mod format;
+mod frame;
 mod gemini;
 mod json;
+mod layout;
 mod lower;
 mod lowering;
 mod openai;
@@ -45,7 +48,8 @@ pub use document::{Document, MAX_BYTES, MAX_DEPTH};
 pub use draft::{Call, Draft, Part, ToolChoice, ToolResult, ToolSpec};
 pub use emit::{Emission, Emitted};
 pub use format::Format;
+pub use frame::Frame;
 pub use json::Raw;
-pub use lower::{Frame, Lowered};
+pub use lower::Lowered;
 pub use picture::{ImageSource, MAX_PIXELS};
 pub use response::Response;

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tersec_ir::{Digest, Error, ErrorKind, Fragment, FragmentId, Kind, Marker, Result, Role, Tokens};
+use tersec_ir::{Error, ErrorKind, Fragment, FragmentId, Result, Role, Tokens};
 
 use crate::count::{Detail, Meter};
-use crate::dialect::{Header, Section};
+use crate::dialect::Section;
 use crate::document::Document;
-use crate::draft::{Call, ToolChoice};
+use crate::draft::Call;
 use crate::format::Format;
+use crate::frame::Frame;
 use crate::json::Json;
-use crate::lowering::{Lowering, Site, Unit};
+use crate::layout::{self, Placed};
+use crate::lowering::{Lowering, Site};
 use crate::picture::ImageSource;
 
 /// A request as fragments, each of which knows its place in the request's bytes.
@@ -25,43 +27,6 @@ pub struct Lowered {
     pub(crate) document: Document,
     pub(crate) units: Vec<Placed>,
     detail: Detail,
-}
-
-/// A unit with its place in the document and among the fragments.
-#[derive(Clone, Debug)]
-pub(crate) struct Placed {
-    pub unit: Arc<Unit>,
-    pub section: Section,
-    pub member: usize,
-    pub index: usize,
-    pub first: usize,
-}
-
-/// The settings of a request that bear on compiling it.
-#[derive(Clone, Debug, Default)]
-pub struct Frame {
-    /// Part of the history is on the provider's server.
-    pub server_held: bool,
-    /// The provider stores this request, so the next may refer to it instead of repeating it.
-    pub is_stored: bool,
-    /// The caller has tools of its own, and so a loop that answers calls.
-    pub has_loop: bool,
-    /// Tools can be narrowed only by leaving them out.
-    pub narrows_by_omission: bool,
-    /// Which tools may be called.
-    pub choice: ToolChoice,
-    /// The caller's cache markers, in order.
-    pub markers: Vec<Marker>,
-    /// The caller has taken the placing of markers into its own hands.
-    pub manual_cache: bool,
-    /// A fingerprint of the settings whose change forfeits the cached messages.
-    pub setup: Digest,
-    /// Tokens that the provider puts ahead of the first fragment.
-    pub hidden: Tokens,
-    /// Fragments at the end that the provider never caches.
-    pub trailing: usize,
-    /// What the caller should know of how it was read.
-    pub warnings: Vec<String>,
 }
 
 impl Lowered {
@@ -116,7 +81,8 @@ impl Lowered {
                 units.push(Placed { unit, section, member, index, first });
             }
         }
-        let frame = Frame { trailing, ..frame(&document, format, &header, &units, meter) };
+        layout::settle(&mut fragments, &units, &header, meter);
+        let frame = Frame { trailing, ..Frame::new(&document, format, &header, &units, &fragments, meter) };
         let detail = header.detail;
         let mut lowered = Self { fragments, frame, format, document, units, detail };
         lowered.check_shape(whole)?;
@@ -205,12 +171,8 @@ impl Lowered {
         &self.units[self.units.partition_point(|placed| placed.first <= id.index()) - 1]
     }
 
-    fn sites(&self) -> impl Iterator<Item = &Site> {
-        self.units.iter().flat_map(|placed| &placed.unit.sited).map(|(_, site)| site)
-    }
-
     fn guessed_files(&self) -> Option<String> {
-        let mut guessed = self.sites().enumerate().filter(|(_, site)| site.is_guess);
+        let mut guessed = layout::sites(&self.units).enumerate().filter(|(_, site)| site.is_guess);
         let place = self.block_path(FragmentId::new(guessed.next()?.0));
         let others = match guessed.count() {
             0 => String::new(),
@@ -243,45 +205,5 @@ impl Lowered {
             }
         }
         Ok(())
-    }
-}
-
-fn frame(document: &Document, format: Format, header: &Header, units: &[Placed], meter: &Meter) -> Frame {
-    let sited = || units.iter().flat_map(|placed| &placed.unit.sited);
-    let mut markers = Vec::new();
-    for (index, (_, site)) in sited().enumerate() {
-        markers
-            .extend(site.markers.iter().map(|&lifetime| Marker { after: FragmentId::new(index), lifetime }));
-    }
-    if let Some(lifetime) = header.automatic_marker {
-        let eligible =
-            sited().enumerate().filter(|(_, (fragment, site))| fragment.markable || !site.markers.is_empty());
-        markers.extend(eligible.last().map(|(index, _)| Marker { after: FragmentId::new(index), lifetime }));
-    }
-
-    let rule = meter.rule();
-    let has_tools = sited().next().is_some_and(|(fragment, _)| fragment.kind == Kind::Tool);
-    let forced = matches!(header.choice, ToolChoice::Any | ToolChoice::Forced(_));
-    let parts = [
-        (true, rule.request),
-        (has_tools, rule.tool_prompt),
-        (has_tools && forced, rule.forced),
-        (header.thinks, rule.thinking_prompt),
-        (header.schema.is_some(), header.schema.map_or(Tokens(0), |schema| meter.output_schema(schema))),
-    ];
-    let settings = format.facts().prefix_settings.iter().filter_map(|key| document.get(key));
-    Frame {
-        server_held: header.server_held,
-        is_stored: header.is_stored,
-        has_loop: sited()
-            .take_while(|(fragment, _)| fragment.kind == Kind::Tool)
-            .any(|(_, site)| site.answered_by_caller),
-        narrows_by_omission: format.facts().narrows_by_omission,
-        choice: header.choice.clone(),
-        markers,
-        manual_cache: header.manual_cache,
-        setup: settings.map(Json::minified).fold(Digest::default(), Digest::and),
-        hidden: parts.into_iter().filter(|&(applies, _)| applies).map(|(_, tokens)| tokens).sum(),
-        ..Frame::default()
     }
 }

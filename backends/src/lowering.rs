@@ -25,6 +25,8 @@ pub(crate) struct Findings {
     pub foreign: Vec<usize>,
     /// Where one more function goes, if it must go in this unit.
     pub tool_slot: Option<usize>,
+    /// It only names something that the server holds.
+    pub is_reference: bool,
 }
 
 /// Where a fragment lies in its unit, and how it can be changed there.
@@ -47,7 +49,19 @@ pub(crate) struct Site {
     pub answered_by_caller: bool,
     /// It holds a file whose size is a guess.
     pub is_guess: bool,
+    /// It is a summary that takes the place of what lies ahead of it.
+    pub compacts: bool,
+    pub shown: Shown,
     pub identity: Identity,
+}
+
+/// How long the model reads a fragment of a message.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Shown {
+    Always,
+    #[default]
+    UntilCompaction,
+    UntilUserMessage,
 }
 
 /// What a fragment's digest covers. Digests are stored, so reading a block better must not change its own.
@@ -194,13 +208,13 @@ impl<'a> Lowering<'a> {
     }
 
     /// Makes the fragments since `mark` the result of the call `id`. An empty result gets a fragment too.
-    pub fn answers(&mut self, mark: usize, block: Json<'a>, id: &str) {
+    pub fn answers(&mut self, mark: usize, block: Json<'a>, id: Option<&str>) {
         if self.mark() == mark {
             self.push(Kind::Result, Role::Tool, block, block, String::new()).0.sealed = true;
         }
         self.sited[mark].0.framing += self.meter.rule().result;
         for (fragment, _) in self.since(mark) {
-            fragment.call_id = Some(id.to_owned());
+            fragment.call_id = id.map(str::to_owned);
         }
     }
 
@@ -338,6 +352,11 @@ fn digest(fragment: &Fragment, identity: Identity) -> Digest {
     [fragment.kind.name(), fragment.role.name(), tool, id, text]
         .into_iter()
         .fold(fragment.digest, Digest::and)
+}
+
+/// Whether a call, or its result, belongs to a program that the model wrote.
+pub(crate) fn is_from_program(block: &Object) -> bool {
+    block.get("caller").and_then(|caller| caller.at(&["type"])?.word()).is_some_and(|kind| kind != "direct")
 }
 
 pub(crate) fn lifetime_of(marker: Json) -> Lifetime {

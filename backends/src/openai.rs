@@ -29,6 +29,10 @@ pub(crate) fn manual_cache(document: &Document) -> bool {
     document.at(&["prompt_cache_options", "mode"]).and_then(Json::word) == Some("explicit")
 }
 
+pub(crate) fn manages_context(document: &Document) -> bool {
+    document.get("context_management").is_some_and(|edits| edits.minified() != "[]")
+}
+
 pub(crate) fn read_choice(document: &Document) -> ToolChoice {
     let name = |tool: Json| tool.at(&["name"]).or(tool.at(&["function", "name"]))?.string();
     let Some(choice) = document.get("tool_choice") else { return ToolChoice::Auto };

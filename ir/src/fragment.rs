@@ -20,7 +20,7 @@ pub struct Fragment {
     pub text: Arc<str>,
     /// Its size as the caller gave it, `framing` included.
     pub tokens: Tokens,
-    /// What the provider adds around any rendering of it.
+    /// What the provider adds around any rendering of it, a dropped one included.
     pub framing: Tokens,
     /// The tool that it defines or calls.
     pub tool: Option<String>,
@@ -36,6 +36,8 @@ pub struct Fragment {
     pub sealed: bool,
     /// A cache marker may follow it.
     pub markable: bool,
+    /// The model no longer reads it: the provider has compacted, cleared or discarded it. It has no tokens.
+    pub unseen: bool,
     /// It opens a message, in a format where one reply is one message.
     pub opens_message: bool,
     /// What the caller said about it.

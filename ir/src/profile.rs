@@ -30,6 +30,9 @@ pub struct Profile {
     pub speed: Speed,
     /// Reasoning is valid only after the exact history that produced it.
     pub binds_reasoning: bool,
+    /// A new turn of the user's takes earlier reasoning out of the context.
+    #[serde(default)]
+    pub discards_reasoning: bool,
     /// Top-level instructions are rendered after the input, uncached.
     #[serde(default)]
     pub trailing_instructions: bool,

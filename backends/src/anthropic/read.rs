@@ -8,11 +8,11 @@ use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
 use crate::draft::{Call, ToolChoice, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::{Lowering, lifetime_of};
+use crate::lowering::{Lowering, Shown, is_from_program, lifetime_of};
 use crate::picture::ImageSource;
 
 /// Tools that Anthropic defines and the caller runs.
-const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"];
+const CLIENT_TOOLS: [&str; 5] = ["bash_", "text_editor_", "computer_", "browser_", "memory_"];
 const OWN_SETTINGS: [&str; 5] =
     ["system", "stop_sequences", "cache_control", "anthropic_version", "output_config"];
 const OWN_BLOCKS: [&str; 6] =
@@ -31,8 +31,18 @@ impl ReadRequest for Anthropic {
             }
             _ => ToolChoice::Auto,
         };
+        let edits = document.at(&["context_management", "edits"]).and_then(Json::items).unwrap_or_default();
+        let clears_thinking = |edit: &Json| {
+            edit.at(&["type"]).and_then(Json::word).is_some_and(|kind| kind.starts_with("clear_thinking"))
+        };
         Header {
             server_held: document.get("thread").is_some(),
+            server_clears: document.get("compaction").is_some() || !edits.iter().all(clears_thinking),
+            must_repeat: document
+                .get("fallback_credit_token")
+                .or(document.at(&["resumption", "token"]))
+                .is_some(),
+            keeps_reasoning: edits.iter().any(clears_thinking),
             choice,
             automatic_marker: document.get("cache_control").map(lifetime_of),
             thinks: word(&["thinking", "type"]) == Some("enabled"),
@@ -70,6 +80,11 @@ impl ReadRequest for Anthropic {
                 match message.get("content") {
                     None if role == Role::System => drop(lowering.opaque(role, &message)),
                     _ => self.content(role, lowering.required(&message, "content")?, lowering)?,
+                }
+                if message.word("clear_at") == Some("next_user_message") {
+                    for (fragment, site) in lowering.since(0) {
+                        (fragment.markable, site.shown) = (false, Shown::UntilUserMessage);
+                    }
                 }
                 lowering.message(true);
                 Ok(())
@@ -159,6 +174,10 @@ impl Anthropic {
                     ));
                 }
                 (Some("document"), _) => document(role, &block, lowering),
+                // One without content has failed.
+                (Some("compaction"), _) => {
+                    lowering.opaque(role, &block).1.compacts = block.get("content").is_some()
+                }
                 _ => drop(lowering.opaque(role, &block)),
             }
             lowering.marked(&block);
@@ -168,10 +187,7 @@ impl Anthropic {
 
     fn tool_use<'a>(&self, block: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         let (id, name) = (lowering.string(block, "id")?, lowering.string(block, "name")?);
-        let from_code = block
-            .get("caller")
-            .and_then(|caller| caller.at(&["type"])?.word())
-            .is_some_and(|kind| kind != "direct");
+        let from_code = is_from_program(block);
         lowering.understood(block, &["type", "id", "name", "input", if from_code { "" } else { "caller" }]);
         let (fragment, _) = lowering.call(block.whole, id, name, block.get("input"));
         fragment.markable = !from_code;
@@ -187,7 +203,7 @@ impl Anthropic {
         if let Some(content) = block.get("content") {
             self.content(Role::Tool, content, lowering)?;
         }
-        lowering.answers(mark, block.whole, &id);
+        lowering.answers(mark, block.whole, Some(&id));
         let sited = lowering.since(mark);
         for (fragment, _) in sited.iter_mut() {
             fragment.failed = block.get("is_error").is_some_and(Json::is_true);

@@ -30,6 +30,7 @@ impl ReadRequest for Gemini {
         };
         Header {
             server_held: document.get("cachedContent").is_some(),
+            must_repeat: document.get("continuationToken").is_some(),
             choice,
             schema: document.at(&["generationConfig", "responseJsonSchema"]),
             json: document.at(&["generationConfig", "responseMimeType"]).and_then(Json::word) == Some(JSON),
@@ -123,7 +124,7 @@ impl Gemini {
         } else if let Some(response) = part.get("functionResponse") {
             let response = lowering.object(response, "a response")?;
             self.response(&response, lowering)?;
-            lowering.answers(mark, part.whole, &pairing(&lowering.string(&response, "name")?));
+            lowering.answers(mark, part.whole, Some(&pairing(&lowering.string(&response, "name")?)));
             lowering
                 .since(mark)
                 .iter_mut()

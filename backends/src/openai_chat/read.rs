@@ -26,6 +26,7 @@ const NOT_CHAT: &str = "this belongs to the anthropic format";
 impl ReadRequest for Chat {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
         Header {
+            server_clears: openai::manages_context(document),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
             schema: document.at(&["response_format", "json_schema", "schema"]),
@@ -119,7 +120,7 @@ impl Chat {
                 arguments.is_none();
         }
         if message.word("role") == Some("tool") {
-            lowering.answers(0, message.whole, &lowering.string(message, "tool_call_id")?);
+            lowering.answers(0, message.whole, Some(&lowering.string(message, "tool_call_id")?));
         } else if lowering.mark() == 0 {
             lowering.opaque(role, message);
         }

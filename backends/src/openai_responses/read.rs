@@ -7,20 +7,20 @@ use crate::dialect::{Dialect, Header, ReadRequest, Section};
 use crate::document::Document;
 use crate::draft::{Call, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::Lowering;
+use crate::lowering::{Lowering, Shown, is_from_program};
 use crate::openai;
 use crate::picture::ImageSource;
 
 /// Tools whose calls come back to the caller.
-const CLIENT_TOOLS: [&str; 6] = ["custom", "namespace", "shell", "local_shell", "apply_patch", "computer"];
+const CLIENT_TOOLS: [&str; 7] =
+    ["custom", "namespace", "shell", "local_shell", "apply_patch", "computer", "computer_use_preview"];
 
 impl ReadRequest for Responses {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
-        let by_reference =
-            |item: &std::sync::Arc<str>| item.len() < 256 && item.contains("\"item_reference\"");
         Header {
-            server_held: self.facts().stand_ins.iter().any(|key| document.get(key).is_some())
-                || document.list("input").iter().any(by_reference),
+            server_held: self.facts().stand_ins.iter().any(|key| document.get(key).is_some()),
+            server_clears: openai::manages_context(document)
+                || document.get("truncation").and_then(Json::word) == Some("auto"),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
             schema: document.at(&["text", "format", "schema"]),
@@ -101,15 +101,26 @@ impl Responses {
             "function_call_output" | "custom_tool_call_output" => {
                 lowering.understood(item, &["type", "call_id", "output", "id", "status"]);
                 self.content(Role::Tool, lowering.required(item, "output")?, lowering)?;
-                lowering.answers(0, item.whole, &lowering.string(item, "call_id")?);
+                lowering.answers(0, item.whole, item.string("call_id").as_deref());
             }
             "reasoning" => lowering.reasoning(item.whole, String::new()),
             kind => {
                 let from_model =
                     kind.ends_with("_call") || matches!(kind, "mcp_list_tools" | "mcp_approval_request");
-                let (fragment, _) =
+                let (fragment, site) =
                     lowering.opaque(if from_model { Role::Assistant } else { Role::User }, item);
                 fragment.call_id = item.string("call_id").filter(|_| from_model);
+                site.compacts = kind == "compaction";
+                lowering.findings.is_reference = kind == "item_reference";
+            }
+        }
+        let from_program = is_from_program(item);
+        for (fragment, site) in lowering.since(0) {
+            fragment.notes.pinned = from_program;
+            fragment.markable &= !from_program;
+            // Clients repeat their instructions ahead of a compaction item.
+            if fragment.role == Role::System {
+                site.shown = Shown::Always;
             }
         }
         let tie = item.member("id").map(|id| lowering.member_span(id));

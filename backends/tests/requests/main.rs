@@ -3,9 +3,10 @@
 mod content;
 mod digests;
 mod limits;
+mod server;
 
 use tersec_backends::{Catalogue, Document, Lowered, Meter, Tokenizer};
-use tersec_ir::Result;
+use tersec_ir::{Fragment, Result};
 
 /// One black pixel.
 const PNG: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
@@ -20,4 +21,9 @@ fn try_lower(body: &str) -> Result<Lowered> {
 
 fn lower(body: impl ToString) -> Lowered {
     try_lower(&body.to_string()).unwrap()
+}
+
+/// The indices of the fragments that pass `test`.
+fn those(request: &Lowered, test: fn(&Fragment) -> bool) -> Vec<usize> {
+    (0..request.fragments.len()).filter(|&index| test(&request.fragments[index])).collect()
 }

@@ -1,0 +1,104 @@
+//! What a request says besides its fragments.
+
+use std::sync::Arc;
+
+use tersec_ir::{Digest, Fragment, FragmentId, Kind, Marker, Tokens};
+
+use crate::count::Meter;
+use crate::dialect::Header;
+use crate::document::Document;
+use crate::draft::ToolChoice;
+use crate::format::Format;
+use crate::json::Json;
+use crate::layout::{Placed, sites};
+
+/// The settings of a request that bear on compiling it.
+#[derive(Clone, Debug, Default)]
+pub struct Frame {
+    /// Part of the history is on the provider's server.
+    pub server_held: bool,
+    /// The provider stores this request, so the next may refer to it instead of repeating it.
+    pub is_stored: bool,
+    /// The provider may clear or compact history, so what was sent may be out of the model's sight.
+    pub server_clears: bool,
+    /// It carries a token that is valid only with the last request's history, as that was sent.
+    pub must_repeat: bool,
+    /// The caller has tools of its own, and so a loop that answers calls.
+    pub has_loop: bool,
+    /// Tools can be narrowed only by leaving them out.
+    pub narrows_by_omission: bool,
+    /// Which tools may be called.
+    pub choice: ToolChoice,
+    /// The caller's cache markers, in order.
+    pub markers: Vec<Marker>,
+    /// The caller has taken the placing of markers into its own hands.
+    pub manual_cache: bool,
+    /// A fingerprint of the settings whose change forfeits the cached messages.
+    pub setup: Digest,
+    /// Tokens that the provider puts ahead of the first fragment.
+    pub hidden: Tokens,
+    /// The number of fragments that the model no longer reads.
+    pub unseen: usize,
+    /// Fragments at the end that the provider never caches.
+    pub trailing: usize,
+    /// What the caller should know of how it was read.
+    pub warnings: Vec<String>,
+}
+
+impl Frame {
+    pub(crate) fn new(
+        document: &Document,
+        format: Format,
+        header: &Header,
+        units: &[Placed],
+        fragments: &[Arc<Fragment>],
+        meter: &Meter,
+    ) -> Self {
+        let facts = format.facts();
+        let settings = facts.prefix_settings.iter().filter_map(|key| document.get(key));
+        let has_tools = fragments.iter().any(|fragment| fragment.kind == Kind::Tool);
+        Self {
+            server_held: header.server_held || units.iter().any(|placed| placed.unit.findings.is_reference),
+            is_stored: header.is_stored,
+            server_clears: header.server_clears,
+            must_repeat: header.must_repeat,
+            has_loop: sites(units).any(|site| site.answered_by_caller),
+            narrows_by_omission: facts.narrows_by_omission,
+            choice: header.choice.clone(),
+            markers: markers(header, units, fragments),
+            manual_cache: header.manual_cache,
+            setup: settings.map(Json::minified).fold(Digest::default(), Digest::and),
+            hidden: hidden(header, has_tools, meter),
+            unseen: fragments.iter().filter(|fragment| fragment.unseen).count(),
+            ..Self::default()
+        }
+    }
+}
+
+fn markers(header: &Header, units: &[Placed], fragments: &[Arc<Fragment>]) -> Vec<Marker> {
+    let (mut markers, mut last_eligible) = (Vec::new(), None);
+    for (index, (site, fragment)) in sites(units).zip(fragments).enumerate() {
+        let after = FragmentId::new(index);
+        markers.extend(site.markers.iter().map(|&lifetime| Marker { after, lifetime }));
+        if fragment.markable || !site.markers.is_empty() {
+            last_eligible = Some(after);
+        }
+    }
+    markers.extend(
+        last_eligible.zip(header.automatic_marker).map(|(after, lifetime)| Marker { after, lifetime }),
+    );
+    markers
+}
+
+fn hidden(header: &Header, has_tools: bool, meter: &Meter) -> Tokens {
+    let rule = meter.rule();
+    let forced = matches!(header.choice, ToolChoice::Any | ToolChoice::Forced(_));
+    let prompts = [
+        (true, rule.request),
+        (has_tools, rule.tool_prompt),
+        (has_tools && forced, rule.forced),
+        (header.thinks, rule.thinking_prompt),
+    ];
+    let schema = header.schema.map(|schema| meter.output_schema(schema));
+    prompts.into_iter().filter(|&(applies, _)| applies).map(|(_, tokens)| tokens).chain(schema).sum()
+}
