@@ -68,8 +68,8 @@ pub(crate) trait WriteRequest {
     /// Puts converted parts in the order that this API demands.
     fn arrange(&self, _parts: &mut [Part]) {}
 
-    /// Limits calls to `choice` without touching the cached prefix, if the API can.
-    fn narrow(&self, _document: &mut Document, _choice: &ToolChoice) {}
+    /// Limits calls to the tools `names` without touching the cached prefix, if the API can.
+    fn narrow(&self, _document: &mut Document, _names: &[String]) {}
 
     /// Asks the provider to clear old results above `trigger`, and returns the beta that this needs.
     fn ask_for_clearing(&self, _document: &mut Document, _trigger: Tokens) -> Option<&'static str> {
@@ -110,6 +110,8 @@ pub(crate) struct Facts {
     pub names_model: bool,
     /// Tools can be narrowed only by leaving them out.
     pub narrows_by_omission: bool,
+    /// The most tools in one request, where that is known.
+    pub most_tools: Option<usize>,
     /// The members that lower to fragments, in the order in which the cache reads them.
     pub sections: &'static [(&'static str, Section)],
     /// The members whose change forfeits the cached messages.

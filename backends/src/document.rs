@@ -74,12 +74,14 @@ impl Document {
         self.member_mut(key).filter(|member| member.is_list).map(|member| &mut member.units)
     }
 
-    /// Makes a member a list: of its one value, or empty if it has none.
-    pub fn make_list(&mut self, key: &str) {
-        match self.member_mut(key) {
-            Some(member) => member.is_list = true,
-            None => self.members.push(Member { key: key.to_owned(), units: Vec::new(), is_list: true }),
-        }
+    /// Makes a member a list, of its one value or else empty, and returns its elements.
+    pub fn make_list(&mut self, key: &str) -> &mut Vec<Arc<str>> {
+        let member = match self.position(key) {
+            Some(index) => &mut self.members[index],
+            None => self.members.push_mut(Member { key: key.to_owned(), units: Vec::new(), is_list: true }),
+        };
+        member.is_list = true;
+        &mut member.units
     }
 
     /// The request for a whole response instead of a stream.

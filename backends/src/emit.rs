@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role, Tokens};
 
-use crate::document::Document;
-use crate::draft::{ToolChoice, ToolSpec};
+use crate::dialect::Section;
+use crate::document::Member;
+use crate::draft::ToolSpec;
 use crate::json::{object, raw};
 use crate::layout::Placed;
 use crate::lower::Lowered;
@@ -38,45 +39,42 @@ impl Lowered {
     /// The request as `plan` sends it.
     pub fn emit(&self, plan: &Plan, emission: &Emission) -> Emitted {
         let (dialect, mut document) = (self.format.dialect(), self.document.clone());
-        if emission.tool.is_some() {
-            document.make_list("tools");
+        let host = self.tool_host();
+        if let Some(tool) = emission.tool.filter(|_| host.is_none_or(|host| host.section == Section::Tools)) {
+            document.make_list("tools").extend(host.is_none().then(|| tool.to_json(self.format).into()));
         }
-        match emission.allowed {
-            Some([]) => dialect.narrow(&mut document, &ToolChoice::Forbidden),
-            Some(names) => dialect.narrow(&mut document, &ToolChoice::Allowed(names.to_vec())),
-            None => {}
+        if let Some(names) = emission.allowed {
+            dialect.narrow(&mut document, names);
         }
         let beta = emission.clear_above.and_then(|trigger| dialect.ask_for_clearing(&mut document, trigger));
-        Emitted { body: self.write(&document, plan, emission), betas: Vec::from_iter(beta) }
+        let mut emitter = Emitter { request: self, plan, emission, host, untie: false };
+        Emitted {
+            body: document.write(|index, member, out| emitter.member(index, member, out)),
+            betas: Vec::from_iter(beta),
+        }
     }
 
-    /// Writes `document`, which is this request's own with other settings.
-    fn write(&self, document: &Document, plan: &Plan, emission: &Emission) -> String {
-        let mut emitter =
-            Emitter { request: self, plan, cache: emission.cache, tool: emission.tool, untie: false };
-        document.write(|index, member, out| {
-            let mut units = self.units.iter().filter(|placed| placed.member == index).peekable();
-            let start = out.len();
-            if units.peek().is_none() {
-                out.push_str(&member.units.join(","));
-            }
-            for placed in units.filter(|placed| &*placed.unit.raw != "null" || !member.is_list) {
-                emitter.unit(placed, out, start);
-            }
-            if let Some(tool) = emitter.tool.take_if(|_| member.key == "tools") {
-                out.extend((out.len() > start).then_some(','));
-                out.push_str(&tool.to_json(self.format));
-            }
-        })
+    /// The unit that one more tool goes in: the first that can take it, where the caller's first tools are.
+    fn tool_host(&self) -> Option<&Placed> {
+        let is_preamble =
+            |placed: &&Placed| placed.unit.sited.iter().all(|(fragment, _)| fragment.role == Role::System);
+        let has_tools =
+            !self.fragments.is_empty() && self.placed(FragmentId::new(0)).section == Section::Tools;
+        let mut hosts = self
+            .units
+            .iter()
+            .take_while(is_preamble)
+            .filter(|placed| placed.unit.findings.tool_slot.is_some());
+        hosts.find(|placed| placed.section == Section::Tools || !has_tools)
     }
 }
 
 struct Emitter<'a> {
     request: &'a Lowered,
     plan: &'a Plan,
-    cache: CacheKind,
-    /// The tool that is still to be declared.
-    tool: Option<&'a ToolSpec>,
+    emission: &'a Emission<'a>,
+    /// The unit that takes the added tool.
+    host: Option<&'a Placed>,
     /// The latest reasoning was dropped.
     untie: bool,
 }
@@ -85,6 +83,20 @@ struct Emitter<'a> {
 type Edit = (Range<usize>, Option<String>);
 
 impl Emitter<'_> {
+    fn member(&mut self, index: usize, member: &Member, out: &mut String) {
+        let (request, start, mut lowered) = (self.request, out.len(), 0);
+        for placed in request.units.iter().filter(|placed| placed.member == index) {
+            if &*placed.unit.raw != "null" || !member.is_list {
+                self.unit(placed, out, start);
+            }
+            lowered += 1;
+        }
+        for unit in &member.units[lowered..] {
+            out.extend((out.len() > start).then_some(','));
+            out.push_str(unit);
+        }
+    }
+
     fn unit(&mut self, placed: &Placed, out: &mut String, list_start: usize) {
         let unit = &placed.unit;
         let ids = || (placed.first..placed.first + unit.sited.len()).map(FragmentId::new);
@@ -100,7 +112,8 @@ impl Emitter<'_> {
             return;
         }
         if let Some(slot) = unit.findings.tool_slot
-            && let Some(tool) = self.tool.take()
+            && let Some(tool) = self.emission.tool
+            && self.host.is_some_and(|host| std::ptr::eq(host, placed))
         {
             edits.push((slot..slot, Some(format!(",{}", self.request.format.dialect().declaration(tool)))));
         }
@@ -161,7 +174,8 @@ impl Emitter<'_> {
         let marker = self.plan.markers.iter().find(|marker| marker.after == id)?;
         let frame = &self.request.frame;
         let is_last = id.index() + 1 + frame.trailing == self.request.fragments.len();
-        let implied = self.cache == CacheKind::Implicit && is_last && marker.lifetime == Lifetime::Short;
+        let implied =
+            self.emission.cache == CacheKind::Implicit && is_last && marker.lifetime == Lifetime::Short;
         (!implied && !frame.markers.contains(marker)).then_some(marker.lifetime)
     }
 }

@@ -25,6 +25,8 @@ pub struct Frame {
     pub must_repeat: bool,
     /// The caller has tools of its own, and so a loop that answers calls.
     pub has_loop: bool,
+    /// The API takes one more tool.
+    pub has_room_for_tool: bool,
     /// Tools can be narrowed only by leaving them out.
     pub narrows_by_omission: bool,
     /// Which tools may be called.
@@ -56,6 +58,7 @@ impl Frame {
     ) -> Self {
         let facts = format.facts();
         let settings = facts.prefix_settings.iter().filter_map(|key| document.get(key));
+        let tools: usize = units.iter().map(|placed| placed.unit.findings.tools.len()).sum();
         let has_tools = fragments.iter().any(|fragment| fragment.kind == Kind::Tool);
         Self {
             server_held: header.server_held || units.iter().any(|placed| placed.unit.findings.is_reference),
@@ -63,6 +66,7 @@ impl Frame {
             server_clears: header.server_clears,
             must_repeat: header.must_repeat,
             has_loop: sites(units).any(|site| site.answered_by_caller),
+            has_room_for_tool: facts.most_tools.is_none_or(|most| tools < most),
             narrows_by_omission: facts.narrows_by_omission,
             choice: header.choice.clone(),
             markers: markers(header, units, fragments),

@@ -60,6 +60,10 @@ impl<'a> Json<'a> {
         self.0 == "true"
     }
 
+    pub fn is_list(self) -> bool {
+        self.0.starts_with('[')
+    }
+
     pub fn is_string(self) -> bool {
         self.0.starts_with('"')
     }

@@ -38,8 +38,7 @@ impl Lowered {
     /// Lowers messages that are only a stretch of a conversation.
     pub fn stretch(messages: &[Arc<str>], format: Format, meter: &Meter) -> Result<Self> {
         let mut document = Document::default();
-        document.make_list(format.messages_key());
-        document.members[0].units = messages.to_vec();
+        document.make_list(format.messages_key()).extend_from_slice(messages);
         Self::lower(document, format, meter, None, false)
     }
 
@@ -98,6 +97,16 @@ impl Lowered {
     /// The request that was lowered.
     pub fn document(&self) -> &Document {
         &self.document
+    }
+
+    /// The names of the tools, wherever they are declared. A built-in one with no name goes by its type.
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.declarations().map(|(name, _)| name)
+    }
+
+    /// The name of the first tool whose name and JSON definition pass `test`.
+    pub fn declared_tool(&self, test: impl Fn(&str, &str) -> bool) -> Option<String> {
+        self.declarations().find(|(name, json)| test(name, json)).map(|(name, _)| name.to_owned())
     }
 
     /// The JSON path of the tool, message or item that holds a fragment.
@@ -167,8 +176,14 @@ impl Lowered {
         self.path(id) + &Json(&self.placed(id).unit.raw).path_to(self.site(id).block.start)
     }
 
-    fn placed(&self, id: FragmentId) -> &Placed {
+    pub(crate) fn placed(&self, id: FragmentId) -> &Placed {
         &self.units[self.units.partition_point(|placed| placed.first <= id.index()) - 1]
+    }
+
+    fn declarations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.units.iter().flat_map(|Placed { unit, .. }| {
+            unit.findings.tools.iter().map(|(name, span)| (name.as_str(), &unit.raw[span.clone()]))
+        })
     }
 
     fn guessed_files(&self) -> Option<String> {

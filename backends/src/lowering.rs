@@ -27,6 +27,8 @@ pub(crate) struct Findings {
     pub tool_slot: Option<usize>,
     /// It only names something that the server holds.
     pub is_reference: bool,
+    /// The name of each tool that it declares, and where the definition lies.
+    pub tools: Vec<(String, Range<usize>)>,
 }
 
 /// Where a fragment lies in its unit, and how it can be changed there.
@@ -72,6 +74,8 @@ pub(crate) enum Identity {
     Own,
     /// The same, with this for its text.
     Text(String),
+    /// Nothing more: it was digested as an opaque block, and understood afterwards.
+    Opaque,
 }
 
 /// How a rendering's text is written at a site.
@@ -109,7 +113,7 @@ impl<'a> Lowering<'a> {
 
     pub fn finish(self, raw: Arc<str>) -> Unit {
         let seal = |(mut fragment, mut site): Sited| {
-            fragment.digest = digest(&fragment, std::mem::take(&mut site.identity));
+            fragment.digest = digest(&fragment, &mut site.identity);
             fragment.tokens += fragment.framing;
             (Arc::new(fragment), site)
         };
@@ -241,15 +245,26 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn tool(&mut self, block: &Object<'a>, spec: Option<ToolSpec>) -> &mut Sited {
-        let mut text = Self::without_markers(block);
-        text.shrink_to_fit();
-        let deferred = block.get("defer_loading").is_some_and(Json::is_true);
-        let tokens = if deferred { Tokens(0) } else { self.meter.tool(&text, spec.as_ref()) };
+        let text = Self::without_markers(block);
+        let tokens = self.tool_tokens(block, spec.as_ref());
+        let name = spec.as_ref().map(|spec| spec.name.clone()).or_else(|| block.string("name"));
+        self.declares(name.clone(), block);
         let sited = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
         sited.1.answered_by_caller = spec.is_some();
-        sited.0.tool = spec.map(|spec| spec.name).or_else(|| block.string("name"));
+        sited.0.tool = name;
         (sited.0.text, sited.0.tokens, sited.0.sealed) = (text.into(), tokens, true);
         sited
+    }
+
+    pub fn tool_tokens(&self, block: &Object, spec: Option<&ToolSpec>) -> Tokens {
+        let is_deferred = block.get("defer_loading").is_some_and(Json::is_true);
+        if is_deferred { Tokens(0) } else { self.meter.tool(&Self::without_markers(block), spec) }
+    }
+
+    /// Notes that `definition` declares the tool `name`.
+    pub fn declares(&mut self, name: Option<String>, definition: &Object) {
+        let span = self.span(definition.whole);
+        self.findings.tools.extend(name.map(|name| (name, span)));
     }
 
     /// Reasoning, of which `visible` is all that can be counted.
@@ -283,6 +298,17 @@ impl<'a> Lowering<'a> {
         (fragment.digest, fragment.sealed) = (Digest::of(&json), true);
         (site.identity, site.is_guess) = (Identity::Text(text(is_digested_cut)), size.is_guess);
         site.markers.extend(std::iter::repeat_n(lifetime, nested));
+        sited
+    }
+
+    /// Reads the opaque fragment that was just pushed as something better. Its digest stays as it is.
+    pub fn recast(&mut self, kind: Kind, role: Role, text: String) -> &mut Sited {
+        let sited = self.sited.last_mut().expect("an opaque fragment was pushed");
+        let (fragment, site) = &mut *sited;
+        fragment.digest = digest(fragment, &mut site.identity);
+        (fragment.kind, fragment.role) = (kind, role);
+        (fragment.tokens, fragment.text) = (self.meter.count(&text), text.into());
+        *site = Site { block: site.block.clone(), identity: Identity::Opaque, ..Site::default() };
         sited
     }
 
@@ -343,10 +369,12 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn digest(fragment: &Fragment, identity: Identity) -> Digest {
-    let text = match &identity {
+/// The finished digest. A text that stood in for the fragment's own is let go.
+fn digest(fragment: &Fragment, identity: &mut Identity) -> Digest {
+    let text = match identity {
         Identity::Own => &*fragment.text,
-        Identity::Text(text) => text,
+        Identity::Text(text) => &std::mem::take(text),
+        Identity::Opaque => return fragment.digest,
     };
     let [tool, id] = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
     [fragment.kind.name(), fragment.role.name(), tool, id, text]

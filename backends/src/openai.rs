@@ -64,11 +64,16 @@ pub(crate) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
         ToolChoice::Forced(names) => ("required", names),
         ToolChoice::Allowed(names) => ("auto", names),
     };
-    let tools: Vec<_> = names.iter().map(function).collect();
-    Some(match nested {
+    Some(allowed_tools(mode, names.iter().map(function).collect(), nested))
+}
+
+/// The choice of one among `tools`.
+pub(crate) fn allowed_tools(mode: &str, tools: Vec<Raw>, nested: bool) -> Raw {
+    match nested {
+        _ if tools.is_empty() && mode == "auto" => raw("none"),
         true => object!("type": "allowed_tools", "allowed_tools": object!("mode": mode, "tools": tools)),
         false => object!("type": "allowed_tools", "mode": mode, "tools": tools),
-    })
+    }
 }
 
 pub(crate) fn schema_name(draft: &Draft) -> &str {

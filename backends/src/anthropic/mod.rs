@@ -22,6 +22,7 @@ impl Dialect for Anthropic {
             takes_bare_input: false,
             names_model: true,
             narrows_by_omission: true,
+            most_tools: None,
             sections: &[
                 ("tools", Section::Tools),
                 ("system", Section::System),

@@ -173,6 +173,12 @@ impl Anthropic {
                         "this belongs to the openai-chat format",
                     ));
                 }
+                (Some("tool_addition"), _) => {
+                    if let Some(tool) = block.whole.at(&["tool", "definition"]).and_then(Json::object) {
+                        lowering.declares(tool.string("name"), &tool);
+                    }
+                    lowering.opaque(role, &block);
+                }
                 (Some("document"), _) => document(role, &block, lowering),
                 // One without content has failed.
                 (Some("compaction"), _) => {

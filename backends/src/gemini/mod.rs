@@ -26,6 +26,7 @@ impl Dialect for Gemini {
             takes_bare_input: true,
             names_model: false,
             narrows_by_omission: false,
+            most_tools: Some(512),
             sections: &[
                 ("tools", Section::Tools),
                 ("systemInstruction", Section::System),

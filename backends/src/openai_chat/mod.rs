@@ -22,6 +22,7 @@ impl Dialect for Chat {
             takes_bare_input: false,
             names_model: true,
             narrows_by_omission: false,
+            most_tools: Some(128),
             sections: &[("tools", Section::Tools), ("messages", Section::Messages)],
             prefix_settings: &[
                 "parallel_tool_calls",

@@ -46,7 +46,9 @@ impl ReadRequest for Chat {
         if let Some(function) = tool.get("function").and_then(Json::object) {
             lowering.understood(&function, &["name", "description", "parameters", "strict"]);
         }
-        lowering.tool(&tool, self.tool_spec(&tool));
+        let custom = tool.whole.at(&["custom", "name"]).and_then(Json::string);
+        lowering.tool(&tool, self.tool_spec(&tool)).1.answered_by_caller |= custom.is_some();
+        lowering.declares(custom, &tool);
         Ok(())
     }
 

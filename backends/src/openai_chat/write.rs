@@ -1,12 +1,14 @@
 //! Writes and amends a Chat Completions request.
 
+use std::sync::Arc;
+
 use tersec_ir::{Lifetime, Role};
 
 use super::Chat;
 use crate::dialect::WriteRequest;
 use crate::document::Document;
-use crate::draft::{Draft, Part, ToolChoice, ToolSpec, turns};
-use crate::json::{Raw, object, raw};
+use crate::draft::{Draft, Part, ToolSpec, turns};
+use crate::json::{Json, Raw, object, raw};
 use crate::openai;
 use crate::picture::ImageSource;
 
@@ -83,7 +85,16 @@ impl WriteRequest for Chat {
         tool.unplain_name()
     }
 
-    fn narrow(&self, document: &mut Document, choice: &ToolChoice) {
-        document.set("tool_choice", &openai::write_choice(choice, true));
+    fn narrow(&self, document: &mut Document, names: &[String]) {
+        let entry = |name: &String| {
+            let is_named =
+                |tool: &Arc<str>| Json(tool).at(&["custom", "name"]).and_then(Json::word) == Some(name);
+            match document.list("tools").iter().any(is_named) {
+                true => object!("type": "custom", "custom": object!("name": name)),
+                false => object!("type": "function", "function": object!("name": name)),
+            }
+        };
+        let choice = openai::allowed_tools("auto", names.iter().map(entry).collect(), true);
+        document.set("tool_choice", &choice);
     }
 }

@@ -1,6 +1,7 @@
 //! OpenAI Responses.
 
 mod read;
+mod tools;
 mod usage;
 mod write;
 
@@ -22,6 +23,7 @@ impl Dialect for Responses {
             takes_bare_input: true,
             names_model: true,
             narrows_by_omission: false,
+            most_tools: None,
             sections: &[
                 ("tools", Section::Tools),
                 ("instructions", Section::System),

@@ -2,7 +2,7 @@
 
 use tersec_ir::{ErrorKind, Profile, Result, Role};
 
-use super::Responses;
+use super::{Responses, tools};
 use crate::dialect::{Dialect, Header, ReadRequest, Section};
 use crate::document::Document;
 use crate::draft::{Call, ToolSpec};
@@ -10,10 +10,6 @@ use crate::json::{Json, Object};
 use crate::lowering::{Lowering, Shown, is_from_program};
 use crate::openai;
 use crate::picture::ImageSource;
-
-/// Tools whose calls come back to the caller.
-const CLIENT_TOOLS: [&str; 7] =
-    ["custom", "namespace", "shell", "local_shell", "apply_patch", "computer", "computer_use_preview"];
 
 impl ReadRequest for Responses {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
@@ -32,10 +28,7 @@ impl ReadRequest for Responses {
 
     fn lower<'a>(&self, section: Section, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         if section == Section::Tools {
-            let tool = lowering.object(unit, "a tool")?;
-            lowering.understood(&tool, &["type", "name", "description", "parameters", "strict"]);
-            let (_, site) = lowering.tool(&tool, self.tool_spec(&tool));
-            site.answered_by_caller |= tool.word("type").is_some_and(|kind| CLIENT_TOOLS.contains(&kind));
+            tools::lower(&lowering.object(unit, "a tool")?, lowering);
         } else if unit.is_string() {
             let role = if section == Section::System { Role::System } else { Role::User };
             let (fragment, _) = lowering.text(role, unit, unit)?;
@@ -51,7 +44,7 @@ impl ReadRequest for Responses {
     }
 
     fn tool_spec(&self, block: &Object) -> Option<ToolSpec> {
-        ToolSpec::read(block, "parameters").filter(|_| block.word("type") == Some("function"))
+        tools::spec(block)
     }
 
     fn call(&self, block: &Object) -> Option<Call> {
@@ -112,6 +105,9 @@ impl Responses {
                 fragment.call_id = item.string("call_id").filter(|_| from_model);
                 site.compacts = kind == "compaction";
                 lowering.findings.is_reference = kind == "item_reference";
+                if kind == "additional_tools" {
+                    tools::recast_additional(item, lowering);
+                }
             }
         }
         let from_program = is_from_program(item);

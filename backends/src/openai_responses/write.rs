@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tersec_ir::{Lifetime, Role};
 
-use super::Responses;
+use super::{Responses, tools};
 use crate::dialect::WriteRequest;
 use crate::document::Document;
-use crate::draft::{Draft, Part, ToolChoice, ToolSpec, turns};
-use crate::json::{Json, Raw, object, raw};
+use crate::draft::{Draft, Part, ToolSpec, turns};
+use crate::json::{Json, Object, Raw, object, raw};
 use crate::openai;
 use crate::picture::ImageSource;
 
@@ -94,8 +94,22 @@ impl WriteRequest for Responses {
         tool.unplain_name()
     }
 
-    fn narrow(&self, document: &mut Document, choice: &ToolChoice) {
-        document.set("tool_choice", &openai::write_choice(choice, false));
+    /// Hosted tools stay allowed, as they do in other formats. Only what stands directly in `tools` can be
+    /// listed, so a request that must allow anything else is left open.
+    fn narrow(&self, document: &mut Document, names: &[String]) {
+        let listable = |tool: &Object| {
+            tool.word("type") != Some("namespace") && !tool.get("defer_loading").is_some_and(Json::is_true)
+        };
+        let tools: Vec<_> =
+            document.list("tools").iter().filter_map(|tool| Json(tool).object()).filter(listable).collect();
+        let find = |name: &String| tools.iter().find(|tool| tools::name(tool).as_ref() == Some(name));
+        let Some(named) = names.iter().map(find).collect::<Option<Vec<_>>>() else { return };
+        let hosted =
+            tools.iter().filter(|tool| !tools::runs_here(tool) && tool.word("type") != Some("tool_search"));
+        let entry = |tool: &Object| object!("type": tool.word("type"), "name": tool.string("name"), "server_label": tool.string("server_label"));
+        let entries =
+            named.into_iter().filter(|tool| tools::runs_here(tool)).chain(hosted).map(entry).collect();
+        document.set("tool_choice", &openai::allowed_tools("auto", entries, false));
     }
 
     fn add_empty_reasoning(&self, items: &mut Vec<Arc<str>>) {

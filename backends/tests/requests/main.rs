@@ -4,9 +4,11 @@ mod content;
 mod digests;
 mod limits;
 mod server;
+mod tools;
 
-use tersec_backends::{Catalogue, Document, Lowered, Meter, Tokenizer};
-use tersec_ir::{Fragment, Result};
+use serde_json::Value;
+use tersec_backends::{Catalogue, Document, Emission, Lowered, Meter, Tokenizer};
+use tersec_ir::{Fragment, Plan, Result};
 
 /// One black pixel.
 const PNG: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
@@ -21,6 +23,10 @@ fn try_lower(body: &str) -> Result<Lowered> {
 
 fn lower(body: impl ToString) -> Lowered {
     try_lower(&body.to_string()).unwrap()
+}
+
+fn emit(request: &Lowered, plan: &Plan, emission: Emission) -> Value {
+    serde_json::from_str(&request.emit(plan, &emission).body).unwrap()
 }
 
 /// The indices of the fragments that pass `test`.
