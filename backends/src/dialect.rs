@@ -55,6 +55,11 @@ pub(crate) trait WriteRequest {
     /// What a conversion to this API loses of a tool.
     fn lost_of_tool(&self, tool: &ToolSpec) -> Option<String>;
 
+    /// An image as the output of a computer tool.
+    fn screenshot_block(&self, source: &ImageSource) -> Raw {
+        self.image_block(source)
+    }
+
     /// The elements of a request's `tools`.
     fn tools(&self, tools: &[ToolSpec]) -> Vec<Raw> {
         tools.iter().map(|tool| self.declaration(tool)).collect()

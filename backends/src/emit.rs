@@ -6,7 +6,7 @@ use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role
 
 use crate::dialect::Section;
 use crate::document::Member;
-use crate::draft::ToolSpec;
+use crate::draft::{Part, ToolSpec};
 use crate::json::{object, raw};
 use crate::layout::Placed;
 use crate::lower::Lowered;
@@ -142,7 +142,12 @@ impl Emitter<'_> {
             ahead = format!("[{ahead}{}", empty.get().trim_end_matches("\"\"}"));
         }
         edits.extend((!ahead.is_empty()).then(|| (at(site.block.start), Some(ahead))));
-        edits.extend(self.plan.rendering(id).map(|rendering| self.body(&rendering.body, unit, site)));
+        let body = self.plan.rendering(id).map(|rendering| &rendering.body);
+        edits.extend(body.map(|body| self.body(body, unit, site)));
+        if let (Some(Body::Text(text)), Encoding::Screenshot) = (body, site.encoding) {
+            let note = dialect.messages(&[Part::Text(Role::User, text.clone())]);
+            edits.extend(note.iter().map(|message| (at(unit.len()), Some(format!(",{message}")))));
+        }
         if becomes_list {
             edits.push((at(site.block.end), Some(marker.unwrap_or_default() + "}]")));
         } else if marker.is_some() {
@@ -160,8 +165,14 @@ impl Emitter<'_> {
                 return (site.body.clone(), Some(object!("output": text).to_string()));
             }
             (Body::Text(text), Encoding::Block) => dialect.text_block(text),
-            (Body::Image { media_type, data }, _) => dialect
-                .image_block(&ImageSource::Inline { media_type: media_type.clone(), data: data.clone() }),
+            (Body::Text(_), Encoding::Screenshot) => dialect.screenshot_block(&ImageSource::blank()),
+            (Body::Image { media_type, data }, encoding) => {
+                let source = ImageSource::Inline { media_type: media_type.clone(), data: data.clone() };
+                match encoding {
+                    Encoding::Screenshot => dialect.screenshot_block(&source),
+                    _ => dialect.image_block(&source),
+                }
+            }
         };
         // The closing brace stays, so that a marker goes in the same place as on any other block.
         let mut members = block.get()[..block.get().len() - 1].to_owned();

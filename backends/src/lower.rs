@@ -13,7 +13,7 @@ use crate::format::Format;
 use crate::frame::Frame;
 use crate::json::Json;
 use crate::layout::{self, Placed};
-use crate::lowering::{Lowering, Site};
+use crate::lowering::{Identity, Lowering, Site};
 use crate::picture::ImageSource;
 
 /// A request as fragments, each of which knows its place in the request's bytes.
@@ -208,11 +208,15 @@ impl Lowered {
             return Err(Error::new(ErrorKind::Input, message).within(format_args!("$.{key}")));
         }
         let mut calls = FxHashSet::default();
-        for (index, fragment) in self.fragments.iter().enumerate() {
+        let needs_calls = whole && !self.frame.server_held;
+        for (index, (fragment, site)) in self.fragments.iter().zip(layout::sites(&self.units)).enumerate() {
             let Some(id) = fragment.call_id.as_deref().and_then(|id| id.split('#').next()) else { continue };
+            // What could have passed through unread is not refused for having been understood.
+            let needs_call =
+                needs_calls && fragment.role == Role::Tool && !matches!(site.identity, Identity::Opaque);
             if fragment.role == Role::Assistant {
                 calls.insert(id);
-            } else if fragment.role == Role::Tool && whole && !self.frame.server_held && !calls.contains(id) {
+            } else if needs_call && !calls.contains(id) {
                 let message = format!("this result answers {id:?}, but no earlier call has that id");
                 return Err(
                     Error::new(ErrorKind::Input, message).within(self.block_path(FragmentId::new(index)))

@@ -90,6 +90,8 @@ pub(crate) enum Encoding {
     Output,
     /// As a text block in place of the whole block.
     Block,
+    /// In a message after the unit, with a blank image in place of the block: only an image can stand there.
+    Screenshot,
 }
 
 const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];

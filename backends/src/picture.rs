@@ -39,6 +39,13 @@ impl ImageSource {
         Ok(Self::Inline { media_type, data: BASE64_STANDARD.encode(bytes) })
     }
 
+    /// One black pixel.
+    pub(crate) fn blank() -> Self {
+        let data =
+            "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+        Self::Inline { media_type: "image/png".into(), data: data.into() }
+    }
+
     /// The image at a `data:` or web URL.
     pub fn from_url(url: String) -> Self {
         match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {

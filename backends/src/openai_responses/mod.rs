@@ -1,5 +1,6 @@
 //! OpenAI Responses.
 
+mod built_in;
 mod read;
 mod tools;
 mod usage;

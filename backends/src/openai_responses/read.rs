@@ -2,7 +2,7 @@
 
 use tersec_ir::{ErrorKind, Profile, Result, Role};
 
-use super::{Responses, tools};
+use super::{Responses, built_in, tools};
 use crate::dialect::{Dialect, Header, ReadRequest, Section};
 use crate::document::Document;
 use crate::draft::{Call, ToolSpec};
@@ -56,8 +56,7 @@ impl ReadRequest for Responses {
     }
 
     fn image_source(&self, block: &Object) -> Option<ImageSource> {
-        let by_url = block.string("image_url").map(ImageSource::from_url);
-        by_url.or_else(|| block.string("file_id").map(ImageSource::File))
+        built_in::image_source(block)
     }
 
     fn system_trails(&self, profile: &Profile) -> bool {
@@ -105,8 +104,9 @@ impl Responses {
                 fragment.call_id = item.string("call_id").filter(|_| from_model);
                 site.compacts = kind == "compaction";
                 lowering.findings.is_reference = kind == "item_reference";
-                if kind == "additional_tools" {
-                    tools::recast_additional(item, lowering);
+                match kind {
+                    "additional_tools" => tools::recast_additional(item, lowering),
+                    _ => built_in::recast(kind, item, lowering),
                 }
             }
         }

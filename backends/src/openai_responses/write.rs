@@ -24,6 +24,10 @@ impl WriteRequest for Responses {
         }
     }
 
+    fn screenshot_block(&self, source: &ImageSource) -> Raw {
+        object!("type": "computer_screenshot", "image_url": source.url())
+    }
+
     fn marker(&self, lifetime: Lifetime) -> &'static str {
         openai::marker(lifetime)
     }

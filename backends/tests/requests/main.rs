@@ -1,5 +1,6 @@
 //! Requests in every format, lowered and emitted through the crate's public face.
 
+mod built_in;
 mod content;
 mod digests;
 mod limits;
