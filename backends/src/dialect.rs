@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tersec_ir::{Lifetime, Profile, Result, Tokens, Usage};
+use tersec_ir::{CacheKind, Lifetime, Profile, Result, Tokens, Usage};
 
 use crate::count::Detail;
 use crate::document::Document;
@@ -47,7 +47,7 @@ pub(crate) trait WriteRequest {
     fn text_block(&self, text: &str) -> Raw;
     fn image_block(&self, source: &ImageSource) -> Raw;
     /// The member that marks a block for the cache.
-    fn marker(&self, lifetime: Lifetime) -> &'static str;
+    fn marker(&self, marking: Marking) -> &'static str;
     /// One function, as it stands among the others.
     fn declaration(&self, tool: &ToolSpec) -> Raw;
     fn messages(&self, parts: &[Part]) -> Vec<Raw>;
@@ -75,6 +75,11 @@ pub(crate) trait WriteRequest {
 
     /// Limits calls to the tools `names` without touching the cached prefix, if the API can.
     fn narrow(&self, _document: &mut Document, _names: &[String]) {}
+
+    /// Switches off the marker that the provider would put at the end, and says whether it did.
+    fn drop_implicit_marker(&self, _document: &mut Document) -> bool {
+        false
+    }
 
     /// Asks the provider to clear old results above `trigger`, and returns the beta that this needs.
     fn ask_for_clearing(&self, _document: &mut Document, _trigger: Tokens) -> Option<&'static str> {
@@ -182,11 +187,22 @@ pub(crate) struct Header<'a> {
     pub choice: ToolChoice,
     pub automatic_marker: Option<Lifetime>,
     pub manual_cache: bool,
+    /// The lifetime of markers that name none.
+    pub lifetime: Option<Lifetime>,
     pub thinks: bool,
     pub schema: Option<Json<'a>>,
     /// The answer must be JSON, whether or not there is a schema.
     pub json: bool,
     pub detail: Detail,
+}
+
+/// A marker that is to be written.
+#[derive(Clone, Copy)]
+pub(crate) struct Marking {
+    pub cache: CacheKind,
+    pub lifetime: Lifetime,
+    /// The lifetime that it has if it names none.
+    pub inherited: Lifetime,
 }
 
 /// Something in a request that may give its format away, the surest first.

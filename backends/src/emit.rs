@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role, Tokens};
 
-use crate::dialect::Section;
+use crate::dialect::{Marking, Section};
 use crate::document::Member;
 use crate::draft::{Part, ToolSpec};
 use crate::json::{object, raw};
@@ -16,8 +16,10 @@ use crate::picture::ImageSource;
 /// What an emitted request says besides its plan.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Emission<'a> {
-    /// The cache that the markers are for.
+    /// The cache that the markers are for. An automatic one gets none.
     pub cache: CacheKind,
+    /// Where the provider would put a marker at the end, it is asked not to.
+    pub implicit_off: bool,
     /// A tool to declare after the caller's own.
     pub tool: Option<&'a ToolSpec>,
     /// The only tools that may be called, in a format that can say so.
@@ -47,7 +49,10 @@ impl Lowered {
             dialect.narrow(&mut document, names);
         }
         let beta = emission.clear_above.and_then(|trigger| dialect.ask_for_clearing(&mut document, trigger));
-        let mut emitter = Emitter { request: self, plan, emission, host, untie: false };
+        let is_implicit = emission.cache == CacheKind::Implicit && !self.frame.manual_cache;
+        let marks_end =
+            is_implicit && !(emission.implicit_off && dialect.drop_implicit_marker(&mut document));
+        let mut emitter = Emitter { request: self, plan, emission, host, marks_end, untie: false };
         Emitted {
             body: document.write(|index, member, out| emitter.member(index, member, out)),
             betas: Vec::from_iter(beta),
@@ -75,6 +80,8 @@ struct Emitter<'a> {
     emission: &'a Emission<'a>,
     /// The unit that takes the added tool.
     host: Option<&'a Placed>,
+    /// The provider puts a marker at the end by itself.
+    marks_end: bool,
     /// The latest reasoning was dropped.
     untie: bool,
 }
@@ -124,7 +131,7 @@ impl Emitter<'_> {
     fn fragment(&self, id: FragmentId, unit: &str, site: &Site, edits: &mut Vec<Edit>) {
         let dialect = self.request.format.dialect();
         let at = |offset| offset..offset;
-        let marker = self.marker(id).map(|lifetime| format!(",{}", dialect.marker(lifetime)));
+        let marker = self.marker(id).map(|marking| format!(",{}", dialect.marker(marking)));
         let mut ahead = String::new();
         for Reshown { image, .. } in self.plan.reshown_at(id) {
             if let Some(source) = self.request.image(*image) {
@@ -180,14 +187,16 @@ impl Emitter<'_> {
         (site.block.start..site.block.end - 1, Some(members))
     }
 
-    /// The marker to write after a fragment, unless the caller or the provider puts one there.
-    fn marker(&self, id: FragmentId) -> Option<Lifetime> {
-        let marker = self.plan.markers.iter().find(|marker| marker.after == id)?;
-        let frame = &self.request.frame;
-        let is_last = id.index() + 1 + frame.trailing == self.request.fragments.len();
-        let implied =
-            self.emission.cache == CacheKind::Implicit && is_last && marker.lifetime == Lifetime::Short;
-        (!implied && !frame.markers.contains(marker)).then_some(marker.lifetime)
+    /// The marker to write after a fragment, unless the caller or the provider puts one there or none may go there.
+    fn marker(&self, id: FragmentId) -> Option<Marking> {
+        let lifetime = self.plan.markers.iter().find(|marker| marker.after == id)?.lifetime;
+        let (Lowered { fragments, frame, .. }, cache) = (self.request, self.emission.cache);
+        let inherited = frame.lifetime.unwrap_or(Lifetime::Short);
+        let is_last = id.index() + 1 + frame.trailing == fragments.len();
+        let is_there = self.marks_end && is_last && lifetime <= inherited
+            || frame.markers.iter().any(|given| given.after == id);
+        let is_allowed = cache != CacheKind::Automatic && fragments[id.index()].markable;
+        (is_allowed && !is_there).then_some(Marking { cache, lifetime, inherited })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{Digest, Fragment, FragmentId, Kind, Marker, Tokens};
+use tersec_ir::{Digest, Fragment, FragmentId, Kind, Lifetime, Marker, Tokens};
 
 use crate::count::Meter;
 use crate::dialect::Header;
@@ -33,6 +33,8 @@ pub struct Frame {
     pub choice: ToolChoice,
     /// The caller's cache markers, in order.
     pub markers: Vec<Marker>,
+    /// The lifetime that the request gives to markers that name none, the implicit one included.
+    pub lifetime: Option<Lifetime>,
     /// The caller has taken the placing of markers into its own hands.
     pub manual_cache: bool,
     /// A fingerprint of the settings whose change forfeits the cached messages.
@@ -70,6 +72,7 @@ impl Frame {
             narrows_by_omission: facts.narrows_by_omission,
             choice: header.choice.clone(),
             markers: markers(header, units, fragments),
+            lifetime: header.lifetime,
             manual_cache: header.manual_cache,
             setup: settings.map(Json::minified).fold(Digest::default(), Digest::and),
             hidden: hidden(header, has_tools, meter),
@@ -80,10 +83,11 @@ impl Frame {
 }
 
 fn markers(header: &Header, units: &[Placed], fragments: &[Arc<Fragment>]) -> Vec<Marker> {
+    let inherited = header.lifetime.unwrap_or(Lifetime::Short);
     let (mut markers, mut last_eligible) = (Vec::new(), None);
     for (index, (site, fragment)) in sites(units).zip(fragments).enumerate() {
         let after = FragmentId::new(index);
-        markers.extend(site.markers.iter().map(|&lifetime| Marker { after, lifetime }));
+        markers.extend(site.markers.iter().map(|own| Marker { after, lifetime: own.unwrap_or(inherited) }));
         if fragment.markable || !site.markers.is_empty() {
             last_eligible = Some(after);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tersec_ir::{Counter, Digest, Error, ErrorKind, Fragment, Kind, Lifetime, Result, Role, Tokens, excerpt};
 
 use crate::count::{Detail, Estimate, Meter};
+use crate::document::Document;
 use crate::draft::ToolSpec;
 use crate::json::{Json, Object};
 use crate::picture::ImageSource;
@@ -41,8 +42,8 @@ pub(crate) struct Site {
     pub encoding: Encoding,
     /// The object that takes its cache marker, where that is not `block`.
     pub holder: Option<Range<usize>>,
-    /// The caller's cache markers on it.
-    pub markers: Vec<Lifetime>,
+    /// The caller's cache markers on it, with the lifetime that each names.
+    pub markers: Vec<Option<Lifetime>>,
     /// Members that a replacement of the whole block must keep.
     pub kept: Vec<Range<usize>>,
     /// A member that ties it to the reasoning before it, and must go if that goes.
@@ -293,7 +294,7 @@ impl<'a> Lowering<'a> {
             json.len() > 64 << 10 && !json.contains(' ') || json.contains("application/pdf");
         // Markers may sit at any depth of a block that is not understood, and each takes a slot.
         let nested = json.matches("\"cache_control\":{").count();
-        let lifetime = if json.contains("\"ttl\":\"1h\"") { Lifetime::Long } else { Lifetime::Short };
+        let lifetime = json.contains("\"ttl\":\"1h\"").then_some(Lifetime::Long);
         let sited = self.push(Kind::Opaque, role, block.whole, block.whole, String::new());
         let (fragment, site) = &mut *sited;
         (fragment.text, fragment.tokens) = (text(size.holds_file).into(), size.tokens);
@@ -389,9 +390,15 @@ pub(crate) fn is_from_program(block: &Object) -> bool {
     block.get("caller").and_then(|caller| caller.at(&["type"])?.word()).is_some_and(|kind| kind != "direct")
 }
 
-pub(crate) fn lifetime_of(marker: Json) -> Lifetime {
-    match marker.at(&["ttl"]).and_then(Json::word) {
-        Some("1h" | "12h") => Lifetime::Long,
-        _ => Lifetime::Short,
+/// The lifetime that a marker, or a request's cache options, name.
+pub(crate) fn lifetime_of(marker: Json) -> Option<Lifetime> {
+    match marker.at(&["ttl"])?.word()? {
+        "1h" | "12h" => Some(Lifetime::Long),
+        _ => Some(Lifetime::Short),
     }
+}
+
+/// The lifetime of the marker at the top level of a request, which lands on its last block.
+pub(crate) fn automatic_marker(document: &Document) -> Option<Lifetime> {
+    document.get("cache_control").map(|marker| lifetime_of(marker).unwrap_or(Lifetime::Short))
 }

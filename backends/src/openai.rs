@@ -3,6 +3,7 @@
 use tersec_ir::{Lifetime, Role};
 
 use crate::count::Detail;
+use crate::dialect::Marking;
 use crate::document::Document;
 use crate::draft::{Draft, ToolChoice, ToolResult};
 use crate::json::{Json, Raw, object, raw};
@@ -18,11 +19,23 @@ pub(crate) fn role(name: Option<&str>) -> Option<Role> {
     }
 }
 
-pub(crate) fn marker(lifetime: Lifetime) -> &'static str {
-    match lifetime {
+pub(crate) fn marker(marking: Marking) -> &'static str {
+    match marking.lifetime {
         Lifetime::Long => r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"12h"}"#,
+        _ if marking.inherited == Lifetime::Long => {
+            r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"30m"}"#
+        }
         _ => r#""prompt_cache_breakpoint":{"mode":"explicit"}"#,
     }
+}
+
+/// The caller's own options are left as they are.
+pub(crate) fn drop_implicit_marker(document: &mut Document) -> bool {
+    let is_ours = document.get("prompt_cache_options").is_none();
+    if is_ours {
+        document.set("prompt_cache_options", &object!("mode": "explicit"));
+    }
+    is_ours
 }
 
 pub(crate) fn manual_cache(document: &Document) -> bool {

@@ -106,6 +106,7 @@ mod tests {
             r#"{"usage":{"prompt_tokens":900,"prompt_tokens_details":{"cached_tokens":768}}}"#,
             [768, 0, 0, 132],
         );
+        check(r#"{"prompt_tokens":900,"cache_creation_input_tokens":800}"#, [0, 800, 0, 100]);
         check(
             r#"[{"usageMetadata":{"promptTokenCount":1}},{"usageMetadata":{"promptTokenCount":70,"cachedContentTokenCount":60}}]"#,
             [60, 0, 0, 10],

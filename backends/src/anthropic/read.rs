@@ -8,7 +8,7 @@ use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
 use crate::draft::{Call, ToolChoice, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::{Lowering, Shown, is_from_program, lifetime_of};
+use crate::lowering::{Lowering, Shown, automatic_marker, is_from_program};
 use crate::picture::ImageSource;
 
 /// Tools that Anthropic defines and the caller runs.
@@ -44,7 +44,7 @@ impl ReadRequest for Anthropic {
                 .is_some(),
             keeps_reasoning: edits.iter().any(clears_thinking),
             choice,
-            automatic_marker: document.get("cache_control").map(lifetime_of),
+            automatic_marker: automatic_marker(document),
             thinks: word(&["thinking", "type"]) == Some("enabled"),
             schema: document.at(&["output_config", "format", "schema"]),
             ..Header::default()
@@ -216,7 +216,7 @@ impl Anthropic {
             fragment.markable = false;
         }
         if let Some((fragment, site)) = sited.last_mut() {
-            (fragment.markable, site.holder) = (true, Some(holder));
+            (fragment.markable, site.holder) = (site.markers.is_empty(), Some(holder));
         }
         Ok(())
     }

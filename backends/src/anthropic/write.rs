@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tersec_ir::{Lifetime, Role, Tokens};
 
 use super::Anthropic;
-use crate::dialect::WriteRequest;
+use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
 use crate::draft::{Draft, Part, ToolChoice, ToolSpec, split_system, turns};
 use crate::json::{Json, Raw, object, raw};
@@ -31,8 +31,8 @@ impl WriteRequest for Anthropic {
         object!("type": "image", "source": source)
     }
 
-    fn marker(&self, lifetime: Lifetime) -> &'static str {
-        match lifetime {
+    fn marker(&self, marking: Marking) -> &'static str {
+        match marking.lifetime {
             Lifetime::Long => r#""cache_control":{"type":"ephemeral","ttl":"1h"}"#,
             _ => r#""cache_control":{"type":"ephemeral"}"#,
         }

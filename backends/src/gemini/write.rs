@@ -1,10 +1,10 @@
 //! Writes and amends a `generateContent` request.
 
 use rustc_hash::FxHashMap;
-use tersec_ir::{Lifetime, Role};
+use tersec_ir::Role;
 
 use super::{FOREIGN_CALL, Gemini, JSON};
-use crate::dialect::WriteRequest;
+use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
 use crate::draft::{Draft, Part, ToolChoice, ToolSpec, split_system, turns};
 use crate::json::{Json, Raw, object, object_of};
@@ -27,8 +27,8 @@ impl WriteRequest for Gemini {
         }
     }
 
-    fn marker(&self, _: Lifetime) -> &'static str {
-        unreachable!("no Gemini fragment is markable, and the verifier holds markers to that")
+    fn marker(&self, _: Marking) -> &'static str {
+        unreachable!("no Gemini fragment is markable")
     }
 
     fn declaration(&self, tool: &ToolSpec) -> Raw {

@@ -54,10 +54,9 @@ impl Dialect for Chat {
     }
 
     fn adapt(&self, profile: &mut Profile) {
-        if profile.cache.kind == CacheKind::Marked {
-            profile.cache.forgo_markers();
+        if profile.cache.kind != CacheKind::Marked {
+            profile.cache.long_seconds = None;
         }
-        profile.cache.long_seconds = None;
         profile.tokens.tool_prompt += profile.tokens.chat_tool_prompt;
     }
 }

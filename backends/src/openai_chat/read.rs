@@ -7,7 +7,7 @@ use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
 use crate::draft::{Call, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::Lowering;
+use crate::lowering::{Lowering, automatic_marker};
 use crate::openai;
 use crate::picture::ImageSource;
 
@@ -29,6 +29,7 @@ impl ReadRequest for Chat {
             server_clears: openai::manages_context(document),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
+            automatic_marker: automatic_marker(document),
             schema: document.at(&["response_format", "json_schema", "schema"]),
             json: document.at(&["response_format", "type"]).and_then(Json::word) == Some("json_object"),
             ..Header::default()
@@ -49,6 +50,8 @@ impl ReadRequest for Chat {
         let custom = tool.whole.at(&["custom", "name"]).and_then(Json::string);
         lowering.tool(&tool, self.tool_spec(&tool)).1.answered_by_caller |= custom.is_some();
         lowering.declares(custom, &tool);
+        lowering.marked(&tool);
+        tool.get("function").and_then(Json::object).inspect(|function| lowering.marked(function));
         Ok(())
     }
 
@@ -120,6 +123,7 @@ impl Chat {
             let arguments = function.get("arguments");
             lowering.call(call.whole, id, name, arguments.or(function.get("input"))).0.sealed |=
                 arguments.is_none();
+            lowering.marked(&call);
         }
         if message.word("role") == Some("tool") {
             lowering.answers(0, message.whole, Some(&lowering.string(message, "tool_call_id")?));
@@ -129,6 +133,8 @@ impl Chat {
         if role == Role::Assistant {
             lowering.since(0).iter_mut().for_each(|(fragment, _)| fragment.markable = false);
         }
+        // LiteLLM also takes a marker on a whole message.
+        lowering.marked(message);
         lowering.message(true);
         Ok(())
     }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{Lifetime, Role};
+use tersec_ir::{CacheKind, Role};
 
 use super::Chat;
-use crate::dialect::WriteRequest;
+use crate::anthropic::Anthropic;
+use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
 use crate::draft::{Draft, Part, ToolSpec, turns};
 use crate::json::{Json, Raw, object, raw};
@@ -21,8 +22,13 @@ impl WriteRequest for Chat {
         object!("type": "image_url", "image_url": object!("url": source.url()))
     }
 
-    fn marker(&self, lifetime: Lifetime) -> &'static str {
-        openai::marker(lifetime)
+    /// Gateways to Claude take its own markers, on parts of content.
+    fn marker(&self, marking: Marking) -> &'static str {
+        if marking.cache == CacheKind::Marked { Anthropic.marker(marking) } else { openai::marker(marking) }
+    }
+
+    fn drop_implicit_marker(&self, document: &mut Document) -> bool {
+        openai::drop_implicit_marker(document)
     }
 
     fn declaration(&self, tool: &ToolSpec) -> Raw {

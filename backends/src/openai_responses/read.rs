@@ -7,7 +7,7 @@ use crate::dialect::{Dialect, Header, ReadRequest, Section};
 use crate::document::Document;
 use crate::draft::{Call, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::{Lowering, Shown, is_from_program};
+use crate::lowering::{Lowering, Shown, is_from_program, lifetime_of};
 use crate::openai;
 use crate::picture::ImageSource;
 
@@ -19,6 +19,7 @@ impl ReadRequest for Responses {
                 || document.get("truncation").and_then(Json::word) == Some("auto"),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
+            lifetime: document.get("prompt_cache_options").and_then(lifetime_of),
             schema: document.at(&["text", "format", "schema"]),
             json: document.at(&["text", "format", "type"]).and_then(Json::word) == Some("json_object"),
             is_stored: document.get("store").is_none_or(|flag| flag.0 != "false"),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{Lifetime, Role};
+use tersec_ir::Role;
 
 use super::{Responses, tools};
-use crate::dialect::WriteRequest;
+use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
 use crate::draft::{Draft, Part, ToolSpec, turns};
 use crate::json::{Json, Object, Raw, object, raw};
@@ -28,8 +28,12 @@ impl WriteRequest for Responses {
         object!("type": "computer_screenshot", "image_url": source.url())
     }
 
-    fn marker(&self, lifetime: Lifetime) -> &'static str {
-        openai::marker(lifetime)
+    fn marker(&self, marking: Marking) -> &'static str {
+        openai::marker(marking)
+    }
+
+    fn drop_implicit_marker(&self, document: &mut Document) -> bool {
+        openai::drop_implicit_marker(document)
     }
 
     /// Here, unlike in the other formats, a function is strict unless it says otherwise.

@@ -4,6 +4,7 @@ mod built_in;
 mod content;
 mod digests;
 mod limits;
+mod markers;
 mod server;
 mod tools;
 
