@@ -24,6 +24,8 @@ pub struct Emission<'a> {
     pub tool: Option<&'a ToolSpec>,
     /// The only tools that may be called, in a format that can say so.
     pub allowed: Option<&'a [String]>,
+    /// Fragments that carry reasoning which is to be left out.
+    pub without_reasoning: &'a [FragmentId],
     /// The size above which the provider is to clear old results, in a format that can ask for it.
     pub clear_above: Option<Tokens>,
 }
@@ -113,6 +115,9 @@ impl Emitter<'_> {
                 self.untie = fragment.kind == Kind::Reasoning && self.plan.drops(id);
             }
             edits.extend(site.tie.clone().filter(|_| self.untie).map(|tie| (tie, None)));
+            if fragment.carries_reasoning && self.emission.without_reasoning.contains(&id) {
+                edits.extend(site.reasoning.iter().map(|member| (member.clone(), None)));
+            }
             self.fragment(id, &unit.raw, site, &mut edits);
         }
         if !unit.sited.is_empty() && ids().all(|id| self.plan.drops(id)) {

@@ -48,6 +48,8 @@ pub(crate) struct Site {
     pub kept: Vec<Range<usize>>,
     /// A member that ties it to the reasoning before it, and must go if that goes.
     pub tie: Option<Range<usize>>,
+    /// The members that hold the signed reasoning of its message.
+    pub reasoning: Vec<Range<usize>>,
     /// It is a tool that the caller's own loop answers.
     pub answered_by_caller: bool,
     /// It holds a file whose size is a guess.

@@ -38,6 +38,8 @@ pub struct Fragment {
     pub markable: bool,
     /// The model no longer reads it: the provider has compacted, cleared or discarded it. It has no tokens.
     pub unseen: bool,
+    /// Its message holds signed reasoning that is no fragment of its own, and that lies just ahead of it.
+    pub carries_reasoning: bool,
     /// It opens a message, in a format where one reply is one message.
     pub opens_message: bool,
     /// What the caller said about it.

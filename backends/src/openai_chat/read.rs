@@ -21,6 +21,8 @@ const OWN_SETTINGS: [&str; 8] = [
     "n",
     "seed",
 ];
+/// Where LiteLLM and OpenRouter carry another provider's reasoning.
+const REASONING_KEYS: [&str; 2] = ["thinking_blocks", "reasoning_details"];
 const NOT_CHAT: &str = "this belongs to the anthropic format";
 
 impl ReadRequest for Chat {
@@ -78,6 +80,7 @@ impl ReadRequest for Chat {
             Sign::Tool(tool) => tool.get("function").or(tool.get("custom")).is_some(),
             Sign::Message(message) => {
                 message.get("tool_calls").is_some()
+                    || REASONING_KEYS.iter().any(|key| message.get(key).is_some())
                     || matches!(message.word("role"), Some("tool" | "developer"))
             }
             Sign::BlockType(kind) => matches!(kind, "image_url" | "input_audio" | "file"),
@@ -132,6 +135,7 @@ impl Chat {
         }
         if role == Role::Assistant {
             lowering.since(0).iter_mut().for_each(|(fragment, _)| fragment.markable = false);
+            note_reasoning(message, lowering);
         }
         // LiteLLM also takes a marker on a whole message.
         lowering.marked(message);
@@ -159,5 +163,18 @@ impl Chat {
         }
         lowering.marked(part);
         Ok(())
+    }
+}
+
+fn note_reasoning(message: &Object, lowering: &mut Lowering) {
+    let is_signed = |block: &Json| {
+        ["signature", "data"].iter().any(|key| block.at(&[key]).is_some_and(|seal| seal.0 != "\"\""))
+    };
+    let members = REASONING_KEYS.iter().filter_map(|key| message.member(key));
+    let signed =
+        members.filter(|(_, blocks)| blocks.items().is_some_and(|blocks| blocks.iter().any(is_signed)));
+    let spans: Vec<_> = signed.map(|member| lowering.member_span(member)).collect();
+    if let Some((fragment, site)) = lowering.since(0).first_mut() {
+        (fragment.carries_reasoning, site.reasoning) = (!spans.is_empty(), spans);
     }
 }

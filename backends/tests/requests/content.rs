@@ -2,8 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use tersec_backends::Emission;
+use tersec_ir::{FragmentId, Plan};
 
-use crate::lower;
+use crate::{emit, lower, those};
 
 #[test]
 fn half_a_surrogate_pair_seals_nothing() {
@@ -49,4 +51,18 @@ fn text_is_text_whatever_it_mentions_and_an_absent_file_is_a_guess() {
     assert!(text.tokens().0 > 8000 && text.frame.warnings.is_empty());
     let absent = with(json!({"type": "file", "file_id": "file_1"}));
     assert!(absent.frame.warnings[0].contains("$.messages[0].content[0]"));
+}
+
+#[test]
+fn signed_reasoning_in_a_chat_message_is_flagged_and_can_be_left_out() {
+    let request = lower(json!({"model": "claude-opus-5-5", "max_tokens": 9, "messages": [
+        {"role": "assistant", "content": "A", "reasoning_details": [{"type": "reasoning.text", "text": "Hm."}]},
+        {"role": "assistant", "thinking_blocks": [{"signature": "s"}], "content": "B"},
+        {"role": "assistant", "content": "C", "thinking_blocks": [{"data": "d"}], "reasoning_details": [{"data": "d"}]},
+    ]}));
+    assert_eq!(those(&request, |fragment| fragment.carries_reasoning), [1, 2]);
+    let emission = Emission { without_reasoning: &[FragmentId::new(2)], ..Emission::default() };
+    let sent = &emit(&request, &Plan::default(), emission)["messages"];
+    assert!(sent[1]["thinking_blocks"].is_array());
+    assert_eq!(sent[2], json!({"role": "assistant", "content": "C"}));
 }
