@@ -99,6 +99,11 @@ pub(crate) trait WriteRequest {
 pub(crate) trait ReadUsage {
     /// The input in a usage object, if that is this API's.
     fn usage(&self, counts: Counts) -> Option<Usage>;
+
+    /// The counts that are the request's alone, without the server's later steps, if `bodies` tell them.
+    fn first_step<'a>(&self, counts: Counts<'a>, _bodies: &[&Value]) -> Option<Counts<'a>> {
+        (!counts.has_server_tools()).then_some(counts)
+    }
 }
 
 /// What is known of an API without a request.
@@ -223,6 +228,12 @@ pub(crate) struct Counts<'a>(pub &'a Value);
 impl Counts<'_> {
     pub fn has(self, key: &str) -> bool {
         self.0.get(key).is_some()
+    }
+
+    /// Whether tools of the server's were used, in Anthropic's words, which gateways pass on.
+    pub fn has_server_tools(self) -> bool {
+        let uses = self.0["server_tool_use"].as_object().into_iter().flatten();
+        uses.filter_map(|(_, count)| count.as_u64()).any(|count| count > 0)
     }
 
     /// The count at a JSON pointer.

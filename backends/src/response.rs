@@ -1,7 +1,7 @@
 //! What a provider's answer says about the request: its usage, and any reasoning that it refused.
 
 use serde_json::Value;
-use tersec_ir::{Error, ErrorKind, Result, Usage};
+use tersec_ir::{Error, ErrorKind, Result, Tokens, Usage};
 
 use crate::dialect::Counts;
 use crate::format::Format;
@@ -13,6 +13,8 @@ const BINDING_ERROR: &str = "bound to a different conversation";
 pub struct Response {
     /// The input that was billed.
     pub usage: Option<Usage>,
+    /// The size of the request, unless the usage is zero or is summed over the server's own steps.
+    pub prompt: Option<Tokens>,
     /// The provider refused or dropped reasoning because the history ahead of it had changed.
     pub unbound: bool,
     /// The message that it named as the first at fault.
@@ -33,13 +35,9 @@ impl Response {
             Ok(one) => vec![one],
             Err(_) => lines().collect(),
         };
+        let bodies: Vec<_> = events.iter().map(body_of).collect();
         let mut counts = serde_json::Map::new();
-        for event in &events {
-            let body = event
-                .get("response")
-                .or(event.get("message"))
-                .filter(|body| body.is_object())
-                .unwrap_or(event);
+        for &body in &bodies {
             let usage = ["usage", "usageMetadata", "usage_metadata"]
                 .iter()
                 .find_map(|key| body.get(key))
@@ -54,7 +52,7 @@ impl Response {
                 .for_each(|change| response.transformed(change));
         }
         let counts = Value::Object(counts);
-        response.usage = Format::ALL.into_iter().find_map(|format| format.dialect().usage(Counts(&counts)));
+        response.billed(Counts(&counts), &bodies);
         // The refusal has no code, and SDKs wrap it in their own words. A reply may merely quote it.
         if response.usage.is_none() && text.contains(BINDING_ERROR) {
             (response.unbound, response.unbound_from) = (true, message_index(text));
@@ -71,12 +69,25 @@ impl Response {
         Ok(response)
     }
 
+    fn billed(&mut self, counts: Counts, bodies: &[&Value]) {
+        let mut dialects = Format::ALL.into_iter().map(Format::dialect);
+        let Some(dialect) = dialects.find(|dialect| dialect.usage(counts).is_some()) else { return };
+        let first_step = dialect.first_step(counts, bodies).and_then(|step| dialect.usage(step));
+        self.usage = dialect.usage(counts);
+        self.prompt = first_step.map(Usage::total).filter(|&size| size > Tokens(0));
+    }
+
     fn transformed(&mut self, change: &Value) {
         let says = |key: &str, word| change[key].as_str().is_some_and(|text| text.contains(word));
         if says("reason", "prefix") && !says("type", "allowed") && !self.unbound {
             (self.unbound, self.unbound_from) = (true, change["path"].as_str().and_then(message_index));
         }
     }
+}
+
+/// The response that an event holds, or else the event.
+fn body_of(event: &Value) -> &Value {
+    event.get("response").or(event.get("message")).filter(|body| body.is_object()).unwrap_or(event)
 }
 
 /// The `3` of `messages.3.content.0`.
@@ -86,8 +97,6 @@ fn message_index(text: &str) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use tersec_ir::Tokens;
-
     use super::*;
 
     fn check(text: &str, expected: [u32; 4]) {
@@ -116,6 +125,35 @@ mod tests {
              {\"cached_tokens\":4000,\"cache_write_tokens\":7000,\"cache_write_tokens_details\":{\"ttl_12h_tokens\":4000}}}}}\n\n",
             [4000, 3000, 4000, 1000],
         );
+    }
+
+    #[test]
+    fn only_the_usage_of_one_step_is_the_size_of_the_request() {
+        let cases = [
+            (
+                r#"{"input_tokens":7,"cache_read_input_tokens":2,"server_tool_use":{"web_search_requests":0}}"#,
+                Some(9),
+            ),
+            (r#"{"prompt_tokens":0}"#, None),
+            (r#"{"input_tokens":90,"server_tool_use":{"web_search_requests":2}}"#, None),
+            (r#"{"content":[{"type":"mcp_tool_use"}],"usage":{"input_tokens":90}}"#, None),
+            (
+                r#"{"input_tokens":90,"iterations":[{"type":"message","input_tokens":9},{"type":"message"}]}"#,
+                Some(9),
+            ),
+            (
+                r#"{"input_tokens":9,"iterations":[{"type":"compaction"},{"type":"message","input_tokens":9}]}"#,
+                None,
+            ),
+            (
+                r#"{"output":[{"type":"mcp_call"}],"usage":{"input_tokens":90,"input_tokens_details":{}}}"#,
+                None,
+            ),
+        ];
+        for (text, expected) in cases {
+            let response = Response::parse(text).unwrap();
+            assert_eq!((response.prompt, response.usage.is_some()), (expected.map(Tokens), true), "{text}");
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Usage as Messages reports it: cached tokens are counted apart from the input.
 
+use serde_json::Value;
 use tersec_ir::Usage;
 
 use super::Anthropic;
@@ -18,4 +19,24 @@ impl ReadUsage for Anthropic {
             plain: counts.find("/input_tokens")?,
         })
     }
+
+    fn first_step<'a>(&self, counts: Counts<'a>, bodies: &[&Value]) -> Option<Counts<'a>> {
+        if bodies.iter().any(|body| body["context_management"]["applied_edits"].get(0).is_some()) {
+            return None;
+        }
+        match counts.0["iterations"].get(0) {
+            // After a compaction, the first message is read from a summary.
+            Some(first) => (first["type"] == "message").then_some(Counts(first)),
+            None => (!counts.has_server_tools() && !bodies.iter().copied().any(shows_server_step))
+                .then_some(counts),
+        }
+    }
+}
+
+/// Code execution and MCP calls have no counter, so only their blocks show them.
+fn shows_server_step(body: &Value) -> bool {
+    let mut blocks = body["content"].as_array().into_iter().flatten().chain(body.get("content_block"));
+    blocks.any(|block| {
+        matches!(block["type"].as_str(), Some("server_tool_use" | "mcp_tool_use" | "compaction"))
+    })
 }
