@@ -19,7 +19,7 @@ pub(crate) trait Dialect: ReadRequest + WriteRequest + ReadUsage {
     /// The path of a request, after a base URL that ends in its version.
     fn path(&self, model: &str) -> String;
     /// Narrows a model's profile to what this API gives access to.
-    fn adapt(&self, profile: &mut Profile);
+    fn adapt(&self, model: &str, profile: &mut Profile);
 }
 
 /// How an API's requests are recognised and lowered.

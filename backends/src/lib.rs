@@ -41,7 +41,7 @@ mod openai_responses;
 mod picture;
 mod response;
 
-pub use catalogue::Catalogue;
+pub use catalogue::{Catalogue, Found};
 pub use count::{Meter, Tokenizer};
 pub use dialect::Vendor;
 pub use document::{Document, MAX_BYTES, MAX_DEPTH};

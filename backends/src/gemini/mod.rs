@@ -53,7 +53,7 @@ impl Dialect for Gemini {
         format!("models/{model}:generateContent")
     }
 
-    fn adapt(&self, profile: &mut Profile) {
+    fn adapt(&self, _model: &str, profile: &mut Profile) {
         profile.cache.forgo_markers();
     }
 }

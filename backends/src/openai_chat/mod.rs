@@ -53,7 +53,7 @@ impl Dialect for Chat {
         "chat/completions".to_owned()
     }
 
-    fn adapt(&self, profile: &mut Profile) {
+    fn adapt(&self, _model: &str, profile: &mut Profile) {
         if profile.cache.kind != CacheKind::Marked {
             profile.cache.long_seconds = None;
         }

@@ -48,7 +48,7 @@ impl Dialect for Responses {
         "responses".to_owned()
     }
 
-    fn adapt(&self, profile: &mut Profile) {
+    fn adapt(&self, _model: &str, profile: &mut Profile) {
         if profile.cache.kind == CacheKind::Marked {
             profile.cache.forgo_markers();
         }

@@ -19,7 +19,7 @@ fn try_lower(body: &str) -> Result<Lowered> {
     let document = Document::parse(body, &Document::default())?;
     let model = document.model().unwrap_or_else(|| "gemini-3.8-flash".into());
     let format = document.format(Some(&model))?;
-    let profile = Catalogue::default().profile(&model, format).unwrap();
+    let profile = Catalogue::default().find(&model, format).profile;
     Lowered::new(document, format, &Meter::new(&Tokenizer::default(), &profile), None)
 }
 

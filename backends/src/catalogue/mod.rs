@@ -1,5 +1,7 @@
 //! The model catalogue: `models.toml`, and the caller's additions to it.
 
+mod name;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
@@ -7,13 +9,14 @@ use tersec_ir::{CacheKind, Error, ErrorKind, Profile, Result};
 use toml::{Table, Value};
 
 use crate::format::Format;
+use name::Name;
 
 /// The longest chain of `like` that is followed, which also ends a cycle.
 const MAX_ANCESTORS: usize = 16;
 
 static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(|| {
     let empty = Catalogue { entries: Arc::default(), profiles: Arc::default() };
-    empty.with(include_str!("models.toml")).expect("the built-in catalogue is tested")
+    empty.with(include_str!("../models.toml")).expect("the built-in catalogue is tested")
 });
 
 /// Profiles by model name.
@@ -22,6 +25,15 @@ pub struct Catalogue {
     /// With every `like` resolved, so that a change to one model changes no other.
     entries: Arc<Table>,
     profiles: Arc<BTreeMap<String, Profile>>,
+}
+
+/// What the catalogue makes of a model's name.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// The profile to compile for.
+    pub profile: Profile,
+    /// The entry that it takes after, if the name is not known.
+    pub like: Option<String>,
 }
 
 impl Default for Catalogue {
@@ -61,19 +73,38 @@ impl Catalogue {
         Ok(Self { entries: Arc::new(resolved), profiles: Arc::new(profiles) })
     }
 
+    /// The profile of `model` when it is called in `format`. One that is not known takes after another.
+    pub fn find(&self, model: &str, format: Format) -> Found {
+        if let Some(profile) = self.profile(model, format) {
+            return Found { profile, like: None };
+        }
+        let name = Name::new(model);
+        let home = Format::ALL.into_iter().find(|home| home.facts().families.contains(&name.line()));
+        let unknown = home.unwrap_or(format).facts().unknown_model;
+        let like = self.relative(&name).unwrap_or(unknown);
+        let mut profile = self.profiles[like].clone();
+        // What an earlier model of the line has begun to do, a later one of any family does too.
+        for (_, _, earlier) in self.forebears(&name) {
+            profile.binds_reasoning |= earlier.binds_reasoning;
+            profile.trailing_instructions |= earlier.trailing_instructions;
+        }
+        // A guess must not refuse a request, or leave any of it uncounted.
+        profile.limits.input = profile.limits.input.max(self.profiles[unknown].limits.input);
+        profile.discards_reasoning = false;
+        Found { profile: adapted(profile, model, format), like: Some(like.to_owned()) }
+    }
+
     /// The profile of `model` when it is called in `format`, if the model is known.
     pub fn profile(&self, model: &str, format: Format) -> Option<Profile> {
-        let profile = self.profiles.get(model).or_else(|| self.profiles.get(without_release(model)))?;
-        let mut profile = profile.clone();
-        format.dialect().adapt(&mut profile);
-        Some(profile)
+        Some(adapted(self.known(model)?.clone(), model, format))
     }
 
     /// The format in which `model` is cached by markers alone, if there is one.
     pub fn native_format(&self, model: &str) -> Option<Format> {
-        Format::ALL.into_iter().find(|&format| {
-            self.profile(model, format).is_some_and(|profile| profile.cache.kind == CacheKind::Marked)
-        })
+        let profile = self.known(model).or_else(|| self.profiles.get(self.relative(&Name::new(model))?))?;
+        Format::ALL
+            .into_iter()
+            .find(|&format| adapted(profile.clone(), model, format).cache.kind == CacheKind::Marked)
     }
 
     /// The format in which `model` is best called.
@@ -87,22 +118,34 @@ impl Catalogue {
     pub fn fallback(&self, format: Format) -> Profile {
         self.profile(format.facts().unknown_model, format).expect("entries can be changed, but not removed")
     }
+
+    fn known(&self, model: &str) -> Option<&Profile> {
+        let as_listed = self.profiles.get(model).or_else(|| self.profiles.get(model.rsplit('/').next()?));
+        as_listed.or_else(|| {
+            let name = Name::new(model);
+            self.profiles.iter().find(|(entry, _)| Name::plain(entry) == name).map(|(_, profile)| profile)
+        })
+    }
+
+    /// The closest of the forebears: the newest of the same family, else of the line, and the dearest of equals.
+    fn relative(&self, name: &Name) -> Option<&str> {
+        let closeness = |(_, entry, profile): &(_, Name, &Profile)| {
+            (name.closeness(entry), profile.price.input.0.to_bits())
+        };
+        self.forebears(name).max_by_key(closeness).map(|(entry, ..)| entry)
+    }
+
+    /// The entries of the same line as `name` that are no newer.
+    fn forebears(&self, name: &Name) -> impl Iterator<Item = (&str, Name, &Profile)> {
+        let entries =
+            self.profiles.iter().map(|(entry, profile)| (entry.as_str(), Name::plain(entry), profile));
+        entries.filter(|(_, entry, _)| name.follows(entry))
+    }
 }
 
-/// A name without its host's prefix or its date. Nothing else is cut: `-5-6` is not priced like `-5`.
-fn without_release(model: &str) -> &str {
-    let model = model.rsplit('/').next().unwrap_or(model);
-    let model = model.rsplit("anthropic.").next().unwrap_or(model);
-    let model =
-        model.split('@').next().unwrap_or(model).trim_end_matches("-v1:0").trim_end_matches("-latest");
-    let dated = |shape: &str| {
-        let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-        date.bytes()
-            .map(|byte| if byte.is_ascii_digit() { b'0' } else { byte })
-            .eq(shape.bytes())
-            .then_some(name)
-    };
-    ["-00000000", "-0000-00-00"].into_iter().find_map(dated).unwrap_or(model)
+fn adapted(mut profile: Profile, model: &str, format: Format) -> Profile {
+    format.dialect().adapt(model, &mut profile);
+    profile
 }
 
 fn resolve(entries: &Table, name: &str, ancestors: usize) -> Result<Table> {
@@ -161,6 +204,50 @@ mod tests {
         assert!(known("gpt-4o-2024-08-06") && known("models/gemini-3.8-flash"));
         assert!(!known("claude-sonnet-5-6") && !known("gpt-6.3-astra") && !known("é-1"));
         assert!(Catalogue::default().fallback(Format::Anthropic).binds_reasoning);
+    }
+
+    #[test]
+    fn hosts_spell_names_in_many_ways() {
+        let catalogue = Catalogue::default();
+        let spellings = [
+            ("eu.anthropic.claude-opus-4-6-v1", "claude-opus-4-6"),
+            ("anthropic/claude-sonnet-4.6", "claude-sonnet-4-6"),
+            ("vertex_ai/claude-opus-4-5@20251101", "claude-opus-4-5"),
+            ("claude-opus-5[1m]", "claude-opus-5"),
+            ("global.openai.gpt-5.6-sol", "gpt-5.6-sol"),
+            ("azure/GPT-5-4-nano", "gpt-5.4-nano"),
+            ("gemini-3.1-pro-preview-customtools", "gemini-3.1-pro-preview"),
+        ];
+        for (spelling, name) in spellings {
+            assert_eq!(catalogue.known(spelling), Some(&catalogue.profiles[name]), "{spelling}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_model_takes_after_its_family() {
+        use CacheKind::{Automatic, Implicit, Marked};
+        let cases = [
+            ("claude-opus-5-6", "claude-opus-5-5", Marked, true),
+            ("anthropic/claude-sonnet-5.6", "claude-sonnet-5-5", Marked, true),
+            ("claude-3-5-sonnet", "unknown-anthropic", Marked, true),
+            ("gpt-6.3-astra", "gpt-6.2-astra", Implicit, true),
+            ("gpt-6.3-luna", "gpt-6-luna", Implicit, true),
+            ("gpt-7", "gpt-6.2-astra", Implicit, true),
+            ("gpt-5.5-pro", "gpt-5.5", Automatic, false),
+            ("gpt-5-0807", "gpt-5", Automatic, false),
+            ("gpt-35-turbo", "unknown-openai", Automatic, true),
+            ("gpt-oss-120b", "unknown-openai", Automatic, true),
+            ("deepseek-chat", "unknown-openai", Automatic, true),
+            ("gemini-3.9-flash", "gemini-3.8-flash", Automatic, false),
+        ];
+        for (model, like, cache, binds) in cases {
+            let Found { profile, like: found } = Catalogue::default().find(model, Format::OpenAiChat);
+            assert_eq!(
+                (found.as_deref(), profile.cache.kind, profile.binds_reasoning),
+                (Some(like), cache, binds),
+                "{model}"
+            );
+        }
     }
 
     #[test]
