@@ -1,10 +1,10 @@
 //! Reads a lowered request back into a [`Draft`], for writing in another format.
 
 use rustc_hash::FxHashMap;
-use tersec_ir::{FragmentId, Kind, Role};
+use tersec_ir::{FragmentId, Kind, Profile, Refusals, Role};
 
 use crate::dialect::Section;
-use crate::draft::{Call, Draft, Part, ToolResult};
+use crate::draft::{Call, Draft, Part, ToolChoice, ToolResult};
 use crate::format::Format;
 use crate::json::{Json, spells};
 use crate::lower::Lowered;
@@ -14,12 +14,13 @@ use crate::picture::ImageSource;
 const MOST_NAMED: usize = 20;
 
 impl Lowered {
-    /// The request for `format`, and the JSON path of each thing that cannot be carried over.
-    pub fn draft_for(&self, format: Format) -> (Draft, Vec<String>) {
+    /// The request for the model of `profile` in `format`, and the JSON path of each thing that cannot be carried over.
+    pub fn draft_for(&self, format: Format, profile: &Profile) -> (Draft, Vec<String>) {
         let mut converter =
             Converter { from: self, format, draft: Draft::default(), lost: Vec::new(), unnamed: 0 };
         converter.settings();
         converter.content();
+        converter.refusals(profile.refuses);
         let tools = converter.draft.tools.iter().filter_map(|tool| format.dialect().lost_of_tool(tool));
         converter.lose_all(tools.collect());
         format.dialect().arrange(&mut converter.draft.parts);
@@ -81,10 +82,22 @@ impl Converter<'_> {
             choice: header.choice,
             ..Draft::default()
         };
-        self.lose_all(self.format.dialect().lost_settings(&self.draft));
+
         let is_section = |key: &str| dialect.facts().sections.iter().any(|(section, _)| spells(key, section));
         for member in document.members.iter().filter(|member| !is_section(&member.key)) {
             member.units.iter().for_each(|unit| self.uncarried(&mut vec![&member.key], Json(unit), &carried));
+        }
+    }
+
+    /// Names what the format or the model does not take. A call that cannot be forced is left to the model.
+    fn refusals(&mut self, refuses: Refusals) {
+        self.lose_all(self.format.dialect().lost_settings(&self.draft, refuses));
+        if refuses.forced_call && matches!(self.draft.choice, ToolChoice::Any | ToolChoice::Forced(_)) {
+            self.draft.choice = ToolChoice::Auto;
+            self.lose(|| "the forced tool choice, which this model refuses".to_owned());
+        }
+        if refuses.prefill && matches!(self.draft.parts.last(), Some(Part::Text(Role::Assistant, _))) {
+            self.lose(|| "the last turn, since this model refuses to go on from its own words".to_owned());
         }
     }
 

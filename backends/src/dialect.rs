@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tersec_ir::{CacheKind, Lifetime, Profile, Result, Tokens, Usage};
+use tersec_ir::{CacheKind, Lifetime, Profile, Refusals, Result, Tokens, Usage};
 
 use crate::count::Detail;
 use crate::document::Document;
@@ -66,7 +66,7 @@ pub(crate) trait WriteRequest {
     }
 
     /// What a conversion to this API loses of the settings.
-    fn lost_settings(&self, _draft: &Draft) -> Vec<String> {
+    fn lost_settings(&self, _draft: &Draft, _refuses: Refusals) -> Vec<String> {
         Vec::new()
     }
 

@@ -17,7 +17,8 @@ pub use fragment::{Fragment, FragmentId, Kind, LazyText, Notes, Picture, Role, T
 pub use history::History;
 pub use plan::{Body, Lifetime, Loss, Marker, Plan, Rendering, Reshown};
 pub use profile::{
-    CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, SchemaForm, Speed, Tier, TokenRule,
+    CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, Refusals, SchemaForm, Speed, Tier,
+    TokenRule,
 };
 pub use text::{Listing, excerpt};
 pub use units::{Digest, Horizon, Price, Tokens, Usage};

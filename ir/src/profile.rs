@@ -36,6 +36,9 @@ pub struct Profile {
     /// Top-level instructions are rendered after the input, uncached.
     #[serde(default)]
     pub trailing_instructions: bool,
+    /// What it refuses although its API has words for it.
+    #[serde(default)]
+    pub refuses: Refusals,
 }
 
 impl Profile {
@@ -149,6 +152,18 @@ pub struct Limits {
     pub bytes: usize,
     /// Above `.0` images, none may have a side over `.1` pixels.
     pub crowd: Option<(usize, u32)>,
+}
+
+/// What a model refuses although its API has words for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Refusals {
+    /// A tool choice that demands a call.
+    pub forced_call: bool,
+    /// A request that ends in the model's own turn.
+    pub prefill: bool,
+    /// Tools in Chat Completions.
+    pub chat_tools: bool,
 }
 
 /// How a model family's count follows from the o200k count of the text.

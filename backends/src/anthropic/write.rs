@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tersec_ir::{Lifetime, Role, Tokens};
+use tersec_ir::{Lifetime, Refusals, Role, Tokens};
 
 use super::Anthropic;
 use crate::dialect::{Marking, WriteRequest};
@@ -83,7 +83,7 @@ impl WriteRequest for Anthropic {
         tool.unplain_name()
     }
 
-    fn lost_settings(&self, draft: &Draft) -> Vec<String> {
+    fn lost_settings(&self, draft: &Draft, _refuses: Refusals) -> Vec<String> {
         let narrowed = match &draft.choice {
             ToolChoice::Allowed(_) => true,
             ToolChoice::Forced(names) => names.len() != 1,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{CacheKind, Role};
+use tersec_ir::{CacheKind, Refusals, Role};
 
 use super::Chat;
 use crate::anthropic::Anthropic;
@@ -89,6 +89,13 @@ impl WriteRequest for Chat {
 
     fn lost_of_tool(&self, tool: &ToolSpec) -> Option<String> {
         tool.unplain_name()
+    }
+
+    fn lost_settings(&self, draft: &Draft, refuses: Refusals) -> Vec<String> {
+        let is_refused = refuses.chat_tools && !draft.tools.is_empty();
+        Vec::from_iter(
+            is_refused.then(|| "the tools, which this model takes only in openai-responses".to_owned()),
+        )
     }
 
     fn narrow(&self, document: &mut Document, names: &[String]) {

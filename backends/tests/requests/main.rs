@@ -2,6 +2,7 @@
 
 mod built_in;
 mod content;
+mod conversions;
 mod digests;
 mod limits;
 mod markers;
