@@ -215,6 +215,8 @@ pub enum SchemaForm {
     Declarations,
     /// The subset of OpenAPI that Gemini takes.
     OpenApi,
+    /// Its names, descriptions and values without their JSON, which is all that Vertex AI counts.
+    Words,
 }
 
 /// A provider's formula for the tokens of an image.

@@ -47,6 +47,7 @@ impl<'a> Meter<'a> {
             SchemaForm::Json => None,
             SchemaForm::Declarations => spec.map(declarations::function),
             SchemaForm::OpenApi => spec.map(open_api::function),
+            SchemaForm::Words => spec.map(open_api::words),
         };
         self.schema_text(declared.as_deref().unwrap_or(json)) + self.rule().tool
     }

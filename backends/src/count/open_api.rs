@@ -18,6 +18,27 @@ pub(super) fn function(tool: &ToolSpec) -> String {
     cyclic.fold(declaration.to_string(), |text, (_, definition)| text + &definition.repeat(UNROLLED - 1))
 }
 
+/// What Vertex AI counts of a function.
+pub(super) fn words(tool: &ToolSpec) -> String {
+    let schema = tool.parsed_schema();
+    let mut words = Vec::from_iter([&tool.name].into_iter().chain(&tool.description).map(String::as_str));
+    gather(&schema, &mut words);
+    words.join(" ")
+}
+
+fn gather<'a>(schema: &'a Value, words: &mut Vec<&'a str>) {
+    match schema {
+        Value::String(text) => words.push(text),
+        Value::Array(items) => items.iter().for_each(|item| gather(item, words)),
+        Value::Object(members) => {
+            let properties = members.get("properties").and_then(Value::as_object);
+            words.extend(properties.into_iter().flat_map(|properties| properties.keys()).map(String::as_str));
+            members.values().for_each(|value| gather(value, words));
+        }
+        _ => {}
+    }
+}
+
 fn prune(schema: &mut Value) {
     let is_empty = |value: &Value| [Value::Null, json!(""), json!([]), json!({})].contains(value);
     match schema {

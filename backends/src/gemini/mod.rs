@@ -4,13 +4,16 @@ mod read;
 mod usage;
 mod write;
 
-use tersec_ir::Profile;
+use tersec_ir::{Profile, SchemaForm, Tokens};
 
 use crate::dialect::{Dialect, Facts, Section, SettingPaths, Vendor};
 
 /// Stands in for the signature of a call that Gemini did not make.
 const FOREIGN_CALL: &str = "skip_thought_signature_validator";
 const JSON: &str = "application/json";
+
+/// What the name of a model holds if Vertex AI serves it.
+const VERTEX: [&str; 2] = ["publishers/google/", "vertex"];
 
 pub(crate) struct Gemini;
 
@@ -53,7 +56,12 @@ impl Dialect for Gemini {
         format!("models/{model}:generateContent")
     }
 
-    fn adapt(&self, _model: &str, profile: &mut Profile) {
+    fn adapt(&self, model: &str, profile: &mut Profile) {
         profile.cache.forgo_markers();
+        // The body is the same on both hosts, so only the name can tell which one counts it.
+        let rule = &mut profile.tokens;
+        if rule.schemas == SchemaForm::OpenApi && VERTEX.iter().any(|sign| model.contains(sign)) {
+            (rule.schemas, rule.tool, rule.message) = (SchemaForm::Words, Tokens(0), Tokens(0));
+        }
     }
 }

@@ -66,3 +66,12 @@ fn signed_reasoning_in_a_chat_message_is_flagged_and_can_be_left_out() {
     assert!(sent[1]["thinking_blocks"].is_array());
     assert_eq!(sent[2], json!({"role": "assistant", "content": "C"}));
 }
+
+#[test]
+fn vertex_counts_only_the_words_of_a_function() {
+    let schema = json!({"type": "OBJECT", "properties": {"city": {"type": "STRING"}}, "required": ["city"]});
+    let tools = json!([{"functionDeclarations": [{"name": "time", "description": "Tells the time", "parameters": schema}]}]);
+    let tokens = |model| lower(json!({"model": model, "tools": tools, "contents": []})).tokens().0;
+    assert!(tokens("publishers/google/models/gemini-2.5-pro") < 12);
+    assert!(tokens("gemini-2.5-pro") > 30);
+}
