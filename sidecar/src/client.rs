@@ -11,7 +11,8 @@ const RETRIES: u32 = 2;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A server that asks for a longer wait is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const MAX_TOKENS: u32 = 1024;
+/// Limits on output, tried in turn. Reasoning counts against them, and small servers refuse a large one.
+const MAX_TOKENS: [u32; 2] = [1024, 16384];
 
 /// How an endpoint is spoken to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,8 +132,8 @@ impl Client {
     /// How long to wait before trying again, unless that would not help.
     fn wait_for(&self, response: &Response<String>, attempt: u32) -> Option<Duration> {
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let asked =
-            header("retry-after").and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
+        let time = |name, per_second: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok();
+let asked = time("retry-after-ms", 1000.0).or_else(|| time("retry-after", 1.0));
         let spent = [
             "insufficient_quota",
             "credit_balance_exhausted",
@@ -151,6 +152,22 @@ impl Client {
     }
 
     fn complete(&self, prompt: &Prompt, schema: Option<Value>) -> Result<String> {
+for max_tokens in MAX_TOKENS {
+    let (path, body) = self.request(prompt, schema.as_ref(), max_tokens);
+    let reply: Value = serde_json::from_str(&self.post(path, &body.to_string())?).map_err(|_| failure("the reply is not JSON"))?;
+    match reply["stop_reason"].as_str().or(reply["choices"][0]["finish_reason"].as_str()) {
+        Some("max_tokens" | "length") => {}
+        Some(reason @ ("refusal" | "content_filter" | "schema_enforcement_failed" | "model_context_window_exceeded")) => {
+            return Err(failure(format!("the reply was stopped: {reason}")));
+        }
+        _ => return text_of(&reply).ok_or_else(|| failure("the reply holds no text")),
+    }
+}
+Err(failure("the reply was cut off at the limit on output"))
+}
+
+/// The path to post to, and the body.
+fn request(&self, prompt: &Prompt, schema: Option<&Value>, max_tokens: u32) -> (&'static str, Value) {
         let is_anthropic = self.endpoint.api == Api::Anthropic;
         let roles = ["user", "assistant"].into_iter().cycle();
         let mut messages: Vec<_> =
@@ -173,7 +190,7 @@ impl Client {
             });
             (
                 "messages",
-                json!({"model": model, "max_tokens": MAX_TOKENS, "system": prompt.system, "messages": messages}),
+                json!({"model": model, "max_tokens": max_tokens, "system": prompt.system, "messages": messages}),
                 format,
             )
         } else {
@@ -186,23 +203,19 @@ impl Client {
             });
             (
                 "chat/completions",
-                json!({"model": model, "max_completion_tokens": MAX_TOKENS, "messages": messages}),
+                json!({"model": model, "max_completion_tokens": max_tokens, "messages": messages}),
                 format,
             )
         };
         format.into_iter().for_each(|(key, format)| body[key] = format);
-        let reply: Value = serde_json::from_str(&self.post(path, &body.to_string())?)
-            .map_err(|_| failure("the reply is not JSON"))?;
-        let block = reply["content"]
-            .as_array()
-            .and_then(|blocks| blocks.iter().find_map(|block| block["text"].as_str()));
-        let text = block
-            .or(reply["choices"][0]["message"]["content"].as_str())
-            .filter(|_| reply["stop_reason"] != "schema_enforcement_failed");
-        text.filter(|text| !text.trim().is_empty())
-            .map(str::to_owned)
-            .ok_or_else(|| failure("the reply holds no text"))
-    }
+        (path, body)
+}
+}
+
+fn text_of(reply: &Value) -> Option<String> {
+    let block = reply["content"].as_array().and_then(|blocks| blocks.iter().find_map(|block| block["text"].as_str()));
+    let text = block.or(reply["choices"][0]["message"]["content"].as_str())?;
+    (!text.trim().is_empty()).then(|| text.to_owned())
 }
 
 pub(crate) fn failure(reason: impl std::fmt::Display) -> Error {

@@ -87,6 +87,27 @@ fn what_will_not_clear_is_not_retried_and_never_shows_the_key() {
 }
 
 #[test]
+fn a_wait_in_milliseconds_is_honoured() {
+    let (client, _) = scripted(Api::Anthropic, vec![(429, "retry-after-ms: 80", String::new()), says("Hi")]);
+    assert_eq!(client.ask(&hello()).unwrap(), "Hi");
+}
+
+#[test]
+fn a_reply_that_is_cut_off_is_asked_for_again_with_more_room() {
+    let cases = [
+        (Api::Anthropic, "max_tokens", json!({"content": [{"thinking": "Hm"}], "stop_reason": "max_tokens"})),
+        (Api::OpenAi, "max_completion_tokens", json!({"choices": [{"message": {"content": "H"}, "finish_reason": "length"}]})),
+    ];
+    for (api, limit, reply) in cases {
+        let cut = (200, NO_HEADER, reply.to_string());
+        let (client, seen) = scripted(api, vec![cut.clone(), says("Hi"), cut.clone(), cut]);
+        assert_eq!(client.ask(&hello()).unwrap(), "Hi");
+        assert!(seen.try_iter().map(|body| body[limit].as_u64()).is_sorted_by(|a, b| a < b));
+        assert!(client.ask(&hello()).unwrap_err().to_string().contains("cut off"));
+    }
+}
+
+#[test]
 fn a_typed_answer_is_held_to_its_schema() {
     let (client, _) = scripted(Api::OpenAi, vec![says(r#"{"answer": 3}"#), says(r#"{"answer": "3"}"#)]);
     assert_eq!(client.ask_typed(&hello(), &json!({"type": "integer"})), Ok(json!(3)));
