@@ -44,7 +44,7 @@ impl<'a> Json<'a> {
     pub fn object(self) -> Option<Object<'a>> {
         let mut members = Vec::new();
         Cursor::new(self.0).each(b'{', b'}', |cursor| {
-            members.push((cursor.key()?, cursor.value()?));
+            members.push((cursor.key()?, cursor.sound_value()?));
             Some(())
         })?;
         Some(Object { whole: self, members })
@@ -52,7 +52,7 @@ impl<'a> Json<'a> {
 
     pub fn items(self) -> Option<Vec<Json<'a>>> {
         let mut items = Vec::new();
-        Cursor::new(self.0).each(b'[', b']', |cursor| cursor.value().map(|item| items.push(item)))?;
+        Cursor::new(self.0).each(b'[', b']', |cursor| cursor.sound_value().map(|item| items.push(item)))?;
         Some(items)
     }
 
@@ -164,7 +164,7 @@ impl<'a> Json<'a> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
             let (between, from_quote) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
-            let string = Cursor::new(from_quote).value().map_or("", |string| string.0);
+            let string = Cursor::new(from_quote).sound_value().map_or("", |string| string.0);
             rest = &from_quote[string.len()..];
             (between.len() + string.len() > 0).then_some((between, string))
         })
@@ -206,7 +206,7 @@ pub(crate) fn spells(name: &str, key: &str) -> bool {
     name == key || name.bytes().eq(snake)
 }
 
-/// Walks the punctuation of one container, and leaves every value to `serde_json`.
+/// Walks the punctuation of one container, and leaves the checking of values to `serde_json`.
 pub(crate) struct Cursor<'a> {
     rest: &'a str,
 }
@@ -232,6 +232,26 @@ impl<'a> Cursor<'a> {
         let value = <&RawValue>::deserialize(&mut reader).ok()?.get();
         self.rest = &self.rest[value.len()..];
         Some(Json(value))
+    }
+
+    /// The next value of a text that has been checked, found by its brackets and quotes alone.
+    fn sound_value(&mut self) -> Option<Json<'a>> {
+        let text = self.rest();
+        if !text.starts_with(['"', '[', '{']) {
+            return self.value();
+        }
+        let (mut end, mut depth) = (0, 0);
+        while end == 0 || depth > 0 {
+            match text.as_bytes().get(end)? {
+                b'"' => end = closing_quote(text, end)?,
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                _ => {}
+            }
+            end += 1;
+        }
+        self.rest = &text[end..];
+        Some(Json(&text[..end]))
     }
 
     pub fn key(&mut self) -> Option<Json<'a>> {
@@ -264,6 +284,16 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// Where the string that opens at `quote` closes: at the next quote after an even run of backslashes.
+fn closing_quote(text: &str, mut quote: usize) -> Option<usize> {
+    loop {
+        quote += 1 + text[quote + 1..].find('"')?;
+        if text[..quote].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 0 {
+            return Some(quote);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -278,6 +308,13 @@ mod tests {
     fn only_lone_surrogates_are_mended() {
         let json = Json(r#""\ud83d\ude00 \ud83d \\ud83d \ude00\ud83d""#);
         assert_eq!(json.lossy_string().unwrap(), "😀 \u{fffd} \\ud83d \u{fffd}\u{fffd}");
+    }
+
+    #[test]
+    fn values_end_at_unescaped_quotes_and_their_own_brackets() {
+        let items = [r#""a\\""#, r#"{"b":["\\\"]}"]}"#, "1.5", r#""""#];
+        let list = format!("[{}]", items.join(" , "));
+        assert!(Json(&list).items().unwrap().iter().map(|item| item.0).eq(items));
     }
 
     #[test]

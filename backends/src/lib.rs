@@ -5,7 +5,7 @@
 //! understood is therefore never touched. This crate knows no pass.
 //!
 //! Each API has a folder that implements `dialect::Dialect`, and a line in the table in `format`.
-//! Nothing else tells formats apart. Modules import only from the rows above their own:
+//! Nothing else tells formats apart. Imports run upwards in this table, never in a circle:
 //!
 //! | Modules | Job |
 //! | --- | --- |

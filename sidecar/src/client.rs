@@ -132,8 +132,10 @@ impl Client {
     /// How long to wait before trying again, unless that would not help.
     fn wait_for(&self, response: &Response<String>, attempt: u32) -> Option<Duration> {
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let time = |name, per_second: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok();
-let asked = time("retry-after-ms", 1000.0).or_else(|| time("retry-after", 1.0));
+        let time = |name, per_second: f64| {
+            Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok()
+        };
+        let asked = time("retry-after-ms", 1000.0).or_else(|| time("retry-after", 1.0));
         let spent = [
             "insufficient_quota",
             "credit_balance_exhausted",
@@ -152,22 +154,28 @@ let asked = time("retry-after-ms", 1000.0).or_else(|| time("retry-after", 1.0));
     }
 
     fn complete(&self, prompt: &Prompt, schema: Option<Value>) -> Result<String> {
-for max_tokens in MAX_TOKENS {
-    let (path, body) = self.request(prompt, schema.as_ref(), max_tokens);
-    let reply: Value = serde_json::from_str(&self.post(path, &body.to_string())?).map_err(|_| failure("the reply is not JSON"))?;
-    match reply["stop_reason"].as_str().or(reply["choices"][0]["finish_reason"].as_str()) {
-        Some("max_tokens" | "length") => {}
-        Some(reason @ ("refusal" | "content_filter" | "schema_enforcement_failed" | "model_context_window_exceeded")) => {
-            return Err(failure(format!("the reply was stopped: {reason}")));
+        for max_tokens in MAX_TOKENS {
+            let (path, body) = self.request(prompt, schema.as_ref(), max_tokens);
+            let reply: Value = serde_json::from_str(&self.post(path, &body.to_string())?)
+                .map_err(|_| failure("the reply is not JSON"))?;
+            match reply["stop_reason"].as_str().or(reply["choices"][0]["finish_reason"].as_str()) {
+                Some("max_tokens" | "length") => {}
+                Some(
+                    reason @ ("refusal"
+                    | "content_filter"
+                    | "schema_enforcement_failed"
+                    | "model_context_window_exceeded"),
+                ) => {
+                    return Err(failure(format!("the reply was stopped: {reason}")));
+                }
+                _ => return text_of(&reply).ok_or_else(|| failure("the reply holds no text")),
+            }
         }
-        _ => return text_of(&reply).ok_or_else(|| failure("the reply holds no text")),
+        Err(failure("the reply was cut off at the limit on output"))
     }
-}
-Err(failure("the reply was cut off at the limit on output"))
-}
 
-/// The path to post to, and the body.
-fn request(&self, prompt: &Prompt, schema: Option<&Value>, max_tokens: u32) -> (&'static str, Value) {
+    /// The path to post to, and the body.
+    fn request(&self, prompt: &Prompt, schema: Option<&Value>, max_tokens: u32) -> (&'static str, Value) {
         let is_anthropic = self.endpoint.api == Api::Anthropic;
         let roles = ["user", "assistant"].into_iter().cycle();
         let mut messages: Vec<_> =
@@ -209,11 +217,12 @@ fn request(&self, prompt: &Prompt, schema: Option<&Value>, max_tokens: u32) -> (
         };
         format.into_iter().for_each(|(key, format)| body[key] = format);
         (path, body)
-}
+    }
 }
 
 fn text_of(reply: &Value) -> Option<String> {
-    let block = reply["content"].as_array().and_then(|blocks| blocks.iter().find_map(|block| block["text"].as_str()));
+    let block =
+        reply["content"].as_array().and_then(|blocks| blocks.iter().find_map(|block| block["text"].as_str()));
     let text = block.or(reply["choices"][0]["message"]["content"].as_str())?;
     (!text.trim().is_empty()).then(|| text.to_owned())
 }

@@ -96,7 +96,11 @@ fn a_wait_in_milliseconds_is_honoured() {
 fn a_reply_that_is_cut_off_is_asked_for_again_with_more_room() {
     let cases = [
         (Api::Anthropic, "max_tokens", json!({"content": [{"thinking": "Hm"}], "stop_reason": "max_tokens"})),
-        (Api::OpenAi, "max_completion_tokens", json!({"choices": [{"message": {"content": "H"}, "finish_reason": "length"}]})),
+        (
+            Api::OpenAi,
+            "max_completion_tokens",
+            json!({"choices": [{"message": {"content": "H"}, "finish_reason": "length"}]}),
+        ),
     ];
     for (api, limit, reply) in cases {
         let cut = (200, NO_HEADER, reply.to_string());
