@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tersec_ir::{Lifetime, Profile, Result, Tokens, Usage};
+use tersec_ir::{CacheKind, Lifetime, Profile, Refusals, Result, Tokens, Usage};
 
 use crate::count::Detail;
 use crate::document::Document;
@@ -19,7 +19,7 @@ pub(crate) trait Dialect: ReadRequest + WriteRequest + ReadUsage {
     /// The path of a request, after a base URL that ends in its version.
     fn path(&self, model: &str) -> String;
     /// Narrows a model's profile to what this API gives access to.
-    fn adapt(&self, profile: &mut Profile);
+    fn adapt(&self, model: &str, profile: &mut Profile);
 }
 
 /// How an API's requests are recognised and lowered.
@@ -47,7 +47,7 @@ pub(crate) trait WriteRequest {
     fn text_block(&self, text: &str) -> Raw;
     fn image_block(&self, source: &ImageSource) -> Raw;
     /// The member that marks a block for the cache.
-    fn marker(&self, lifetime: Lifetime) -> &'static str;
+    fn marker(&self, marking: Marking) -> &'static str;
     /// One function, as it stands among the others.
     fn declaration(&self, tool: &ToolSpec) -> Raw;
     fn messages(&self, parts: &[Part]) -> Vec<Raw>;
@@ -55,21 +55,31 @@ pub(crate) trait WriteRequest {
     /// What a conversion to this API loses of a tool.
     fn lost_of_tool(&self, tool: &ToolSpec) -> Option<String>;
 
+    /// An image as the output of a computer tool.
+    fn screenshot_block(&self, source: &ImageSource) -> Raw {
+        self.image_block(source)
+    }
+
     /// The elements of a request's `tools`.
     fn tools(&self, tools: &[ToolSpec]) -> Vec<Raw> {
         tools.iter().map(|tool| self.declaration(tool)).collect()
     }
 
     /// What a conversion to this API loses of the settings.
-    fn lost_settings(&self, _draft: &Draft) -> Vec<String> {
+    fn lost_settings(&self, _draft: &Draft, _refuses: Refusals) -> Vec<String> {
         Vec::new()
     }
 
     /// Puts converted parts in the order that this API demands.
     fn arrange(&self, _parts: &mut [Part]) {}
 
-    /// Limits calls to `choice` without touching the cached prefix, if the API can.
-    fn narrow(&self, _document: &mut Document, _choice: &ToolChoice) {}
+    /// Limits calls to the tools `names` without touching the cached prefix, if the API can.
+    fn narrow(&self, _document: &mut Document, _names: &[String]) {}
+
+    /// Switches off the marker that the provider would put at the end, and says whether it did.
+    fn drop_implicit_marker(&self, _document: &mut Document) -> bool {
+        false
+    }
 
     /// Asks the provider to clear old results above `trigger`, and returns the beta that this needs.
     fn ask_for_clearing(&self, _document: &mut Document, _trigger: Tokens) -> Option<&'static str> {
@@ -89,6 +99,11 @@ pub(crate) trait WriteRequest {
 pub(crate) trait ReadUsage {
     /// The input in a usage object, if that is this API's.
     fn usage(&self, counts: Counts) -> Option<Usage>;
+
+    /// The counts that are the request's alone, without the server's later steps, if `bodies` tell them.
+    fn first_step<'a>(&self, counts: Counts<'a>, _bodies: &[&Value]) -> Option<Counts<'a>> {
+        (!counts.has_server_tools()).then_some(counts)
+    }
 }
 
 /// What is known of an API without a request.
@@ -110,6 +125,8 @@ pub(crate) struct Facts {
     pub names_model: bool,
     /// Tools can be narrowed only by leaving them out.
     pub narrows_by_omission: bool,
+    /// The most tools in one request, where that is known.
+    pub most_tools: Option<usize>,
     /// The members that lower to fragments, in the order in which the cache reads them.
     pub sections: &'static [(&'static str, Section)],
     /// The members whose change forfeits the cached messages.
@@ -168,14 +185,29 @@ impl SettingPaths {
 pub(crate) struct Header<'a> {
     pub server_held: bool,
     pub is_stored: bool,
+    pub server_clears: bool,
+    pub must_repeat: bool,
+    /// The request says for itself which old reasoning stays.
+    pub keeps_reasoning: bool,
     pub choice: ToolChoice,
     pub automatic_marker: Option<Lifetime>,
     pub manual_cache: bool,
+    /// The lifetime of markers that name none.
+    pub lifetime: Option<Lifetime>,
     pub thinks: bool,
     pub schema: Option<Json<'a>>,
     /// The answer must be JSON, whether or not there is a schema.
     pub json: bool,
     pub detail: Detail,
+}
+
+/// A marker that is to be written.
+#[derive(Clone, Copy)]
+pub(crate) struct Marking {
+    pub cache: CacheKind,
+    pub lifetime: Lifetime,
+    /// The lifetime that it has if it names none.
+    pub inherited: Lifetime,
 }
 
 /// Something in a request that may give its format away, the surest first.
@@ -196,6 +228,12 @@ pub(crate) struct Counts<'a>(pub &'a Value);
 impl Counts<'_> {
     pub fn has(self, key: &str) -> bool {
         self.0.get(key).is_some()
+    }
+
+    /// Whether tools of the server's were used, in Anthropic's words, which gateways pass on.
+    pub fn has_server_tools(self) -> bool {
+        let uses = self.0["server_tool_use"].as_object().into_iter().flatten();
+        uses.filter_map(|(_, count)| count.as_u64()).any(|count| count > 0)
     }
 
     /// The count at a JSON pointer.

@@ -4,22 +4,28 @@ use std::ops::Range;
 
 use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role, Tokens};
 
-use crate::document::Document;
-use crate::draft::{ToolChoice, ToolSpec};
+use crate::dialect::{Marking, Section};
+use crate::document::Member;
+use crate::draft::{Part, ToolSpec};
 use crate::json::{object, raw};
-use crate::lower::{Lowered, Placed};
+use crate::layout::Placed;
+use crate::lower::Lowered;
 use crate::lowering::{Encoding, Site};
 use crate::picture::ImageSource;
 
 /// What an emitted request says besides its plan.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Emission<'a> {
-    /// The cache that the markers are for.
+    /// The cache that the markers are for. An automatic one gets none.
     pub cache: CacheKind,
+    /// Where the provider would put a marker at the end, it is asked not to.
+    pub implicit_off: bool,
     /// A tool to declare after the caller's own.
     pub tool: Option<&'a ToolSpec>,
     /// The only tools that may be called, in a format that can say so.
     pub allowed: Option<&'a [String]>,
+    /// Fragments that carry reasoning which is to be left out.
+    pub without_reasoning: &'a [FragmentId],
     /// The size above which the provider is to clear old results, in a format that can ask for it.
     pub clear_above: Option<Tokens>,
 }
@@ -37,45 +43,47 @@ impl Lowered {
     /// The request as `plan` sends it.
     pub fn emit(&self, plan: &Plan, emission: &Emission) -> Emitted {
         let (dialect, mut document) = (self.format.dialect(), self.document.clone());
-        if emission.tool.is_some() {
-            document.make_list("tools");
+        let host = self.tool_host();
+        if let Some(tool) = emission.tool.filter(|_| host.is_none_or(|host| host.section == Section::Tools)) {
+            document.make_list("tools").extend(host.is_none().then(|| tool.to_json(self.format).into()));
         }
-        match emission.allowed {
-            Some([]) => dialect.narrow(&mut document, &ToolChoice::Forbidden),
-            Some(names) => dialect.narrow(&mut document, &ToolChoice::Allowed(names.to_vec())),
-            None => {}
+        if let Some(names) = emission.allowed {
+            dialect.narrow(&mut document, names);
         }
         let beta = emission.clear_above.and_then(|trigger| dialect.ask_for_clearing(&mut document, trigger));
-        Emitted { body: self.write(&document, plan, emission), betas: Vec::from_iter(beta) }
+        let is_implicit = emission.cache == CacheKind::Implicit && !self.frame.manual_cache;
+        let marks_end =
+            is_implicit && !(emission.implicit_off && dialect.drop_implicit_marker(&mut document));
+        let mut emitter = Emitter { request: self, plan, emission, host, marks_end, untie: false };
+        Emitted {
+            body: document.write(|index, member, out| emitter.member(index, member, out)),
+            betas: Vec::from_iter(beta),
+        }
     }
 
-    /// Writes `document`, which is this request's own with other settings.
-    fn write(&self, document: &Document, plan: &Plan, emission: &Emission) -> String {
-        let mut emitter =
-            Emitter { request: self, plan, cache: emission.cache, tool: emission.tool, untie: false };
-        document.write(|index, member, out| {
-            let mut units = self.units.iter().filter(|placed| placed.member == index).peekable();
-            let start = out.len();
-            if units.peek().is_none() {
-                out.push_str(&member.units.join(","));
-            }
-            for placed in units.filter(|placed| &*placed.unit.raw != "null" || !member.is_list) {
-                emitter.unit(placed, out, start);
-            }
-            if let Some(tool) = emitter.tool.take_if(|_| member.key == "tools") {
-                out.extend((out.len() > start).then_some(','));
-                out.push_str(&tool.to_json(self.format));
-            }
-        })
+    /// The unit that one more tool goes in: the first that can take it, where the caller's first tools are.
+    fn tool_host(&self) -> Option<&Placed> {
+        let is_preamble =
+            |placed: &&Placed| placed.unit.sited.iter().all(|(fragment, _)| fragment.role == Role::System);
+        let has_tools =
+            !self.fragments.is_empty() && self.placed(FragmentId::new(0)).section == Section::Tools;
+        let mut hosts = self
+            .units
+            .iter()
+            .take_while(is_preamble)
+            .filter(|placed| placed.unit.findings.tool_slot.is_some());
+        hosts.find(|placed| placed.section == Section::Tools || !has_tools)
     }
 }
 
 struct Emitter<'a> {
     request: &'a Lowered,
     plan: &'a Plan,
-    cache: CacheKind,
-    /// The tool that is still to be declared.
-    tool: Option<&'a ToolSpec>,
+    emission: &'a Emission<'a>,
+    /// The unit that takes the added tool.
+    host: Option<&'a Placed>,
+    /// The provider puts a marker at the end by itself.
+    marks_end: bool,
     /// The latest reasoning was dropped.
     untie: bool,
 }
@@ -84,6 +92,20 @@ struct Emitter<'a> {
 type Edit = (Range<usize>, Option<String>);
 
 impl Emitter<'_> {
+    fn member(&mut self, index: usize, member: &Member, out: &mut String) {
+        let (request, start, mut lowered) = (self.request, out.len(), 0);
+        for placed in request.units.iter().filter(|placed| placed.member == index) {
+            if &*placed.unit.raw != "null" || !member.is_list {
+                self.unit(placed, out, start);
+            }
+            lowered += 1;
+        }
+        for unit in &member.units[lowered..] {
+            out.extend((out.len() > start).then_some(','));
+            out.push_str(unit);
+        }
+    }
+
     fn unit(&mut self, placed: &Placed, out: &mut String, list_start: usize) {
         let unit = &placed.unit;
         let ids = || (placed.first..placed.first + unit.sited.len()).map(FragmentId::new);
@@ -93,13 +115,17 @@ impl Emitter<'_> {
                 self.untie = fragment.kind == Kind::Reasoning && self.plan.drops(id);
             }
             edits.extend(site.tie.clone().filter(|_| self.untie).map(|tie| (tie, None)));
+            if fragment.carries_reasoning && self.emission.without_reasoning.contains(&id) {
+                edits.extend(site.reasoning.iter().map(|member| (member.clone(), None)));
+            }
             self.fragment(id, &unit.raw, site, &mut edits);
         }
         if !unit.sited.is_empty() && ids().all(|id| self.plan.drops(id)) {
             return;
         }
-        if let Some(slot) = unit.tool_slot
-            && let Some(tool) = self.tool.take()
+        if let Some(slot) = unit.findings.tool_slot
+            && let Some(tool) = self.emission.tool
+            && self.host.is_some_and(|host| std::ptr::eq(host, placed))
         {
             edits.push((slot..slot, Some(format!(",{}", self.request.format.dialect().declaration(tool)))));
         }
@@ -110,7 +136,7 @@ impl Emitter<'_> {
     fn fragment(&self, id: FragmentId, unit: &str, site: &Site, edits: &mut Vec<Edit>) {
         let dialect = self.request.format.dialect();
         let at = |offset| offset..offset;
-        let marker = self.marker(id).map(|lifetime| format!(",{}", dialect.marker(lifetime)));
+        let marker = self.marker(id).map(|marking| format!(",{}", dialect.marker(marking)));
         let mut ahead = String::new();
         for Reshown { image, .. } in self.plan.reshown_at(id) {
             if let Some(source) = self.request.image(*image) {
@@ -128,7 +154,12 @@ impl Emitter<'_> {
             ahead = format!("[{ahead}{}", empty.get().trim_end_matches("\"\"}"));
         }
         edits.extend((!ahead.is_empty()).then(|| (at(site.block.start), Some(ahead))));
-        edits.extend(self.plan.rendering(id).map(|rendering| self.body(&rendering.body, unit, site)));
+        let body = self.plan.rendering(id).map(|rendering| &rendering.body);
+        edits.extend(body.map(|body| self.body(body, unit, site)));
+        if let (Some(Body::Text(text)), Encoding::Screenshot) = (body, site.encoding) {
+            let note = dialect.messages(&[Part::Text(Role::User, text.clone())]);
+            edits.extend(note.iter().map(|message| (at(unit.len()), Some(format!(",{message}")))));
+        }
         if becomes_list {
             edits.push((at(site.block.end), Some(marker.unwrap_or_default() + "}]")));
         } else if marker.is_some() {
@@ -146,8 +177,14 @@ impl Emitter<'_> {
                 return (site.body.clone(), Some(object!("output": text).to_string()));
             }
             (Body::Text(text), Encoding::Block) => dialect.text_block(text),
-            (Body::Image { media_type, data }, _) => dialect
-                .image_block(&ImageSource::Inline { media_type: media_type.clone(), data: data.clone() }),
+            (Body::Text(_), Encoding::Screenshot) => dialect.screenshot_block(&ImageSource::blank()),
+            (Body::Image { media_type, data }, encoding) => {
+                let source = ImageSource::Inline { media_type: media_type.clone(), data: data.clone() };
+                match encoding {
+                    Encoding::Screenshot => dialect.screenshot_block(&source),
+                    _ => dialect.image_block(&source),
+                }
+            }
         };
         // The closing brace stays, so that a marker goes in the same place as on any other block.
         let mut members = block.get()[..block.get().len() - 1].to_owned();
@@ -155,13 +192,16 @@ impl Emitter<'_> {
         (site.block.start..site.block.end - 1, Some(members))
     }
 
-    /// The marker to write after a fragment, unless the caller or the provider puts one there.
-    fn marker(&self, id: FragmentId) -> Option<Lifetime> {
-        let marker = self.plan.markers.iter().find(|marker| marker.after == id)?;
-        let frame = &self.request.frame;
-        let is_last = id.index() + 1 + frame.trailing == self.request.fragments.len();
-        let implied = self.cache == CacheKind::Implicit && is_last && marker.lifetime == Lifetime::Short;
-        (!implied && !frame.markers.contains(marker)).then_some(marker.lifetime)
+    /// The marker to write after a fragment, unless the caller or the provider puts one there or none may go there.
+    fn marker(&self, id: FragmentId) -> Option<Marking> {
+        let lifetime = self.plan.markers.iter().find(|marker| marker.after == id)?.lifetime;
+        let (Lowered { fragments, frame, .. }, cache) = (self.request, self.emission.cache);
+        let inherited = frame.lifetime.unwrap_or(Lifetime::Short);
+        let is_last = id.index() + 1 + frame.trailing == fragments.len();
+        let is_there = self.marks_end && is_last && lifetime <= inherited
+            || frame.markers.iter().any(|given| given.after == id);
+        let is_allowed = cache != CacheKind::Automatic && fragments[id.index()].markable;
+        (is_allowed && !is_there).then_some(Marking { cache, lifetime, inherited })
     }
 }
 

@@ -44,7 +44,7 @@ impl<'a> Json<'a> {
     pub fn object(self) -> Option<Object<'a>> {
         let mut members = Vec::new();
         Cursor::new(self.0).each(b'{', b'}', |cursor| {
-            members.push((cursor.key()?, cursor.value()?));
+            members.push((cursor.key()?, cursor.sound_value()?));
             Some(())
         })?;
         Some(Object { whole: self, members })
@@ -52,12 +52,16 @@ impl<'a> Json<'a> {
 
     pub fn items(self) -> Option<Vec<Json<'a>>> {
         let mut items = Vec::new();
-        Cursor::new(self.0).each(b'[', b']', |cursor| cursor.value().map(|item| items.push(item)))?;
+        Cursor::new(self.0).each(b'[', b']', |cursor| cursor.sound_value().map(|item| items.push(item)))?;
         Some(items)
     }
 
     pub fn is_true(self) -> bool {
         self.0 == "true"
+    }
+
+    pub fn is_list(self) -> bool {
+        self.0.starts_with('[')
     }
 
     pub fn is_string(self) -> bool {
@@ -67,6 +71,28 @@ impl<'a> Json<'a> {
     /// The decoded string; `None` also for one with half a surrogate pair.
     pub fn string(self) -> Option<String> {
         serde_json::from_str(self.0).ok()
+    }
+
+    /// The decoded string, with U+FFFD for half a surrogate pair.
+    pub fn lossy_string(self) -> Option<String> {
+        self.string().or_else(|| Json(&self.mended()?).string())
+    }
+
+    /// The text with U+FFFD for each half of a surrogate pair that stands alone, if any does.
+    pub fn mended(self) -> Option<String> {
+        let code = |at: usize| u16::from_str_radix(self.0.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+        let (mut mended, mut next) = (None::<String>, 0);
+        while let Some(at) = self.0[next..].find('\\').map(|offset| next + offset) {
+            next = at + 2;
+            match code(at) {
+                Some(0xd800..0xdc00) if matches!(code(at + 6), Some(0xdc00..0xe000)) => next = at + 12,
+                Some(0xd800..0xe000) => {
+                    mended.get_or_insert_with(|| self.0.to_owned()).replace_range(at + 2..at + 6, "fffd");
+                }
+                _ => {}
+            }
+        }
+        mended
     }
 
     /// The contents of a string that names something, and so has no escapes.
@@ -128,12 +154,17 @@ impl<'a> Json<'a> {
         deepest
     }
 
+    /// Every string at any depth, keys included.
+    pub fn strings(self) -> impl Iterator<Item = Json<'a>> {
+        self.stretches().map(|(_, string)| Json(string)).filter(|string| string.is_string())
+    }
+
     /// The text as pairs of what is outside strings and the string that follows it.
     fn stretches(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
             let (between, from_quote) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
-            let string = Cursor::new(from_quote).value().map_or("", |string| string.0);
+            let string = Cursor::new(from_quote).sound_value().map_or("", |string| string.0);
             rest = &from_quote[string.len()..];
             (between.len() + string.len() > 0).then_some((between, string))
         })
@@ -175,7 +206,7 @@ pub(crate) fn spells(name: &str, key: &str) -> bool {
     name == key || name.bytes().eq(snake)
 }
 
-/// Walks the punctuation of one container, and leaves every value to `serde_json`.
+/// Walks the punctuation of one container, and leaves the checking of values to `serde_json`.
 pub(crate) struct Cursor<'a> {
     rest: &'a str,
 }
@@ -201,6 +232,26 @@ impl<'a> Cursor<'a> {
         let value = <&RawValue>::deserialize(&mut reader).ok()?.get();
         self.rest = &self.rest[value.len()..];
         Some(Json(value))
+    }
+
+    /// The next value of a text that has been checked, found by its brackets and quotes alone.
+    fn sound_value(&mut self) -> Option<Json<'a>> {
+        let text = self.rest();
+        if !text.starts_with(['"', '[', '{']) {
+            return self.value();
+        }
+        let (mut end, mut depth) = (0, 0);
+        while end == 0 || depth > 0 {
+            match text.as_bytes().get(end)? {
+                b'"' => end = closing_quote(text, end)?,
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                _ => {}
+            }
+            end += 1;
+        }
+        self.rest = &text[end..];
+        Some(Json(&text[..end]))
     }
 
     pub fn key(&mut self) -> Option<Json<'a>> {
@@ -233,6 +284,16 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// Where the string that opens at `quote` closes: at the next quote after an even run of backslashes.
+fn closing_quote(text: &str, mut quote: usize) -> Option<usize> {
+    loop {
+        quote += 1 + text[quote + 1..].find('"')?;
+        if text[..quote].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 0 {
+            return Some(quote);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -241,6 +302,19 @@ mod tests {
     fn minifying_keeps_numbers_and_order() {
         let json = Json(r#"{ "b" : [1.50, 123456789012345678901234567890], "a": "caf\u00e9 \\u \"x\" y" }"#);
         assert_eq!(json.minified(), r#"{"b":[1.50,123456789012345678901234567890],"a":"café \\u \"x\" y"}"#);
+    }
+
+    #[test]
+    fn only_lone_surrogates_are_mended() {
+        let json = Json(r#""\ud83d\ude00 \ud83d \\ud83d \ude00\ud83d""#);
+        assert_eq!(json.lossy_string().unwrap(), "😀 \u{fffd} \\ud83d \u{fffd}\u{fffd}");
+    }
+
+    #[test]
+    fn values_end_at_unescaped_quotes_and_their_own_brackets() {
+        let items = [r#""a\\""#, r#"{"b":["\\\"]}"]}"#, "1.5", r#""""#];
+        let list = format!("[{}]", items.join(" , "));
+        assert!(Json(&list).items().unwrap().iter().map(|item| item.0).eq(items));
     }
 
     #[test]

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tersec_ir::{Digest, Error, ErrorKind, Fragment, FragmentId, Kind, Marker, Result, Role, Tokens};
+use tersec_ir::{Error, ErrorKind, Fragment, FragmentId, Result, Role, Tokens};
 
 use crate::count::{Detail, Meter};
-use crate::dialect::{Header, Section};
+use crate::dialect::Section;
 use crate::document::Document;
-use crate::draft::{Call, ToolChoice};
+use crate::draft::Call;
 use crate::format::Format;
+use crate::frame::Frame;
 use crate::json::Json;
-use crate::lowering::{Lowering, Site, Unit};
+use crate::layout::{self, Placed};
+use crate::lowering::{Identity, Lowering, Site};
 use crate::picture::ImageSource;
 
 /// A request as fragments, each of which knows its place in the request's bytes.
@@ -27,41 +29,6 @@ pub struct Lowered {
     detail: Detail,
 }
 
-/// A unit with its place in the document and among the fragments.
-#[derive(Clone, Debug)]
-pub(crate) struct Placed {
-    pub unit: Arc<Unit>,
-    pub section: Section,
-    pub member: usize,
-    pub index: usize,
-    pub first: usize,
-}
-
-/// The settings of a request that bear on compiling it.
-#[derive(Clone, Debug, Default)]
-pub struct Frame {
-    /// Part of the history is on the provider's server.
-    pub server_held: bool,
-    /// The provider stores this request, so the next may refer to it instead of repeating it.
-    pub is_stored: bool,
-    /// The caller has tools of its own, and so a loop that answers calls.
-    pub has_loop: bool,
-    /// Tools can be narrowed only by leaving them out.
-    pub narrows_by_omission: bool,
-    /// Which tools may be called.
-    pub choice: ToolChoice,
-    /// The caller's cache markers, in order.
-    pub markers: Vec<Marker>,
-    /// The caller has taken the placing of markers into its own hands.
-    pub manual_cache: bool,
-    /// A fingerprint of the settings whose change forfeits the cached messages.
-    pub setup: Digest,
-    /// Tokens that the provider puts ahead of the first fragment.
-    pub hidden: Tokens,
-    /// Fragments at the end that the provider never caches.
-    pub trailing: usize,
-}
-
 impl Lowered {
     /// Lowers `document`. Units that `previous` lowered with the same meter are reused.
     pub fn new(document: Document, format: Format, meter: &Meter, previous: Option<&Self>) -> Result<Self> {
@@ -71,8 +38,7 @@ impl Lowered {
     /// Lowers messages that are only a stretch of a conversation.
     pub fn stretch(messages: &[Arc<str>], format: Format, meter: &Meter) -> Result<Self> {
         let mut document = Document::default();
-        document.make_list(format.messages_key());
-        document.members[0].units = messages.to_vec();
+        document.make_list(format.messages_key()).extend_from_slice(messages);
         Self::lower(document, format, meter, None, false)
     }
 
@@ -114,10 +80,12 @@ impl Lowered {
                 units.push(Placed { unit, section, member, index, first });
             }
         }
-        let frame = Frame { trailing, ..frame(&document, format, &header, &units, meter) };
+        layout::settle(&mut fragments, &units, &header, meter);
+        let frame = Frame { trailing, ..Frame::new(&document, format, &header, &units, &fragments, meter) };
         let detail = header.detail;
-        let lowered = Self { fragments, frame, format, document, units, detail };
+        let mut lowered = Self { fragments, frame, format, document, units, detail };
         lowered.check_shape(whole)?;
+        lowered.frame.warnings.extend(lowered.guessed_files());
         Ok(lowered)
     }
 
@@ -129,6 +97,16 @@ impl Lowered {
     /// The request that was lowered.
     pub fn document(&self) -> &Document {
         &self.document
+    }
+
+    /// The names of the tools, wherever they are declared. A built-in one with no name goes by its type.
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.declarations().map(|(name, _)| name)
+    }
+
+    /// The name of the first tool whose name and JSON definition pass `test`.
+    pub fn declared_tool(&self, test: impl Fn(&str, &str) -> bool) -> Option<String> {
+        self.declarations().find(|(name, json)| test(name, json)).map(|(name, _)| name.to_owned())
     }
 
     /// The JSON path of the tool, message or item that holds a fragment.
@@ -198,8 +176,24 @@ impl Lowered {
         self.path(id) + &Json(&self.placed(id).unit.raw).path_to(self.site(id).block.start)
     }
 
-    fn placed(&self, id: FragmentId) -> &Placed {
+    pub(crate) fn placed(&self, id: FragmentId) -> &Placed {
         &self.units[self.units.partition_point(|placed| placed.first <= id.index()) - 1]
+    }
+
+    fn declarations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.units.iter().flat_map(|Placed { unit, .. }| {
+            unit.findings.tools.iter().map(|(name, span)| (name.as_str(), &unit.raw[span.clone()]))
+        })
+    }
+
+    fn guessed_files(&self) -> Option<String> {
+        let mut guessed = layout::sites(&self.units).enumerate().filter(|(_, site)| site.is_guess);
+        let place = self.block_path(FragmentId::new(guessed.next()?.0));
+        let others = match guessed.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Some(format!("the size of the file at {place}{others} is not known, so the token count is a guess"))
     }
 
     fn check_shape(&self, whole: bool) -> Result<()> {
@@ -214,11 +208,15 @@ impl Lowered {
             return Err(Error::new(ErrorKind::Input, message).within(format_args!("$.{key}")));
         }
         let mut calls = FxHashSet::default();
-        for (index, fragment) in self.fragments.iter().enumerate() {
+        let needs_calls = whole && !self.frame.server_held;
+        for (index, (fragment, site)) in self.fragments.iter().zip(layout::sites(&self.units)).enumerate() {
             let Some(id) = fragment.call_id.as_deref().and_then(|id| id.split('#').next()) else { continue };
+            // What could have passed through unread is not refused for having been understood.
+            let needs_call =
+                needs_calls && fragment.role == Role::Tool && !matches!(site.identity, Identity::Opaque);
             if fragment.role == Role::Assistant {
                 calls.insert(id);
-            } else if fragment.role == Role::Tool && whole && !self.frame.server_held && !calls.contains(id) {
+            } else if needs_call && !calls.contains(id) {
                 let message = format!("this result answers {id:?}, but no earlier call has that id");
                 return Err(
                     Error::new(ErrorKind::Input, message).within(self.block_path(FragmentId::new(index)))
@@ -226,45 +224,5 @@ impl Lowered {
             }
         }
         Ok(())
-    }
-}
-
-fn frame(document: &Document, format: Format, header: &Header, units: &[Placed], meter: &Meter) -> Frame {
-    let sited = || units.iter().flat_map(|placed| &placed.unit.sited);
-    let mut markers = Vec::new();
-    for (index, (_, site)) in sited().enumerate() {
-        markers
-            .extend(site.markers.iter().map(|&lifetime| Marker { after: FragmentId::new(index), lifetime }));
-    }
-    if let Some(lifetime) = header.automatic_marker {
-        let eligible =
-            sited().enumerate().filter(|(_, (fragment, site))| fragment.markable || !site.markers.is_empty());
-        markers.extend(eligible.last().map(|(index, _)| Marker { after: FragmentId::new(index), lifetime }));
-    }
-
-    let rule = meter.rule();
-    let has_tools = sited().next().is_some_and(|(fragment, _)| fragment.kind == Kind::Tool);
-    let forced = matches!(header.choice, ToolChoice::Any | ToolChoice::Forced(_));
-    let parts = [
-        (true, rule.request),
-        (has_tools, rule.tool_prompt),
-        (has_tools && forced, rule.forced),
-        (header.thinks, rule.thinking_prompt),
-        (header.schema.is_some(), header.schema.map_or(Tokens(0), |schema| meter.output_schema(schema))),
-    ];
-    let settings = format.facts().prefix_settings.iter().filter_map(|key| document.get(key));
-    Frame {
-        server_held: header.server_held,
-        is_stored: header.is_stored,
-        has_loop: sited()
-            .take_while(|(fragment, _)| fragment.kind == Kind::Tool)
-            .any(|(_, site)| site.answered_by_caller),
-        narrows_by_omission: format.facts().narrows_by_omission,
-        choice: header.choice.clone(),
-        markers,
-        manual_cache: header.manual_cache,
-        setup: settings.map(Json::minified).fold(Digest::default(), Digest::and),
-        hidden: parts.into_iter().filter(|&(applies, _)| applies).map(|(_, tokens)| tokens).sum(),
-        trailing: 0,
     }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tersec_ir::{Counter, Digest, Error, ErrorKind, Fragment, Kind, Lifetime, Result, Role, Tokens};
+use tersec_ir::{Counter, Digest, Error, ErrorKind, Fragment, Kind, Lifetime, Result, Role, Tokens, excerpt};
 
-use crate::count::{Detail, Meter};
+use crate::count::{Detail, Estimate, Meter};
+use crate::document::Document;
 use crate::draft::ToolSpec;
 use crate::json::{Json, Object};
 use crate::picture::ImageSource;
@@ -15,10 +16,20 @@ use crate::picture::ImageSource;
 pub(crate) struct Unit {
     pub raw: Arc<str>,
     pub sited: Vec<(Arc<Fragment>, Site)>,
+    pub findings: Findings,
+}
+
+/// What lowering learns of a unit besides its fragments.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
     /// Where the members start that only this format has a place for.
     pub foreign: Vec<usize>,
     /// Where one more function goes, if it must go in this unit.
     pub tool_slot: Option<usize>,
+    /// It only names something that the server holds.
+    pub is_reference: bool,
+    /// The name of each tool that it declares, and where the definition lies.
+    pub tools: Vec<(String, Range<usize>)>,
 }
 
 /// Where a fragment lies in its unit, and how it can be changed there.
@@ -31,14 +42,43 @@ pub(crate) struct Site {
     pub encoding: Encoding,
     /// The object that takes its cache marker, where that is not `block`.
     pub holder: Option<Range<usize>>,
-    /// The caller's cache markers on it.
-    pub markers: Vec<Lifetime>,
+    /// The caller's cache markers on it, with the lifetime that each names.
+    pub markers: Vec<Option<Lifetime>>,
     /// Members that a replacement of the whole block must keep.
     pub kept: Vec<Range<usize>>,
     /// A member that ties it to the reasoning before it, and must go if that goes.
     pub tie: Option<Range<usize>>,
+    /// The members that hold the signed reasoning of its message.
+    pub reasoning: Vec<Range<usize>>,
     /// It is a tool that the caller's own loop answers.
     pub answered_by_caller: bool,
+    /// It holds a file whose size is a guess.
+    pub is_guess: bool,
+    /// It is a summary that takes the place of what lies ahead of it.
+    pub compacts: bool,
+    pub shown: Shown,
+    pub identity: Identity,
+}
+
+/// How long the model reads a fragment of a message.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Shown {
+    Always,
+    #[default]
+    UntilCompaction,
+    UntilUserMessage,
+}
+
+/// What a fragment's digest covers. Digests are stored, so reading a block better must not change its own.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Identity {
+    /// Its kind, role, names and text.
+    #[default]
+    Own,
+    /// The same, with this for its text.
+    Text(String),
+    /// Nothing more: it was digested as an opaque block, and understood afterwards.
+    Opaque,
 }
 
 /// How a rendering's text is written at a site.
@@ -53,12 +93,10 @@ pub(crate) enum Encoding {
     Output,
     /// As a text block in place of the whole block.
     Block,
+    /// In a message after the unit, with a blank image in place of the block: only an image can stand there.
+    Screenshot,
 }
 
-/// Opaque content beyond this many bytes is a file in base64, whose size says nothing of its tokens.
-const LONGEST_COUNTED_OPAQUE: usize = 64 << 10;
-/// The guess for a file that is not read: about one page.
-const FILE_TOKENS: Tokens = Tokens(1500);
 const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 
 pub(crate) struct Lowering<'a> {
@@ -66,9 +104,8 @@ pub(crate) struct Lowering<'a> {
     pub meter: &'a Meter<'a>,
     /// The resolution of images that name none.
     pub detail: Detail,
-    pub tool_slot: Option<usize>,
-    sited: Vec<(Fragment, Site)>,
-    foreign: Vec<usize>,
+    pub findings: Findings,
+    sited: Vec<Sited>,
 }
 
 /// A fragment with its site.
@@ -76,23 +113,16 @@ pub(crate) type Sited = (Fragment, Site);
 
 impl<'a> Lowering<'a> {
     pub fn new(raw: &'a str, meter: &'a Meter<'a>, detail: Detail) -> Self {
-        Self { raw, meter, detail, tool_slot: None, sited: Vec::new(), foreign: Vec::new() }
+        Self { raw, meter, detail, findings: Findings::default(), sited: Vec::new() }
     }
 
     pub fn finish(self, raw: Arc<str>) -> Unit {
-        let seal = |(mut fragment, site): Sited| {
-            let names = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
-            let identity = [fragment.kind.name(), fragment.role.name(), names[0], names[1], &fragment.text];
-            fragment.digest = identity.into_iter().fold(fragment.digest, Digest::and);
+        let seal = |(mut fragment, mut site): Sited| {
+            fragment.digest = digest(&fragment, &mut site.identity);
             fragment.tokens += fragment.framing;
             (Arc::new(fragment), site)
         };
-        Unit {
-            raw,
-            sited: self.sited.into_iter().map(seal).collect(),
-            foreign: self.foreign,
-            tool_slot: self.tool_slot,
-        }
+        Unit { raw, sited: self.sited.into_iter().map(seal).collect(), findings: self.findings }
     }
 
     pub fn span(&self, value: Json) -> Range<usize> {
@@ -135,7 +165,7 @@ impl<'a> Lowering<'a> {
 
     /// Notes a value that a conversion would lose.
     pub fn foreign(&mut self, value: Json) {
-        self.foreign.push(self.span(value).start);
+        self.findings.foreign.push(self.span(value).start);
     }
 
     /// The number of fragments so far, from which [`Self::since`] goes on.
@@ -157,11 +187,7 @@ impl<'a> Lowering<'a> {
             Role::Tool => Kind::Result,
             Role::User | Role::Assistant => Kind::Message,
         };
-        let decoded = body.string();
-        let sealed = decoded.is_none();
-        let text = decoded.unwrap_or_else(|| body.0.to_owned());
-        let sited = self.push(kind, role, block, body, text);
-        sited.0.sealed = sealed;
+        let sited = self.string_at(kind, role, block, body, body.0);
         sited.0.markable = !sited.0.text.trim().is_empty();
         Ok(sited)
     }
@@ -174,33 +200,30 @@ impl<'a> Lowering<'a> {
         name: String,
         arguments: Option<Json<'a>>,
     ) -> &mut Sited {
-        let (text, encoding) = match arguments {
-            Some(arguments) if arguments.is_string() => (arguments.string(), Encoding::String),
-            other => (other.map(Json::minified), Encoding::Json),
-        };
         let framing = self.meter.rule().call + self.meter.count(&name);
-        let sealed = text.is_none();
-        let sited = self.push(
-            Kind::Call,
-            Role::Assistant,
-            block,
-            arguments.unwrap_or(block),
-            text.unwrap_or_default(),
-        );
-        sited.1.encoding = encoding;
-        sited.0 =
-            Fragment { tool: Some(name), call_id: Some(id), framing, sealed, ..std::mem::take(&mut sited.0) };
+        let sited = match arguments {
+            Some(string) if string.is_string() => {
+                self.string_at(Kind::Call, Role::Assistant, block, string, "")
+            }
+            Some(object) => self.json_at(Kind::Call, Role::Assistant, block, object),
+            None => {
+                let sited = self.push(Kind::Call, Role::Assistant, block, block, String::new());
+                sited.0.sealed = true;
+                sited
+            }
+        };
+        (sited.0.tool, sited.0.call_id, sited.0.framing) = (Some(name), Some(id), framing);
         sited
     }
 
     /// Makes the fragments since `mark` the result of the call `id`. An empty result gets a fragment too.
-    pub fn answers(&mut self, mark: usize, block: Json<'a>, id: &str) {
+    pub fn answers(&mut self, mark: usize, block: Json<'a>, id: Option<&str>) {
         if self.mark() == mark {
             self.push(Kind::Result, Role::Tool, block, block, String::new()).0.sealed = true;
         }
         self.sited[mark].0.framing += self.meter.rule().result;
         for (fragment, _) in self.since(mark) {
-            fragment.call_id = Some(id.to_owned());
+            fragment.call_id = id.map(str::to_owned);
         }
     }
 
@@ -227,19 +250,26 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn tool(&mut self, block: &Object<'a>, spec: Option<ToolSpec>) -> &mut Sited {
-        let mut text = Self::without_markers(block);
-        text.shrink_to_fit();
-        let deferred = block.get("defer_loading").is_some_and(Json::is_true);
-        let tokens = if deferred { Tokens(0) } else { self.meter.tool(&text, spec.as_ref()) };
+        let text = Self::without_markers(block);
+        let tokens = self.tool_tokens(block, spec.as_ref());
+        let name = spec.as_ref().map(|spec| spec.name.clone()).or_else(|| block.string("name"));
+        self.declares(name.clone(), block);
         let sited = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
         sited.1.answered_by_caller = spec.is_some();
-        sited.0.tool = spec.map(|spec| spec.name).or_else(|| block.string("name"));
+        sited.0.tool = name;
         (sited.0.text, sited.0.tokens, sited.0.sealed) = (text.into(), tokens, true);
         sited
     }
 
-    pub fn count(&self, text: &str) -> Tokens {
-        self.meter.count(text)
+    pub fn tool_tokens(&self, block: &Object, spec: Option<&ToolSpec>) -> Tokens {
+        let is_deferred = block.get("defer_loading").is_some_and(Json::is_true);
+        if is_deferred { Tokens(0) } else { self.meter.tool(&Self::without_markers(block), spec) }
+    }
+
+    /// Notes that `definition` declares the tool `name`.
+    pub fn declares(&mut self, name: Option<String>, definition: &Object) {
+        let span = self.span(definition.whole);
+        self.findings.tools.extend(name.map(|name| (name, span)));
     }
 
     /// Reasoning, of which `visible` is all that can be counted.
@@ -250,18 +280,40 @@ impl<'a> Lowering<'a> {
 
     pub fn opaque(&mut self, role: Role, block: &Object<'a>) -> &mut Sited {
         let json = Self::without_markers(block);
-        let holds_file =
-            json.len() > LONGEST_COUNTED_OPAQUE && !json.contains(' ') || json.contains("application/pdf");
-        let text = if holds_file { tersec_ir::excerpt(&json, 80) } else { json.clone() };
+        let size = self.meter.opaque(Json(&json));
+        self.pass_through(role, block, json, size)
+    }
+
+    /// An attached file, whose `data` is `None` if it is not in the request.
+    pub fn file(&mut self, role: Role, block: &Object<'a>, data: Option<Json>) -> &mut Sited {
+        self.pass_through(role, block, Self::without_markers(block), self.meter.file(data))
+    }
+
+    fn pass_through(&mut self, role: Role, block: &Object, json: String, size: Estimate) -> &mut Sited {
+        let text = |is_cut| if is_cut { excerpt(&json, 80) } else { json.clone() };
+        // Not a test for files, but the rule by which stored digests were made.
+        let is_digested_cut =
+            json.len() > 64 << 10 && !json.contains(' ') || json.contains("application/pdf");
         // Markers may sit at any depth of a block that is not understood, and each takes a slot.
         let nested = json.matches("\"cache_control\":{").count();
-        let lifetime = if json.contains("\"ttl\":\"1h\"") { Lifetime::Long } else { Lifetime::Short };
-        let sited = self.push(Kind::Opaque, role, block.whole, block.whole, text);
-        (sited.0.digest, sited.0.sealed) = (Digest::of(&json), true);
-        sited.1.markers.extend(std::iter::repeat_n(lifetime, nested));
-        if holds_file {
-            sited.0.tokens = FILE_TOKENS;
-        }
+        let lifetime = json.contains("\"ttl\":\"1h\"").then_some(Lifetime::Long);
+        let sited = self.push(Kind::Opaque, role, block.whole, block.whole, String::new());
+        let (fragment, site) = &mut *sited;
+        (fragment.text, fragment.tokens) = (text(size.holds_file).into(), size.tokens);
+        (fragment.digest, fragment.sealed) = (Digest::of(&json), true);
+        (site.identity, site.is_guess) = (Identity::Text(text(is_digested_cut)), size.is_guess);
+        site.markers.extend(std::iter::repeat_n(lifetime, nested));
+        sited
+    }
+
+    /// Reads the opaque fragment that was just pushed as something better. Its digest stays as it is.
+    pub fn recast(&mut self, kind: Kind, role: Role, text: String) -> &mut Sited {
+        let sited = self.sited.last_mut().expect("an opaque fragment was pushed");
+        let (fragment, site) = &mut *sited;
+        fragment.digest = digest(fragment, &mut site.identity);
+        (fragment.kind, fragment.role) = (kind, role);
+        (fragment.tokens, fragment.text) = (self.meter.count(&text), text.into());
+        *site = Site { block: site.block.clone(), identity: Identity::Opaque, ..Site::default() };
         sited
     }
 
@@ -284,7 +336,30 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub fn push(&mut self, kind: Kind, role: Role, block: Json, body: Json, text: String) -> &mut Sited {
+    /// A fragment whose text is the JSON of `body`.
+    pub fn json_at(&mut self, kind: Kind, role: Role, block: Json, body: Json) -> &mut Sited {
+        let json = body.minified();
+        let (text, identity) = match Json(&json).mended() {
+            Some(mended) => (mended, Identity::Text(json)),
+            None => (json, Identity::Own),
+        };
+        let sited = self.push(kind, role, block, body, text);
+        (sited.1.encoding, sited.1.identity) = (Encoding::Json, identity);
+        sited
+    }
+
+    /// A fragment whose text is the string `body`. If that is not valid Unicode, `stand_in` is digested.
+    fn string_at(&mut self, kind: Kind, role: Role, block: Json, body: Json, stand_in: &str) -> &mut Sited {
+        let (text, identity) = match body.string() {
+            Some(text) => (text, Identity::Own),
+            None => (body.lossy_string().unwrap_or_default(), Identity::Text(stand_in.to_owned())),
+        };
+        let sited = self.push(kind, role, block, body, text);
+        sited.1.identity = identity;
+        sited
+    }
+
+    fn push(&mut self, kind: Kind, role: Role, block: Json, body: Json, text: String) -> &mut Sited {
         let tokens = self.meter.count(&text);
         let fragment = Fragment { kind, role, tokens, text: text.into(), ..Fragment::default() };
         let site = Site { block: self.span(block), body: self.span(body), ..Site::default() };
@@ -299,9 +374,33 @@ impl<'a> Lowering<'a> {
     }
 }
 
-pub(crate) fn lifetime_of(marker: Json) -> Lifetime {
-    match marker.at(&["ttl"]).and_then(Json::word) {
-        Some("1h" | "12h") => Lifetime::Long,
-        _ => Lifetime::Short,
+/// The finished digest. A text that stood in for the fragment's own is let go.
+fn digest(fragment: &Fragment, identity: &mut Identity) -> Digest {
+    let text = match identity {
+        Identity::Own => &*fragment.text,
+        Identity::Text(text) => &std::mem::take(text),
+        Identity::Opaque => return fragment.digest,
+    };
+    let [tool, id] = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
+    [fragment.kind.name(), fragment.role.name(), tool, id, text]
+        .into_iter()
+        .fold(fragment.digest, Digest::and)
+}
+
+/// Whether a call, or its result, belongs to a program that the model wrote.
+pub(crate) fn is_from_program(block: &Object) -> bool {
+    block.get("caller").and_then(|caller| caller.at(&["type"])?.word()).is_some_and(|kind| kind != "direct")
+}
+
+/// The lifetime that a marker, or a request's cache options, name.
+pub(crate) fn lifetime_of(marker: Json) -> Option<Lifetime> {
+    match marker.at(&["ttl"])?.word()? {
+        "1h" | "12h" => Some(Lifetime::Long),
+        _ => Some(Lifetime::Short),
     }
+}
+
+/// The lifetime of the marker at the top level of a request, which lands on its last block.
+pub(crate) fn automatic_marker(document: &Document) -> Option<Lifetime> {
+    document.get("cache_control").map(|marker| lifetime_of(marker).unwrap_or(Lifetime::Short))
 }

@@ -3,6 +3,7 @@
 use tersec_ir::{Lifetime, Role};
 
 use crate::count::Detail;
+use crate::dialect::Marking;
 use crate::document::Document;
 use crate::draft::{Draft, ToolChoice, ToolResult};
 use crate::json::{Json, Raw, object, raw};
@@ -18,15 +19,31 @@ pub(crate) fn role(name: Option<&str>) -> Option<Role> {
     }
 }
 
-pub(crate) fn marker(lifetime: Lifetime) -> &'static str {
-    match lifetime {
+pub(crate) fn marker(marking: Marking) -> &'static str {
+    match marking.lifetime {
         Lifetime::Long => r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"12h"}"#,
+        _ if marking.inherited == Lifetime::Long => {
+            r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"30m"}"#
+        }
         _ => r#""prompt_cache_breakpoint":{"mode":"explicit"}"#,
     }
 }
 
+/// The caller's own options are left as they are.
+pub(crate) fn drop_implicit_marker(document: &mut Document) -> bool {
+    let is_ours = document.get("prompt_cache_options").is_none();
+    if is_ours {
+        document.set("prompt_cache_options", &object!("mode": "explicit"));
+    }
+    is_ours
+}
+
 pub(crate) fn manual_cache(document: &Document) -> bool {
     document.at(&["prompt_cache_options", "mode"]).and_then(Json::word) == Some("explicit")
+}
+
+pub(crate) fn manages_context(document: &Document) -> bool {
+    document.get("context_management").is_some_and(|edits| edits.minified() != "[]")
 }
 
 pub(crate) fn read_choice(document: &Document) -> ToolChoice {
@@ -60,11 +77,16 @@ pub(crate) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
         ToolChoice::Forced(names) => ("required", names),
         ToolChoice::Allowed(names) => ("auto", names),
     };
-    let tools: Vec<_> = names.iter().map(function).collect();
-    Some(match nested {
+    Some(allowed_tools(mode, names.iter().map(function).collect(), nested))
+}
+
+/// The choice of one among `tools`.
+pub(crate) fn allowed_tools(mode: &str, tools: Vec<Raw>, nested: bool) -> Raw {
+    match nested {
+        _ if tools.is_empty() && mode == "auto" => raw("none"),
         true => object!("type": "allowed_tools", "allowed_tools": object!("mode": mode, "tools": tools)),
         false => object!("type": "allowed_tools", "mode": mode, "tools": tools),
-    })
+    }
 }
 
 pub(crate) fn schema_name(draft: &Draft) -> &str {

@@ -39,6 +39,13 @@ impl ImageSource {
         Ok(Self::Inline { media_type, data: BASE64_STANDARD.encode(bytes) })
     }
 
+    /// One black pixel.
+    pub(crate) fn blank() -> Self {
+        let data =
+            "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+        Self::Inline { media_type: "image/png".into(), data: data.into() }
+    }
+
     /// The image at a `data:` or web URL.
     pub fn from_url(url: String) -> Self {
         match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
@@ -95,13 +102,17 @@ impl ImageSource {
     fn file(&self) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Inline { media_type, data } if !media_type.starts_with("image/hei") => {
-                // Providers also take line breaks, and Gemini's SDK writes the URL-safe alphabet.
-                let cleaned = || data.replace(['\r', '\n'], "").replace('-', "+").replace('_', "/");
-                BASE64.decode(data).or_else(|_| BASE64.decode(cleaned())).map(Some).map_err(corrupt)
+                decode_base64(data).map(Some).map_err(corrupt)
             }
             _ => Ok(None),
         }
     }
+}
+
+/// Providers also take line breaks, and Gemini's SDK writes the URL-safe alphabet.
+pub(crate) fn decode_base64(data: &str) -> std::result::Result<Vec<u8>, base64::DecodeError> {
+    let cleaned = || data.replace(['\r', '\n'], "").replace('-', "+").replace('_', "/");
+    BASE64.decode(data).or_else(|_| BASE64.decode(cleaned()))
 }
 
 fn corrupt(cause: impl std::fmt::Display) -> Error {

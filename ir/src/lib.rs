@@ -21,7 +21,8 @@ pub use fragment::{Fragment, FragmentId, Kind, LazyText, Notes, Picture, Role, T
 pub use history::History;
 pub use plan::{Body, Lifetime, Loss, Marker, Plan, Rendering, Reshown, TERSE};
 pub use profile::{
-    CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, SchemaForm, Speed, Tier, TokenRule,
+    CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, Refusals, SchemaForm, Speed, Tier,
+    TokenRule,
 };
 pub use recall_id::RecallId;
 pub use scoring::{ImageScorer, ImageToScore, Score, THRESHOLD, Turn};

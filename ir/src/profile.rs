@@ -30,9 +30,15 @@ pub struct Profile {
     pub speed: Speed,
     /// Reasoning is valid only after the exact history that produced it.
     pub binds_reasoning: bool,
+    /// A new turn of the user's takes earlier reasoning out of the context.
+    #[serde(default)]
+    pub discards_reasoning: bool,
     /// Top-level instructions are rendered after the input, uncached.
     #[serde(default)]
     pub trailing_instructions: bool,
+    /// What it refuses although its API has words for it.
+    #[serde(default)]
+    pub refuses: Refusals,
 }
 
 impl Profile {
@@ -148,6 +154,18 @@ pub struct Limits {
     pub crowd: Option<(usize, u32)>,
 }
 
+/// What a model refuses although its API has words for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Refusals {
+    /// A tool choice that demands a call.
+    pub forced_call: bool,
+    /// A request that ends in the model's own turn.
+    pub prefill: bool,
+    /// Tools in Chat Completions.
+    pub chat_tools: bool,
+}
+
 /// How a model family's count follows from the o200k count of the text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -172,6 +190,8 @@ pub struct TokenRule {
     pub call: Tokens,
     /// Added for each result.
     pub result: Tokens,
+    /// A page of a PDF, its text and its picture together.
+    pub page: Option<Tokens>,
     /// The hidden prompt that comes with tools.
     pub tool_prompt: Tokens,
     /// What that prompt grows by in Chat Completions.
@@ -195,6 +215,8 @@ pub enum SchemaForm {
     Declarations,
     /// The subset of OpenAPI that Gemini takes.
     OpenApi,
+    /// Its names, descriptions and values without their JSON, which is all that Vertex AI counts.
+    Words,
 }
 
 /// A provider's formula for the tokens of an image.

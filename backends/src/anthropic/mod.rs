@@ -22,6 +22,7 @@ impl Dialect for Anthropic {
             takes_bare_input: false,
             names_model: true,
             narrows_by_omission: true,
+            most_tools: None,
             sections: &[
                 ("tools", Section::Tools),
                 ("system", Section::System),
@@ -49,7 +50,7 @@ impl Dialect for Anthropic {
         "messages".to_owned()
     }
 
-    fn adapt(&self, profile: &mut Profile) {
+    fn adapt(&self, _model: &str, profile: &mut Profile) {
         if profile.cache.kind != CacheKind::Marked {
             profile.cache.forgo_markers();
         }

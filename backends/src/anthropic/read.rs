@@ -8,11 +8,11 @@ use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
 use crate::draft::{Call, ToolChoice, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::{Lowering, lifetime_of};
+use crate::lowering::{Lowering, Shown, automatic_marker, is_from_program};
 use crate::picture::ImageSource;
 
 /// Tools that Anthropic defines and the caller runs.
-const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"];
+const CLIENT_TOOLS: [&str; 5] = ["bash_", "text_editor_", "computer_", "browser_", "memory_"];
 const OWN_SETTINGS: [&str; 5] =
     ["system", "stop_sequences", "cache_control", "anthropic_version", "output_config"];
 const OWN_BLOCKS: [&str; 6] =
@@ -31,10 +31,20 @@ impl ReadRequest for Anthropic {
             }
             _ => ToolChoice::Auto,
         };
+        let edits = document.at(&["context_management", "edits"]).and_then(Json::items).unwrap_or_default();
+        let clears_thinking = |edit: &Json| {
+            edit.at(&["type"]).and_then(Json::word).is_some_and(|kind| kind.starts_with("clear_thinking"))
+        };
         Header {
             server_held: document.get("thread").is_some(),
+            server_clears: document.get("compaction").is_some() || !edits.iter().all(clears_thinking),
+            must_repeat: document
+                .get("fallback_credit_token")
+                .or(document.at(&["resumption", "token"]))
+                .is_some(),
+            keeps_reasoning: edits.iter().any(clears_thinking),
             choice,
-            automatic_marker: document.get("cache_control").map(lifetime_of),
+            automatic_marker: automatic_marker(document),
             thinks: word(&["thinking", "type"]) == Some("enabled"),
             schema: document.at(&["output_config", "format", "schema"]),
             ..Header::default()
@@ -70,6 +80,11 @@ impl ReadRequest for Anthropic {
                 match message.get("content") {
                     None if role == Role::System => drop(lowering.opaque(role, &message)),
                     _ => self.content(role, lowering.required(&message, "content")?, lowering)?,
+                }
+                if message.word("clear_at") == Some("next_user_message") {
+                    for (fragment, site) in lowering.since(0) {
+                        (fragment.markable, site.shown) = (false, Shown::UntilUserMessage);
+                    }
                 }
                 lowering.message(true);
                 Ok(())
@@ -158,7 +173,18 @@ impl Anthropic {
                         "this belongs to the openai-chat format",
                     ));
                 }
-                (kind, _) => lowering.opaque(role, &block).0.markable = kind == Some("document"),
+                (Some("tool_addition"), _) => {
+                    if let Some(tool) = block.whole.at(&["tool", "definition"]).and_then(Json::object) {
+                        lowering.declares(tool.string("name"), &tool);
+                    }
+                    lowering.opaque(role, &block);
+                }
+                (Some("document"), _) => document(role, &block, lowering),
+                // One without content has failed.
+                (Some("compaction"), _) => {
+                    lowering.opaque(role, &block).1.compacts = block.get("content").is_some()
+                }
+                _ => drop(lowering.opaque(role, &block)),
             }
             lowering.marked(&block);
         }
@@ -167,10 +193,7 @@ impl Anthropic {
 
     fn tool_use<'a>(&self, block: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         let (id, name) = (lowering.string(block, "id")?, lowering.string(block, "name")?);
-        let from_code = block
-            .get("caller")
-            .and_then(|caller| caller.at(&["type"])?.word())
-            .is_some_and(|kind| kind != "direct");
+        let from_code = is_from_program(block);
         lowering.understood(block, &["type", "id", "name", "input", if from_code { "" } else { "caller" }]);
         let (fragment, _) = lowering.call(block.whole, id, name, block.get("input"));
         fragment.markable = !from_code;
@@ -186,15 +209,25 @@ impl Anthropic {
         if let Some(content) = block.get("content") {
             self.content(Role::Tool, content, lowering)?;
         }
-        lowering.answers(mark, block.whole, &id);
+        lowering.answers(mark, block.whole, Some(&id));
         let sited = lowering.since(mark);
         for (fragment, _) in sited.iter_mut() {
             fragment.failed = block.get("is_error").is_some_and(Json::is_true);
             fragment.markable = false;
         }
         if let Some((fragment, site)) = sited.last_mut() {
-            (fragment.markable, site.holder) = (true, Some(holder));
+            (fragment.markable, site.holder) = (site.markers.is_empty(), Some(holder));
         }
         Ok(())
     }
+}
+
+fn document<'a>(role: Role, block: &Object<'a>, lowering: &mut Lowering<'a>) {
+    let source = block.get("source").and_then(Json::object);
+    let file = source.filter(|source| !matches!(source.word("type"), Some("text" | "content")));
+    let (fragment, _) = match file {
+        Some(file) => lowering.file(role, block, file.get("data")),
+        None => lowering.opaque(role, block),
+    };
+    fragment.markable = true;
 }

@@ -1,10 +1,10 @@
 //! Writes and amends a `generateContent` request.
 
 use rustc_hash::FxHashMap;
-use tersec_ir::{Lifetime, Role};
+use tersec_ir::Role;
 
 use super::{FOREIGN_CALL, Gemini, JSON};
-use crate::dialect::WriteRequest;
+use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
 use crate::draft::{Draft, Part, ToolChoice, ToolSpec, split_system, turns};
 use crate::json::{Json, Raw, object, object_of};
@@ -27,8 +27,8 @@ impl WriteRequest for Gemini {
         }
     }
 
-    fn marker(&self, _: Lifetime) -> &'static str {
-        unreachable!("no Gemini fragment is markable, and the verifier holds markers to that")
+    fn marker(&self, _: Marking) -> &'static str {
+        unreachable!("no Gemini fragment is markable")
     }
 
     fn declaration(&self, tool: &ToolSpec) -> Raw {
@@ -115,8 +115,10 @@ impl WriteRequest for Gemini {
         }
     }
 
-    fn narrow(&self, document: &mut Document, choice: &ToolChoice) {
-        let (given, ours) = (document.get("toolConfig").and_then(Json::object), write_choice(choice));
+    fn narrow(&self, document: &mut Document, names: &[String]) {
+        let choice =
+            if names.is_empty() { ToolChoice::Forbidden } else { ToolChoice::Allowed(names.to_vec()) };
+        let (given, ours) = (document.get("toolConfig").and_then(Json::object), write_choice(&choice));
         let kept = given.iter().flat_map(|config| config.others(&["functionCallingConfig"]));
         let ours = ours.iter().filter_map(|ours| Json(ours.get()).object()).flat_map(|ours| ours.members);
         let members = kept.chain(ours).map(|(key, value)| (key.word().unwrap_or_default(), value.to_raw()));

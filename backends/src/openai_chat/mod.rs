@@ -22,6 +22,7 @@ impl Dialect for Chat {
             takes_bare_input: false,
             names_model: true,
             narrows_by_omission: false,
+            most_tools: Some(128),
             sections: &[("tools", Section::Tools), ("messages", Section::Messages)],
             prefix_settings: &[
                 "parallel_tool_calls",
@@ -52,11 +53,10 @@ impl Dialect for Chat {
         "chat/completions".to_owned()
     }
 
-    fn adapt(&self, profile: &mut Profile) {
-        if profile.cache.kind == CacheKind::Marked {
-            profile.cache.forgo_markers();
+    fn adapt(&self, _model: &str, profile: &mut Profile) {
+        if profile.cache.kind != CacheKind::Marked {
+            profile.cache.long_seconds = None;
         }
-        profile.cache.long_seconds = None;
         profile.tokens.tool_prompt += profile.tokens.chat_tool_prompt;
     }
 }

@@ -7,7 +7,7 @@ use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
 use crate::draft::{Call, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::Lowering;
+use crate::lowering::{Lowering, automatic_marker};
 use crate::openai;
 use crate::picture::ImageSource;
 
@@ -21,13 +21,17 @@ const OWN_SETTINGS: [&str; 8] = [
     "n",
     "seed",
 ];
+/// Where LiteLLM and OpenRouter carry another provider's reasoning.
+const REASONING_KEYS: [&str; 2] = ["thinking_blocks", "reasoning_details"];
 const NOT_CHAT: &str = "this belongs to the anthropic format";
 
 impl ReadRequest for Chat {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
         Header {
+            server_clears: openai::manages_context(document),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
+            automatic_marker: automatic_marker(document),
             schema: document.at(&["response_format", "json_schema", "schema"]),
             json: document.at(&["response_format", "type"]).and_then(Json::word) == Some("json_object"),
             ..Header::default()
@@ -45,7 +49,11 @@ impl ReadRequest for Chat {
         if let Some(function) = tool.get("function").and_then(Json::object) {
             lowering.understood(&function, &["name", "description", "parameters", "strict"]);
         }
-        lowering.tool(&tool, self.tool_spec(&tool));
+        let custom = tool.whole.at(&["custom", "name"]).and_then(Json::string);
+        lowering.tool(&tool, self.tool_spec(&tool)).1.answered_by_caller |= custom.is_some();
+        lowering.declares(custom, &tool);
+        lowering.marked(&tool);
+        tool.get("function").and_then(Json::object).inspect(|function| lowering.marked(function));
         Ok(())
     }
 
@@ -58,7 +66,7 @@ impl ReadRequest for Chat {
         Some(Call {
             id: Some(block.string("id")?),
             name: function.string("name")?,
-            arguments: function.string("arguments")?,
+            arguments: function.get("arguments")?.lossy_string()?,
         })
     }
 
@@ -72,6 +80,7 @@ impl ReadRequest for Chat {
             Sign::Tool(tool) => tool.get("function").or(tool.get("custom")).is_some(),
             Sign::Message(message) => {
                 message.get("tool_calls").is_some()
+                    || REASONING_KEYS.iter().any(|key| message.get(key).is_some())
                     || matches!(message.word("role"), Some("tool" | "developer"))
             }
             Sign::BlockType(kind) => matches!(kind, "image_url" | "input_audio" | "file"),
@@ -117,15 +126,19 @@ impl Chat {
             let arguments = function.get("arguments");
             lowering.call(call.whole, id, name, arguments.or(function.get("input"))).0.sealed |=
                 arguments.is_none();
+            lowering.marked(&call);
         }
         if message.word("role") == Some("tool") {
-            lowering.answers(0, message.whole, &lowering.string(message, "tool_call_id")?);
+            lowering.answers(0, message.whole, Some(&lowering.string(message, "tool_call_id")?));
         } else if lowering.mark() == 0 {
             lowering.opaque(role, message);
         }
         if role == Role::Assistant {
             lowering.since(0).iter_mut().for_each(|(fragment, _)| fragment.markable = false);
+            note_reasoning(message, lowering);
         }
+        // LiteLLM also takes a marker on a whole message.
+        lowering.marked(message);
         lowering.message(true);
         Ok(())
     }
@@ -143,9 +156,25 @@ impl Chat {
             (Some("tool_use" | "tool_result"), _) => {
                 return Err(lowering.fault(ErrorKind::Input, part.whole, NOT_CHAT));
             }
+            (Some("file" | "input_audio"), _) => {
+                lowering.file(role, part, part.whole.at(&["file", "file_data"]));
+            }
             _ => drop(lowering.opaque(role, part)),
         }
         lowering.marked(part);
         Ok(())
+    }
+}
+
+fn note_reasoning(message: &Object, lowering: &mut Lowering) {
+    let is_signed = |block: &Json| {
+        ["signature", "data"].iter().any(|key| block.at(&[key]).is_some_and(|seal| seal.0 != "\"\""))
+    };
+    let members = REASONING_KEYS.iter().filter_map(|key| message.member(key));
+    let signed =
+        members.filter(|(_, blocks)| blocks.items().is_some_and(|blocks| blocks.iter().any(is_signed)));
+    let spans: Vec<_> = signed.map(|member| lowering.member_span(member)).collect();
+    if let Some((fragment, site)) = lowering.since(0).first_mut() {
+        (fragment.carries_reasoning, site.reasoning) = (!spans.is_empty(), spans);
     }
 }

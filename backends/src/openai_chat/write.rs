@@ -1,12 +1,15 @@
 //! Writes and amends a Chat Completions request.
 
-use tersec_ir::{Lifetime, Role};
+use std::sync::Arc;
+
+use tersec_ir::{CacheKind, Refusals, Role};
 
 use super::Chat;
-use crate::dialect::WriteRequest;
+use crate::anthropic::Anthropic;
+use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
-use crate::draft::{Draft, Part, ToolChoice, ToolSpec, turns};
-use crate::json::{Raw, object, raw};
+use crate::draft::{Draft, Part, ToolSpec, turns};
+use crate::json::{Json, Raw, object, raw};
 use crate::openai;
 use crate::picture::ImageSource;
 
@@ -19,8 +22,13 @@ impl WriteRequest for Chat {
         object!("type": "image_url", "image_url": object!("url": source.url()))
     }
 
-    fn marker(&self, lifetime: Lifetime) -> &'static str {
-        openai::marker(lifetime)
+    /// Gateways to Claude take its own markers, on parts of content.
+    fn marker(&self, marking: Marking) -> &'static str {
+        if marking.cache == CacheKind::Marked { Anthropic.marker(marking) } else { openai::marker(marking) }
+    }
+
+    fn drop_implicit_marker(&self, document: &mut Document) -> bool {
+        openai::drop_implicit_marker(document)
     }
 
     fn declaration(&self, tool: &ToolSpec) -> Raw {
@@ -83,7 +91,23 @@ impl WriteRequest for Chat {
         tool.unplain_name()
     }
 
-    fn narrow(&self, document: &mut Document, choice: &ToolChoice) {
-        document.set("tool_choice", &openai::write_choice(choice, true));
+    fn lost_settings(&self, draft: &Draft, refuses: Refusals) -> Vec<String> {
+        let is_refused = refuses.chat_tools && !draft.tools.is_empty();
+        Vec::from_iter(
+            is_refused.then(|| "the tools, which this model takes only in openai-responses".to_owned()),
+        )
+    }
+
+    fn narrow(&self, document: &mut Document, names: &[String]) {
+        let entry = |name: &String| {
+            let is_named =
+                |tool: &Arc<str>| Json(tool).at(&["custom", "name"]).and_then(Json::word) == Some(name);
+            match document.list("tools").iter().any(is_named) {
+                true => object!("type": "custom", "custom": object!("name": name)),
+                false => object!("type": "function", "function": object!("name": name)),
+            }
+        };
+        let choice = openai::allowed_tools("auto", names.iter().map(entry).collect(), true);
+        document.set("tool_choice", &choice);
     }
 }

@@ -1,6 +1,8 @@
 //! OpenAI Responses.
 
+mod built_in;
 mod read;
+mod tools;
 mod usage;
 mod write;
 
@@ -22,6 +24,7 @@ impl Dialect for Responses {
             takes_bare_input: true,
             names_model: true,
             narrows_by_omission: false,
+            most_tools: None,
             sections: &[
                 ("tools", Section::Tools),
                 ("instructions", Section::System),
@@ -45,7 +48,7 @@ impl Dialect for Responses {
         "responses".to_owned()
     }
 
-    fn adapt(&self, profile: &mut Profile) {
+    fn adapt(&self, _model: &str, profile: &mut Profile) {
         if profile.cache.kind == CacheKind::Marked {
             profile.cache.forgo_markers();
         }

@@ -2,27 +2,24 @@
 
 use tersec_ir::{ErrorKind, Profile, Result, Role};
 
-use super::Responses;
+use super::{Responses, built_in, tools};
 use crate::dialect::{Dialect, Header, ReadRequest, Section};
 use crate::document::Document;
 use crate::draft::{Call, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::Lowering;
+use crate::lowering::{Lowering, Shown, is_from_program, lifetime_of};
 use crate::openai;
 use crate::picture::ImageSource;
 
-/// Tools whose calls come back to the caller.
-const CLIENT_TOOLS: [&str; 6] = ["custom", "namespace", "shell", "local_shell", "apply_patch", "computer"];
-
 impl ReadRequest for Responses {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
-        let by_reference =
-            |item: &std::sync::Arc<str>| item.len() < 256 && item.contains("\"item_reference\"");
         Header {
-            server_held: self.facts().stand_ins.iter().any(|key| document.get(key).is_some())
-                || document.list("input").iter().any(by_reference),
+            server_held: self.facts().stand_ins.iter().any(|key| document.get(key).is_some()),
+            server_clears: openai::manages_context(document)
+                || document.get("truncation").and_then(Json::word) == Some("auto"),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
+            lifetime: document.get("prompt_cache_options").and_then(lifetime_of),
             schema: document.at(&["text", "format", "schema"]),
             json: document.at(&["text", "format", "type"]).and_then(Json::word) == Some("json_object"),
             is_stored: document.get("store").is_none_or(|flag| flag.0 != "false"),
@@ -32,10 +29,7 @@ impl ReadRequest for Responses {
 
     fn lower<'a>(&self, section: Section, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         if section == Section::Tools {
-            let tool = lowering.object(unit, "a tool")?;
-            lowering.understood(&tool, &["type", "name", "description", "parameters", "strict"]);
-            let (_, site) = lowering.tool(&tool, self.tool_spec(&tool));
-            site.answered_by_caller |= tool.word("type").is_some_and(|kind| CLIENT_TOOLS.contains(&kind));
+            tools::lower(&lowering.object(unit, "a tool")?, lowering);
         } else if unit.is_string() {
             let role = if section == Section::System { Role::System } else { Role::User };
             let (fragment, _) = lowering.text(role, unit, unit)?;
@@ -51,20 +45,19 @@ impl ReadRequest for Responses {
     }
 
     fn tool_spec(&self, block: &Object) -> Option<ToolSpec> {
-        ToolSpec::read(block, "parameters").filter(|_| block.word("type") == Some("function"))
+        tools::spec(block)
     }
 
     fn call(&self, block: &Object) -> Option<Call> {
         Some(Call {
             id: Some(block.string("call_id")?),
             name: block.string("name")?,
-            arguments: block.string("arguments")?,
+            arguments: block.get("arguments")?.lossy_string()?,
         })
     }
 
     fn image_source(&self, block: &Object) -> Option<ImageSource> {
-        let by_url = block.string("image_url").map(ImageSource::from_url);
-        by_url.or_else(|| block.string("file_id").map(ImageSource::File))
+        built_in::image_source(block)
     }
 
     fn system_trails(&self, profile: &Profile) -> bool {
@@ -101,15 +94,30 @@ impl Responses {
             "function_call_output" | "custom_tool_call_output" => {
                 lowering.understood(item, &["type", "call_id", "output", "id", "status"]);
                 self.content(Role::Tool, lowering.required(item, "output")?, lowering)?;
-                lowering.answers(0, item.whole, &lowering.string(item, "call_id")?);
+                lowering.answers(0, item.whole, item.string("call_id").as_deref());
             }
             "reasoning" => lowering.reasoning(item.whole, String::new()),
             kind => {
                 let from_model =
                     kind.ends_with("_call") || matches!(kind, "mcp_list_tools" | "mcp_approval_request");
-                let (fragment, _) =
+                let (fragment, site) =
                     lowering.opaque(if from_model { Role::Assistant } else { Role::User }, item);
                 fragment.call_id = item.string("call_id").filter(|_| from_model);
+                site.compacts = kind == "compaction";
+                lowering.findings.is_reference = kind == "item_reference";
+                match kind {
+                    "additional_tools" => tools::recast_additional(item, lowering),
+                    _ => built_in::recast(kind, item, lowering),
+                }
+            }
+        }
+        let from_program = is_from_program(item);
+        for (fragment, site) in lowering.since(0) {
+            fragment.notes.pinned = from_program;
+            fragment.markable &= !from_program;
+            // Clients repeat their instructions ahead of a compaction item.
+            if fragment.role == Role::System {
+                site.shown = Shown::Always;
             }
         }
         let tie = item.member("id").map(|id| lowering.member_span(id));
@@ -136,6 +144,9 @@ impl Responses {
                 (Some("input_image"), Some(source)) => {
                     let detail = openai::detail(part.get("detail"), lowering);
                     lowering.image(role, &part, &source, detail)?;
+                }
+                (Some("input_file" | "input_audio"), _) => {
+                    lowering.file(role, &part, part.get("file_data"));
                 }
                 _ => drop(lowering.opaque(role, &part)),
             }
