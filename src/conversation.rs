@@ -65,6 +65,14 @@ impl Conversation {
         self.last.as_ref().map_or(&recall_tool::Name::default(), |last| &last.recall).matches(tool)
     }
 
+    /// Whether a call that the model made is for tersec to answer, and must not be run.
+    ///
+    /// That holds for a recall, and for a call into whose `arguments` the model has copied one of
+    /// tersec's notes: run as it is, it would write the note in place of the text that it stands for.
+    pub fn intercepts(&self, tool: &str, arguments: &str) -> bool {
+        self.is_recall(tool) || self.last.as_ref().is_some_and(|last| recall::copies_note(arguments, last))
+    }
+
     /// Answers a call of the recall tool from the history of the last request.
     ///
     /// `call` is the JSON of the call as the provider's reply holds it.

@@ -103,6 +103,7 @@ fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
         tool: tool.as_ref(),
         allowed: allowed.as_deref(),
         clear_above: clears.then_some(trigger),
+        ..Emission::default()
     };
     request.lowered.emit(plan, &emission)
 }

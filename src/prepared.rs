@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Catalogue, Document, Format, Lowered};
+use tersec_backends::{Catalogue, Document, Format, Found, Lowered};
 use tersec_ir::{Fragment, Profile, Score};
 
 use crate::hidden_rounds::HiddenRounds;
@@ -56,22 +56,14 @@ pub(crate) struct Model {
 
 impl Model {
     pub fn find(name: &str, format: Format, catalogue: &Catalogue) -> Self {
-        let known = catalogue.profile(name, format);
-        let warning = match name {
-            "" => Some(
-                "the request names no model, so prices and rules are cautious guesses; give one (--model)"
-                    .into(),
+        let Found { profile, like } = catalogue.find(name, format);
+        let warning = like.map(|like| match name {
+            "" => "the request names no model, so prices and rules are cautious guesses; give one (--model)".into(),
+            _ => format!(
+                "the model {name:?} is not in the catalogue, so its prices and rules are guessed from {like:?}; \
+                 to set them, add [{name:?}] with like = {like:?} to a catalogue file (--catalogue)"
             ),
-            _ if known.is_some() => None,
-            _ => Some(format!(
-                "the model {name:?} is not in the catalogue, so its prices and rules are cautious guesses"
-            )),
-        };
-        Self {
-            name: name.into(),
-            format,
-            profile: known.unwrap_or_else(|| catalogue.fallback(format)),
-            warning,
-        }
+        });
+        Self { name: name.into(), format, profile, warning }
     }
 }

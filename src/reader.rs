@@ -105,7 +105,7 @@ impl Reader<'_> {
 
     /// The request in the model's format, and a warning if that lost anything.
     fn convert(self, source: &Lowered, model: &Model) -> Result<(Document, Option<String>)> {
-        let (mut draft, lost) = source.draft_for(model.format);
+        let (mut draft, lost) = source.draft_for(model.format, &model.profile);
         let losses = format!("the conversion to {} cannot carry over {}", model.format, lost.join(", "));
         let refusal = |advice| Err(Error::new(ErrorKind::Unsupported, format!("{losses}; {advice}")));
         if source.frame.server_held {
@@ -159,7 +159,7 @@ impl Reader<'_> {
             fragments: lowered.fragments.clone(),
             stable: lowered.fragments.len() - lowered.frame.trailing,
             scores: Vec::new(),
-            warnings: model.warning.iter().cloned().chain(uncached).collect(),
+            warnings: model.warning.iter().chain(&lowered.frame.warnings).cloned().chain(uncached).collect(),
             may_be_chained: lowered.frame.is_stored,
             recall: recall_tool::Name::in_request(&lowered),
             at: None,

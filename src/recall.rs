@@ -10,6 +10,10 @@ use tersec_passes::lines_of;
 
 use crate::prepared::Prepared;
 
+const NOTE: &str = "[tersec:";
+const COPIED: &str = "This call was not run: its arguments hold a bracketed tersec note, which only stands for text. \
+    Recall that text if you need it, and make the call again with the real text.";
+
 /// The answer to one call of the recall tool.
 #[derive(Clone, Debug)]
 pub struct Recalled {
@@ -45,7 +49,7 @@ impl Recalled {
 pub(crate) fn answer_json(call: &str, request: &Prepared) -> Result<Recalled> {
     let (format, wrong) = (request.model.format, |message| Error::new(ErrorKind::Input, message));
     match Call::parse(call, format) {
-        Some(call) if request.recall.matches(&call.name) => Ok(answer(&call, request)),
+        Some(call) if is_ours(&call, request) => Ok(answer(&call, request)),
         Some(call) => Err(wrong(format!("this is a call of {:?}, not of the recall tool", call.name))),
         None => Err(wrong(format!("not a tool call in the {format} format"))),
     }
@@ -61,7 +65,7 @@ pub(crate) fn answer_reply(
     let calls = (0..reply.fragments.len()).filter(|&index| reply.fragments[index].kind == Kind::Call);
     let (mut answers, mut calls_others) = (Draft::default(), false);
     for call in calls.map(|index| reply.call(FragmentId::new(index))) {
-        match call.filter(|call| request.recall.matches(&call.name)) {
+        match call.filter(|call| is_ours(call, request)) {
             Some(call) => answers.parts.push(Part::Result(answer(&call, request).result)),
             None => calls_others = true,
         }
@@ -70,6 +74,16 @@ pub(crate) fn answer_reply(
         answers.messages(request.model.format).iter().map(|message| message.get().into()).collect(),
         calls_others,
     ))
+}
+
+/// Whether `arguments` hold a note that the history does not: one that tersec wrote, and the model copied.
+pub(crate) fn copies_note(arguments: &str, request: &Prepared) -> bool {
+    arguments.contains(NOTE)
+        && request.fragments.iter().all(|given| given.kind == Kind::Call || !given.text.contains(NOTE))
+}
+
+fn is_ours(call: &Call, request: &Prepared) -> bool {
+    request.recall.matches(&call.name) || copies_note(&call.arguments, request)
 }
 
 fn answer(call: &Call, request: &Prepared) -> Recalled {
@@ -84,6 +98,7 @@ fn answer(call: &Call, request: &Prepared) -> Recalled {
     let found =
         arguments["id"].as_str().and_then(|id| RecallId::find(id, |id| request.fragments.get(id.index())));
     let text = match found.map(|id| (id.fragment, &request.fragments[id.fragment.index()])) {
+        _ if !request.recall.matches(&call.name) => Err(COPIED.to_owned()),
         None => {
             Err("No hidden content has that id. Copy the id from a [tersec] note, like f12.345678."
                 .to_owned())

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use tersec_backends::{Format, Lowered, ToolSpec};
-use tersec_ir::Kind;
 
 const NAME: &str = "tersec_recall";
 
@@ -56,15 +55,13 @@ impl Default for Name {
 impl Name {
     /// The name under which the caller declared the tool, or else one that none of its tools has.
     pub fn in_request(request: &Lowered) -> Self {
-        let tools = || request.fragments.iter().take_while(|fragment| fragment.kind == Kind::Tool);
-        let is_ours = |definition: &str| definition.contains(&Definition::first().description);
-        let given = tools()
-            .find_map(|tool| tool.tool.as_ref().filter(|name| name.contains(NAME) && is_ours(&tool.text)));
-        let mut name = NAME.to_owned();
-        while tools().any(|tool| tool.tool.as_ref().is_some_and(|other| other.ends_with(&name))) {
+        let is_ours =
+            |name: &str, json: &str| name.contains(NAME) && json.contains(&Definition::first().description);
+        let (given, mut name) = (request.declared_tool(is_ours), NAME.to_owned());
+        while request.tool_names().any(|other| other.ends_with(&name)) {
             name.push('_');
         }
-        Self { name: given.cloned().unwrap_or(name), is_given: given.is_some() }
+        Self { is_given: given.is_some(), name: given.unwrap_or(name) }
     }
 
     /// Whether `tool` is this one, under any prefix that a host gave it.

@@ -123,8 +123,8 @@ const _: fn(Builder, Own) -> Builder = Builder::model;
 const _: [fn(Builder, Format) -> Builder; 2] = [Builder::from, Builder::to];
 const _: [fn(Builder, bool) -> Builder; 2] = [Builder::lossy_conversion, Builder::image_threshold];
 const _: [fn(Builder, u32) -> Builder; 3] = [Builder::horizon, Builder::budget, Builder::downscale];
-const _: [fn(Builder, &str) -> Builder; 4] =
-    [Builder::pin_tool, Builder::pin_path, Builder::without_pass, Builder::catalogue];
+const _: [fn(Builder, &str) -> Builder; 5] =
+    [Builder::rules, Builder::pin_tool, Builder::pin_path, Builder::without_pass, Builder::catalogue];
 const _: fn(Builder, Past) -> Builder = Builder::past;
 const _: fn(Builder, Overflow) -> Builder = Builder::overflow;
 const _: fn(Builder, Lifetime) -> Builder = Builder::lifetime;

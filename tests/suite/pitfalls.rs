@@ -43,9 +43,7 @@ fn idle_images_go_and_are_not_flipped_on_and_off() {
                 agent.push(Piece::assistant(prose(past, 8)));
                 if let Some(subject) = subjects.get(past) {
                     let score = if past == asked { 100.0 } else { 0.0 };
-                    agent.push(
-                        Piece::image(&photos[past]).description(subject).score(score),
-                    );
+                    agent.push(Piece::image(&photos[past]).description(subject).score(score));
                 }
                 agent.push(Piece::user(format!("What about the {}?", subjects[[3, 4][past % 2]])));
             }

@@ -29,7 +29,8 @@ fn rules_decide_and_are_named_and_errors_give_the_line() {
 
 #[test]
 fn a_config_compiles_as_the_same_calls_of_the_builder_do() {
-    let config = "\u{feff}version = 1\r\ntarget = 'speed'\nhorizon = 50\npin_tools = ['fetch']\nrecall = true";
+    let config =
+        "\u{feff}version = 1\r\ntarget = 'speed'\nhorizon = 50\npin_tools = ['fetch']\nrecall = true";
     let (config, body) = (Config::from_toml(config).unwrap(), Agent::fetches(12, 60).body(FORMATS[0]));
     let compile = |builder: tersec::Builder| builder.build().unwrap().compile(&body).unwrap().into_body();
     let by_calls = compile(builder().target(Target::SPEED).horizon(50).pin_tool("fetch").recall(Recall::On));
