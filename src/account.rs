@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{FragmentId, History, Loss, Plan, Tokens, excerpt};
+use tersec_ir::{FOLD, FragmentId, History, Loss, Plan, Tokens, excerpt};
 use tersec_planner::{Decision, LedgerEntry, PricedRewrite, Step, Verdict};
 
 use crate::bundle;
+use crate::config::Recall;
 use crate::options::Options;
 use crate::prepared::Prepared;
 use crate::report::{self, Bill, Miss, Report};
@@ -15,8 +16,8 @@ pub(crate) struct Account {
     pub request: Arc<Prepared>,
     pub plan: Plan,
     pub step: Step,
-    /// The dollars of the conversation so far, and those of the plain requests.
-    pub spent: (f64, f64),
+    /// The dollars of the conversation so far, of the plain requests, and of those as given.
+    pub spent: [f64; 3],
     decision: Option<Decision>,
     options: Arc<Options>,
     betas: Vec<&'static str>,
@@ -81,7 +82,33 @@ impl Account {
                 self.request.model.profile.limits.input
             )
         });
-        self.request.warnings.iter().cloned().chain(bundle::warnings(&self.request)).chain(overflow).collect()
+        let own = [overflow, self.stranded(), self.no_room(), self.sliding()].into_iter().flatten();
+        self.request.warnings.iter().cloned().chain(bundle::warnings(&self.request)).chain(own).collect()
+    }
+
+    fn stranded(&self) -> Option<String> {
+        let can_recall = self.request.lowered.frame.choice.allows(&self.request.recall.name)
+            && self.options.config.recall != Some(Recall::Off);
+        let mut renderings = self.plan.renderings.iter().flatten();
+        (!can_recall && renderings.any(|sent| sent.loss.needs_recall())).then(|| {
+            "some earlier content is still hidden, and on this turn the model cannot call the recall tool to get it; \
+             allow that call in the tool choice, or pin what the model needs"
+                .into()
+        })
+    }
+
+    fn no_room(&self) -> Option<String> {
+        let is_full = !self.request.lowered.frame.has_room_for_tool && !self.plan.recall;
+        (is_full && self.options.config.recall != Some(Recall::Off))
+            .then(|| "the request has as many tools as the API takes, so nothing can be hidden; leave room for the recall tool".into())
+    }
+
+    fn sliding(&self) -> Option<String> {
+        self.step.slides().then(|| {
+            "each request changes the start of the history, as a sliding window does, so the messages are not cached; \
+             pass the whole history, and set a budget to bound it"
+                .into()
+        })
     }
 
     pub fn history(&self) -> History {
@@ -117,11 +144,13 @@ impl Account {
             horizon,
             sent,
             plain,
+            given: bill(self.step.given.unwrap_or(self.step.plain)),
             expected_recalls: decision.map_or(0.0, |decision| decision.recalls),
             expected_recall_dollars,
             saved_dollars: plain.dollars - sent.dollars - expected_recall_dollars,
-            conversation_dollars: self.spent.0 * self.scale,
-            conversation_plain_dollars: self.spent.1 * self.scale,
+            conversation_dollars: self.spent[0] * self.scale,
+            conversation_plain_dollars: self.spent[1] * self.scale,
+            conversation_given_dollars: self.spent[2] * self.scale,
             rewrite: self.step.rewrite.map(rewrite),
             miss: self.miss.clone(),
             passes: decision.iter().flat_map(|decision| &decision.ledger).map(pass).collect(),
@@ -188,7 +217,11 @@ impl Account {
             None => "It differs at each request, so it goes last and is not cached.".into(),
             Some(Verdict::Best { chance }) => match (rendering.map(|sent| (&*sent.pass, sent.loss)), rule) {
                 (Some(("dropped", _)), _) => {
-                    "Left out: outside the bundle, or reasoning that no longer matches.".into()
+                    "Left out: outside the bundle, or reasoning that was given up.".into()
+                }
+                (Some((FOLD, _)), _) => {
+                    "Folded: an index lists this finished round's calls, and the model can recall them."
+                        .into()
                 }
                 (Some(("repeats", _)), _) => "Lines that are already shown above are referred to.".into(),
                 (Some((_, Loss::Nothing)), _) => "A shorter form that loses nothing.".into(),
@@ -201,6 +234,13 @@ impl Account {
             },
             Some(Verdict::NoOffer) => "No pass has a shorter form.".into(),
             Some(Verdict::Pinned) => format!("Kept by {}.", rule.unwrap_or("the caller's pin")),
+            Some(Verdict::Standing) => {
+                "Kept: the model goes on following it, and would not know to recall it.".into()
+            }
+            Some(Verdict::Unfolded) => {
+                "It can go only with its whole round, which is recent, still needed or holds reasoning."
+                    .into()
+            }
             Some(Verdict::Bound) => "Reasoning after it is bound to it, so it cannot change.".into(),
             Some(Verdict::Recalled) => "The model has just recalled it.".into(),
             Some(Verdict::NoRecall) => {

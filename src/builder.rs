@@ -6,12 +6,15 @@ use std::sync::Arc;
 use tersec_backends::Format;
 use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 use tersec_passes::PASSES;
-use tersec_planner::{Past, Target};
+use tersec_planner::{Numbers, Past, Target};
 
 use crate::compiler::Compiler;
-use crate::config::{Config, Overflow, Recall, ScorersConfig, read_file};
+use crate::config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, read_file};
 use crate::options::Options;
 use crate::{rules_file, scoring};
+
+/// The pass that shortened calls before `fold` did. Switching it off switches off `fold`.
+pub(crate) const FORMER_PASS: &str = "arguments";
 
 /// The settings of a [`Compiler`].
 #[derive(Clone)]
@@ -119,6 +122,24 @@ impl Builder {
         self
     }
 
+    /// Whether cache markers are added.
+    pub fn markers(mut self, markers: Markers) -> Self {
+        self.options.config.markers = Some(markers);
+        self
+    }
+
+    /// Whether old reasoning may be given up to fold the past.
+    pub fn reasoning(mut self, reasoning: Reasoning) -> Self {
+        self.options.config.reasoning = Some(reasoning);
+        self
+    }
+
+    /// Replaces the planner's fitted numbers, for the program that fits them.
+    #[doc(hidden)]
+    pub fn numbers(self, toml: &str) -> Self {
+        self.checking(Numbers::parse(toml), |options, numbers| options.settings.numbers = numbers)
+    }
+
     /// When the recall tool is declared.
     pub fn recall(mut self, recall: Recall) -> Self {
         self.options.config.recall = Some(recall);
@@ -181,7 +202,12 @@ impl Builder {
 
     /// The compiler, or the first setting that was wrong.
     pub fn build(self) -> Result<Compiler> {
-        let unknown = self.options.config.without.iter().find(|name| !PASSES.contains(&name.as_str()));
+        let unknown = self
+            .options
+            .config
+            .without
+            .iter()
+            .find(|name| !PASSES.contains(&name.as_str()) && *name != FORMER_PASS);
         let unknown =
             unknown.map(|name| format!("unknown pass {name:?}; the passes are {}", PASSES.join(", ")));
         match self.error.or(unknown.map(|message| Error::new(ErrorKind::Settings, message))) {

@@ -23,7 +23,7 @@ impl Compiled {
     /// Puts the caller's own request in place of the compiled one, at the plain request's price.
     pub(crate) fn make_plain(&mut self, body: String) {
         let Account { step, spent, .. } = &mut self.account;
-        (self.body, step.usage, spent.0) = (body, step.plain, spent.1);
+        (self.body, step.usage, spent[0]) = (body, step.plain, spent[1]);
     }
 
     /// The request body, as JSON.
@@ -59,7 +59,7 @@ impl Compiled {
     /// The text that was sent in place of the fragment at `index`, if any was.
     pub fn replacement(&self, index: usize) -> Option<&str> {
         match &self.account.plan.renderings.get(index)?.as_ref()?.body {
-            Body::Text(text) => Some(text),
+            Body::Text(text) | Body::Index(text) => Some(text),
             _ => None,
         }
     }
@@ -82,13 +82,12 @@ impl Compiled {
         let history = self.account.history();
         for id in history.ids().filter(|&id| !self.account.plan.drops(id)) {
             let fragment = &history[id];
-            let _ = writeln!(
-                out,
-                "── {} {} {}",
-                fragment.role.name(),
-                fragment.kind.name(),
-                history.tool_of(id).unwrap_or_default()
-            );
+            let (role, kind, tool) =
+                (fragment.role.name(), fragment.kind.name(), history.tool_of(id).unwrap_or_default());
+            let _ = match self.account.plan.folds(id) {
+                true => writeln!(out, "── user message"),
+                false => writeln!(out, "── {role} {kind} {tool}"),
+            };
             self.account
                 .plan
                 .reshown_at(id)

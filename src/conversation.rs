@@ -39,7 +39,7 @@ impl Conversation {
     /// After an error the conversation is as it was, and can go on.
     pub fn compile<'a>(&mut self, request: impl Into<Request<'a>>) -> Result<Compiled> {
         let request = request.into();
-        let prepared = self.reader(&self.state.hidden).read(&request)?;
+        let prepared = self.read(&request)?;
         match self.options.settings.target {
             Target::NONE => self.pass_through(prepared, &request),
             _ => self.send(prepared, Mode::Planned),
@@ -77,7 +77,8 @@ impl Conversation {
     ///
     /// `call` is the JSON of the call as the provider's reply holds it.
     pub fn recall(&self, call: &str) -> Result<Recalled> {
-        recall::answer_json(call, self.last("compile the request before answering its calls")?)
+        let last = self.last("compile the request before answering its calls")?;
+        recall::answer_json(call, last, Some(self.state.planner.current()))
     }
 
     /// Whether the last request's bundle takes in a call of `tool`. This grants nothing.
@@ -93,7 +94,8 @@ impl Conversation {
     /// At the end, hand the caller a reply without recall calls, and pass that to [`Self::shown`].
     pub fn take_reply(&mut self, reply: &str, go_on: bool) -> Result<Option<Compiled>> {
         let (last, messages) = (self.last("there is no request for this reply")?, parse_list(reply)?);
-        let (answers, calls_others) = recall::answer_reply(&messages, last, &self.meter(last))?;
+        let (answers, calls_others) =
+            recall::answer_reply(&messages, last, self.state.planner.current(), &self.meter(last))?;
         let mut hidden = self.state.hidden.clone();
         if !hidden.is_open() && !answers.is_empty() {
             hidden.open(last.messages(), &last.lowered, last.stable);
@@ -184,7 +186,8 @@ impl Conversation {
     fn pass_through(&mut self, mut prepared: Prepared, request: &Request) -> Result<Compiled> {
         let mut compiled = if !self.state.planner.journal().has_changed_anything() {
             self.send(prepared, Mode::Verbatim)?
-        } else if prepared.model.profile.binds_reasoning {
+        } else if prepared.model.profile.binds_reasoning || self.state.planner.journal().has_bound_anything()
+        {
             return self.send(prepared, Mode::Verbatim);
         } else {
             let mut afresh = Self::new(Arc::clone(&self.options), State::default());
@@ -200,6 +203,18 @@ impl Conversation {
             _ => compiled.account.request.lowered.document().to_json(),
         });
         Ok(compiled)
+    }
+
+    /// Reads a request with the hidden rounds of whichever history it goes on from.
+    fn read(&self, request: &Request) -> Result<Prepared> {
+        let mut best = self.reader(&self.state.hidden).read(request)?;
+        for left in &self.state.left {
+            if left.shown_in(&best.converted, best.model.format, &self.meter(&best)) > best.hidden.len() {
+                let other = self.reader(left).read(request)?;
+                best = if other.hidden.len() > best.hidden.len() { other } else { best };
+            }
+        }
+        Ok(best)
     }
 
     fn send(&mut self, request: Prepared, mode: Mode) -> Result<Compiled> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tersec_backends::{Format, Lowered, Response};
-use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Result, Tokens, excerpt};
+use tersec_ir::{Error, ErrorKind, FOLD, FragmentId, Kind, Result, Tokens, excerpt};
 use tersec_planner::{Journal, Planner};
 
 use crate::prepared::Prepared;
@@ -69,9 +69,10 @@ impl Feedback {
     }
 
     /// The first fragment whose reasoning has to go.
-    pub fn unbind_from(&self, lowered: &Lowered) -> Option<usize> {
+    pub fn unbind_from(&self, lowered: &Lowered, journal: &Journal) -> Option<usize> {
         let message = self.unbound_from?;
-        // The provider counts messages after merging neighbours of one role, so then its index is no guide.
+        // The provider counts messages after merging neighbours of one role, and without those that were folded,
+        // so then its index is no guide.
         let openers: Vec<_> = lowered
             .fragments
             .iter()
@@ -81,7 +82,15 @@ impl Feedback {
         let by_model = |role: &tersec_ir::Role| *role == tersec_ir::Role::Assistant;
         let alternates = openers.windows(2).all(|pair| by_model(&pair[0]) != by_model(&pair[1]))
             && !openers.contains(&tersec_ir::Role::System);
-        Some(lowered.first_of_message(message).filter(|_| alternates).map_or(0, FragmentId::index))
+        let mut sent =
+            journal.steps.iter().flat_map(|step| &step.changes).filter_map(|(_, sent)| sent.as_ref());
+        let is_folded = sent.any(|sent| sent.pass == FOLD);
+        Some(
+            lowered
+                .first_of_message(message)
+                .filter(|_| alternates && !is_folded)
+                .map_or(0, FragmentId::index),
+        )
     }
 
     /// Sets the provider's response beside the prediction, and lets the planner learn from it.
@@ -101,12 +110,13 @@ impl Feedback {
                 unbound: true,
             });
         };
-        planner.observe(billed, &model.profile);
+        planner.observe(billed, response.prompt, &model.profile);
 
         let ratio = billed.total().float() / predicted.total().float().max(1.0);
         let missed = billed.read.float()
             < before.unwrap_or_default().min(predicted.total()).float() * ratio * MISS_BELOW;
         let is_short = billed.total() < model.profile.cache.minimum;
+        let is_telling = response.prompt == Some(billed.total());
         // A rewrite explains no more of a miss than was predicted.
         let is_as_predicted = billed.read.float() >= predicted.read.float() * ratio * MISS_BELOW;
         let foreseen = self.miss.clone().filter(|miss| miss.cause != "rewritten" || is_as_predicted);
@@ -126,7 +136,7 @@ impl Feedback {
         Ok(Observation {
             predicted: Bill::new(predicted, scale, &model.profile),
             billed: Some(Bill::new(billed, 1.0, &model.profile)),
-            miss: (missed || is_short).then(|| foreseen.unwrap_or_else(unexplained)),
+            miss: (is_telling && (missed || is_short)).then(|| foreseen.unwrap_or_else(unexplained)),
             unbound: response.unbound,
         })
     }

@@ -7,12 +7,15 @@ use serde_json::value::RawValue;
 use tersec_backends::{Document, Format, Lowered, Meter};
 use tersec_ir::{Digest, Error, ErrorKind, Kind, Result, Role};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// The histories whose rounds are kept after the caller has left them.
+const MOST_LEFT: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct HiddenRounds(Vec<HiddenReply>);
 
 /// What was really exchanged in place of one reply in the caller's history.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct HiddenReply {
     /// The index of that reply among the caller's messages.
     at: usize,
@@ -30,6 +33,29 @@ impl HiddenRounds {
     /// Those that a new request of `messages` messages holds the replies to.
     pub fn before(&self, messages: usize) -> Self {
         Self(self.0.iter().filter(|hidden| hidden.at < messages && hidden.shown.is_some()).cloned().collect())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Becomes `next`, and adds to `left` what that lacks, since the caller may come back to it.
+    pub fn switch_to(&mut self, next: &Self, left: &mut Vec<Self>) {
+        let old = std::mem::replace(self, next.clone()).before(usize::MAX);
+        left.retain(|other| !next.0.starts_with(&other.0) && !old.0.starts_with(&other.0));
+        left.extend((!next.0.starts_with(&old.0)).then_some(old));
+        left.drain(..left.len().saturating_sub(MOST_LEFT));
+    }
+
+    /// How many of them at most belong in `document`, by the replies that it holds.
+    pub fn shown_in(&self, document: &Document, format: Format, meter: &Meter) -> usize {
+        let messages = document.list(format.messages_key());
+        let is_there = |hidden: &&HiddenReply| {
+            messages
+                .get(hidden.at..)
+                .is_some_and(|rest| Some(leading_reply(rest, format, meter).1) == hidden.shown)
+        };
+        self.0.iter().take_while(is_there).count()
     }
 
     /// Whether the caller is still waiting for the reply that the last of them began.

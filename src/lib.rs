@@ -14,6 +14,7 @@ mod conversation;
 mod diff;
 mod feedback;
 mod hidden_rounds;
+mod lookup;
 mod options;
 mod piece;
 mod pipeline;
@@ -33,7 +34,7 @@ mod state;
 pub use builder::Builder;
 pub use compiled::Compiled;
 pub use compiler::Compiler;
-pub use config::{Config, Overflow, Recall, ScorersConfig, SidecarApi};
+pub use config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, SidecarApi};
 #[doc(hidden)]
 pub use config::{Form, Setting};
 pub use context::Context;

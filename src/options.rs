@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Tokenizer};
-use tersec_ir::{Digest, Horizon, Tokens};
+use tersec_ir::{Digest, FOLD, Horizon, Tokens};
 use tersec_passes::{Action, Policy, Rule};
-use tersec_planner::{Numbers, Settings};
+use tersec_planner::Settings;
 
-use crate::config::{Config, Overflow};
+use crate::builder::FORMER_PASS;
+use crate::config::{Config, Overflow, Reasoning};
 use crate::scoring::Scorers;
 
 #[derive(Clone, Default)]
@@ -44,12 +45,17 @@ impl Options {
             lifetime: config.lifetime,
             threshold: config.threshold.unwrap_or_default(),
             drop_reasoning: config.overflow == Some(Overflow::DropReasoning),
+            may_drop_reasoning: config.reasoning == Some(Reasoning::MayDrop),
             policy: Policy {
                 rules: pins.chain(self.rules.iter().cloned()).collect(),
-                disabled: config.without.clone(),
+                disabled: config
+                    .without
+                    .iter()
+                    .map(|pass| if pass == FORMER_PASS { FOLD } else { pass }.into())
+                    .collect(),
                 downscale: config.downscale.map(|side| side.max(1)),
             },
-            numbers: Numbers::default(),
+            numbers: self.settings.numbers,
         };
         // These say how to read a request, and leave the plan of one that reads the same alone.
         let planning =

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use tersec_backends::{Emission, Emitted, ImageSource, Lowered, Meter};
-use tersec_ir::{Body, Digest, Fragment, FragmentId, Kind, Result, Tokens};
-use tersec_planner::{Decision, Environment, PlanInput, RecallTool};
+use tersec_ir::{Body, CacheKind, Digest, Fragment, FragmentId, ImageScorer, Kind, Result, Tokens};
+use tersec_planner::{Decision, Environment, Marking, Past, PlanInput, RecallTool};
 
 use crate::account::Account;
 use crate::compiled::Compiled;
-use crate::config::{Overflow, Recall};
+use crate::config::{Markers, Overflow, Recall};
 use crate::options::Options;
 use crate::prepared::Prepared;
 use crate::scoring::{self, ScoringState};
@@ -40,7 +40,8 @@ pub(crate) fn run(
     let Emitted { body, betas } = emit(request, state, options);
 
     scoring::record_recalls(&mut scoring, state.planner.history(), request);
-    (state.scoring, state.hidden) = (scoring, request.hidden.clone());
+    state.scoring = scoring;
+    state.hidden.switch_to(&request.hidden, &mut state.left);
     state.feedback.sent(request, edit, state.planner.journal());
     Ok(Compiled::new(body, Account::new(Arc::clone(request), decision, betas, state, Arc::clone(options))))
 }
@@ -68,26 +69,30 @@ fn plan(
         trailing: trailing.iter().map(|fragment| fragment.tokens).sum(),
         recall: recall_tool(request, state, options.config.recall.unwrap_or_default(), &meter),
         markers: &lowered.frame.markers,
-        manual_cache: lowered.frame.manual_cache,
+        marking: match options.config.markers {
+            _ if lowered.frame.manual_cache => Marking::Manual,
+            Some(Markers::Off) => Marking::Off,
+            _ => Marking::Planned,
+        },
+        lifetime: lowered.frame.lifetime,
+        may_cite: !lowered.frame.server_clears && options.config.overflow != Some(Overflow::ProviderClears),
         setup: lowered.frame.setup.then(Digest::of(&request.model.name)),
         at: request.at,
         past: options.config.past,
-        unbind_from: state.feedback.unbind_from(lowered),
+        unbind_from: state.feedback.unbind_from(lowered, state.planner.journal()),
         unwanted_tools: unwanted.as_deref(),
         cannot_host: bare_input.as_slice(),
         scores: &request.scores,
         shrink: &|id, side| shrink(lowered, &meter, id, side),
     };
     let planner = &mut state.planner;
-    match mode {
-        Mode::Verbatim => planner.plan_verbatim(&env, &input).map(|()| None),
-        Mode::Planned => {
-            scoring::with_scorer(scoring, request, &options.scorers, options.settings.target, |scorer| {
-                planner.plan(&env, &input, scorer)
-            })
-            .map(Some)
-        }
+    // A request that must repeat the last one is replayed like any other if there is no record of that.
+    let is_replayed = planner.journal().steps.is_empty() && options.config.past != Some(Past::Adopt);
+    if mode == Mode::Verbatim || lowered.frame.must_repeat && !is_replayed {
+        return planner.plan_verbatim(&env, &input).map(|()| None);
     }
+    let work = |scorer: &mut dyn ImageScorer| planner.plan(&env, &input, scorer);
+    scoring::with_scorer(scoring, request, &options.scorers, options.settings.target, work).map(Some)
 }
 
 fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
@@ -99,11 +104,15 @@ fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
     let size = planner.journal().steps.last().map(|step| step.usage.total().scaled(planner.scale()));
     let clears = options.config.overflow == Some(Overflow::ProviderClears) && size > Some(trigger);
     let emission = Emission {
-        cache: profile.cache.kind,
+        cache: if options.config.markers == Some(Markers::Off) {
+            CacheKind::Automatic
+        } else {
+            profile.cache.kind
+        },
+        implicit_off: plan.markers.last().is_none_or(|last| last.after.index() + 1 != plan.renderings.len()),
         tool: tool.as_ref(),
         allowed: allowed.as_deref(),
         clear_above: clears.then_some(trigger),
-        ..Emission::default()
     };
     request.lowered.emit(plan, &emission)
 }
@@ -111,7 +120,9 @@ fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
 fn recall_tool<'a>(request: &'a Prepared, state: &State, setting: Recall, meter: &Meter) -> RecallTool<'a> {
     let (lowered, frame, recall) = (&request.lowered, &request.lowered.frame, &request.recall);
     let name = &*recall.name;
-    let wanted = !frame.server_held && (setting == Recall::On || setting == Recall::Auto && frame.has_loop);
+    let wanted = !frame.server_held
+        && frame.has_room_for_tool
+        && (setting == Recall::On || setting == Recall::Auto && frame.has_loop);
     let callable = frame.choice.allows(name) && setting != Recall::Off && !frame.server_held;
     // A call that this request's choice would not allow shows that earlier requests had another.
     let contradicts = |call: &Arc<Fragment>| {

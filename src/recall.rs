@@ -1,13 +1,12 @@
 //! The answers of the recall tool, from the history.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tersec_backends::{Call, Draft, Format, ImageSource, Lowered, Meter, Part, ToolResult};
-use tersec_ir::{Error, ErrorKind, FragmentId, Kind, RecallId, Result};
-use tersec_passes::lines_of;
+use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Plan, Result};
 
+use crate::lookup::{Found, Lookup};
 use crate::prepared::Prepared;
 
 const NOTE: &str = "[tersec:";
@@ -46,10 +45,10 @@ impl Recalled {
 }
 
 /// Answers a call that is given as the JSON that a reply holds.
-pub(crate) fn answer_json(call: &str, request: &Prepared) -> Result<Recalled> {
+pub(crate) fn answer_json(call: &str, request: &Prepared, plan: Option<&Plan>) -> Result<Recalled> {
     let (format, wrong) = (request.model.format, |message| Error::new(ErrorKind::Input, message));
     match Call::parse(call, format) {
-        Some(call) if is_ours(&call, request) => Ok(answer(&call, request)),
+        Some(call) if is_ours(&call, request) => Ok(answer(&call, request, plan)),
         Some(call) => Err(wrong(format!("this is a call of {:?}, not of the recall tool", call.name))),
         None => Err(wrong(format!("not a tool call in the {format} format"))),
     }
@@ -59,6 +58,7 @@ pub(crate) fn answer_json(call: &str, request: &Prepared) -> Result<Recalled> {
 pub(crate) fn answer_reply(
     reply: &[Arc<str>],
     request: &Prepared,
+    plan: &Plan,
     meter: &Meter,
 ) -> Result<(Vec<Arc<str>>, bool)> {
     let reply = Lowered::stretch(reply, request.model.format, meter)?;
@@ -66,7 +66,7 @@ pub(crate) fn answer_reply(
     let (mut answers, mut calls_others) = (Draft::default(), false);
     for call in calls.map(|index| reply.call(FragmentId::new(index))) {
         match call.filter(|call| is_ours(call, request)) {
-            Some(call) => answers.parts.push(Part::Result(answer(&call, request).result)),
+            Some(call) => answers.parts.push(Part::Result(answer(&call, request, Some(plan)).result)),
             None => calls_others = true,
         }
     }
@@ -86,52 +86,14 @@ fn is_ours(call: &Call, request: &Prepared) -> bool {
     request.recall.matches(&call.name) || copies_note(&call.arguments, request)
 }
 
-fn answer(call: &Call, request: &Prepared) -> Recalled {
-    let mut result = ToolResult {
-        id: call.id.clone(),
-        name: call.name.clone(),
-        text: String::new(),
-        images: Vec::new(),
-        failed: false,
+fn answer(call: &Call, request: &Prepared, plan: Option<&Plan>) -> Recalled {
+    let found = match request.recall.matches(&call.name) {
+        true => Lookup::new(&request.fragments, plan).answer(&call.arguments),
+        false => Err(COPIED.to_owned()),
     };
-    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let found =
-        arguments["id"].as_str().and_then(|id| RecallId::find(id, |id| request.fragments.get(id.index())));
-    let text = match found.map(|id| (id.fragment, &request.fragments[id.fragment.index()])) {
-        _ if !request.recall.matches(&call.name) => Err(COPIED.to_owned()),
-        None => {
-            Err("No hidden content has that id. Copy the id from a [tersec] note, like f12.345678."
-                .to_owned())
-        }
-        Some((id, fragment)) if fragment.kind == Kind::Image => {
-            result.images.extend(request.lowered.image(id));
-            Ok(format!("Image {id}:"))
-        }
-        Some((_, fragment)) => {
-            match &arguments["lines"] {
-                Value::Null => Ok(fragment.text.to_string()),
-                Value::String(lines) if lines.trim().is_empty() => Ok(fragment.text.to_string()),
-                lines => {
-                    let text = if fragment.kind == Kind::Call {
-                        tersec_passes::strings_in(&fragment.text).into_iter().max_by_key(String::len)
-                    } else {
-                        None
-                    };
-                    let found = range(lines)
-                        .and_then(|range| lines_of(text.as_deref().unwrap_or(&fragment.text), &range));
-                    found.ok_or_else(|| "It has no such lines. Give a range like 10-40, or leave `lines` out for all of it.".to_owned())
-                }
-            }
-        }
-    };
-    result.failed = text.is_err();
-    result.text = text.unwrap_or_else(|error| error);
+    let (failed, Found { text, images }) =
+        (found.is_err(), found.unwrap_or_else(|text| Found { text, ..Found::default() }));
+    let images = images.into_iter().filter_map(|image| request.lowered.image(image)).collect();
+    let result = ToolResult { id: call.id.clone(), name: call.name.clone(), text, images, failed };
     Recalled { result, format: request.model.format }
-}
-
-fn range(lines: &Value) -> Option<RangeInclusive<u32>> {
-    let text = lines.as_str().map_or_else(|| lines.to_string(), str::to_owned);
-    let (first, last) = text.split_once('-').unwrap_or((&text, &text));
-    let last = if last.trim().is_empty() { u32::MAX } else { last.trim().parse().ok()? };
-    Some(first.trim().parse().ok()?..=last)
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use tersec_backends::{Format, Lowered, ToolSpec};
 
 const NAME: &str = "tersec_recall";
+const DESCRIPTION: &str = "A [tersec] note stands for earlier text; never copy one. This returns hidden text, and may go beside other calls.";
 
 /// What the model is told of the tool. Caches and reasoning are bound to it, so a conversation keeps its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,7 +16,10 @@ pub(crate) struct Definition {
 
 impl Default for Definition {
     fn default() -> Self {
-        Self::first()
+        Self {
+            description: DESCRIPTION.into(),
+            schema: r#"{"type":"object","properties":{"id":{"type":"string","description":"one or more"},"lines":{"type":"string","description":"e.g. 10-40: the text's own numbers, else from 1"},"find":{"type":"string","description":"text to search for"}}}"#.into(),
+        }
     }
 }
 
@@ -55,8 +59,10 @@ impl Default for Name {
 impl Name {
     /// The name under which the caller declared the tool, or else one that none of its tools has.
     pub fn in_request(request: &Lowered) -> Self {
-        let is_ours =
-            |name: &str, json: &str| name.contains(NAME) && json.contains(&Definition::first().description);
+        let is_ours = |name: &str, json: &str| {
+            name.contains(NAME)
+                && [DESCRIPTION, &Definition::first().description].iter().any(|ours| json.contains(ours))
+        };
         let (given, mut name) = (request.declared_tool(is_ours), NAME.to_owned());
         while request.tool_names().any(|other| other.ends_with(&name)) {
             name.push('_');

@@ -22,6 +22,8 @@ pub struct Report {
     pub sent: Bill,
     /// The same for the caller's request with the cache used well.
     pub plain: Bill,
+    /// The same for the caller's request exactly as it was given, with its own cache markers or none.
+    pub given: Bill,
     /// The recalls to expect over the horizon.
     pub expected_recalls: f64,
     /// This request's share of what they would cost.
@@ -32,6 +34,8 @@ pub struct Report {
     pub conversation_dollars: f64,
     /// The same for the plain requests.
     pub conversation_plain_dollars: f64,
+    /// The same for the requests as they were given.
+    pub conversation_given_dollars: f64,
     /// The change to what had been sent, if there was one.
     pub rewrite: Option<Rewrite>,
     /// Why the request is not expected to read all of the last one from the cache.
@@ -184,9 +188,9 @@ pub struct Difference {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { model, target, sent, plain, .. } = self;
+        let Self { model, target, sent, plain, given, .. } = self;
         writeln!(f, "{model}, target {target}")?;
-        for (name, bill) in [("compiled", sent), ("plain", plain)] {
+        for (name, bill) in [("compiled", sent), ("plain", plain), ("as given", given)] {
             writeln!(
                 f,
                 "{name:>9}: {:>7} tokens, {:>7} read from the cache, ${:.4}",

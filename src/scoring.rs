@@ -2,7 +2,6 @@
 
 use tersec_backends::ImageSource;
 use tersec_ir::{Digest, History, ImageScorer, Kind, RecallId, Result, Role};
-use tersec_passes::strings_in;
 use tersec_planner::Target;
 pub(crate) use tersec_scorers::{Scorers, ScoringState};
 use tersec_scorers::{Sidecar, TurnScorer};
@@ -51,8 +50,8 @@ pub(crate) fn record_recalls(state: &mut ScoringState, history: &History, reques
         .map(|id| &history[id])
         .filter(|call| call.kind == Kind::Call && call.tool.as_ref().is_some_and(is_recall));
     let fragments = &request.fragments[..request.stable];
-    for text in calls.flat_map(|call| strings_in(&call.text)) {
-        let Some(id) = RecallId::find(&text, |id| fragments.get(id.index())) else { continue };
+    for text in calls.flat_map(|call| RecallId::written_in(&call.text)) {
+        let Some(id) = RecallId::find(text, |id| fragments.get(id.index())) else { continue };
         // The conversation's own fingerprint lets a tally count it once.
         let first = fragments.iter().find(|said| said.role == Role::User);
         let tool = Vec::from_iter(history.tool_of(id.fragment).map(str::to_owned));

@@ -19,6 +19,8 @@ const VERSION: u64 = 2;
 pub(crate) struct State {
     pub planner: Planner,
     pub hidden: HiddenRounds,
+    /// The hidden rounds of histories that the caller has left.
+    pub left: Vec<HiddenRounds>,
     pub feedback: Feedback,
     pub scoring: ScoringState,
     pub recall_tool: Definition,
@@ -43,6 +45,8 @@ struct Stored<'a> {
     scoring: serde_json::Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     recall_tool: Option<Definition>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    left: Cow<'a, [HiddenRounds]>,
 }
 
 impl State {
@@ -53,6 +57,7 @@ impl State {
             feedback: Cow::Borrowed(&self.feedback),
             scoring: serde_json::json!(self.scoring),
             recall_tool: Some(self.recall_tool.clone()),
+            left: Cow::Borrowed(&self.left),
         };
         stored.scoring.sort_all_objects();
         let conversation = serde_json::value::to_raw_value(&stored).expect("the state has string keys only");
@@ -87,7 +92,10 @@ impl State {
         stored.scoring.sort_all_objects();
         let is_intact = Digest::of(json) == envelope.checksum
             || serde_json::to_string(&stored).is_ok_and(|json| Digest::of(json) == envelope.checksum);
-        if !is_intact || !stored.journal.is_sound() || !stored.hidden.is_sound() {
+        if !is_intact
+            || !stored.journal.is_sound()
+            || !stored.left.iter().chain([&*stored.hidden]).all(HiddenRounds::is_sound)
+        {
             return Err(damaged("it does not match its checksum"));
         }
         if (version == 1) != stored.recall_tool.is_none() {
@@ -101,6 +109,7 @@ impl State {
         Ok(Self {
             planner: Planner::resume(journal),
             hidden: stored.hidden.into_owned(),
+            left: stored.left.into_owned(),
             feedback: stored.feedback.into_owned(),
             scoring: serde_json::from_value(stored.scoring).map_err(damaged)?,
             recall_tool: stored.recall_tool.unwrap_or_else(Definition::first),

@@ -24,8 +24,6 @@ pub struct Emission<'a> {
     pub tool: Option<&'a ToolSpec>,
     /// The only tools that may be called, in a format that can say so.
     pub allowed: Option<&'a [String]>,
-    /// Fragments that carry reasoning which is to be left out.
-    pub without_reasoning: &'a [FragmentId],
     /// The size above which the provider is to clear old results, in a format that can ask for it.
     pub clear_above: Option<Tokens>,
 }
@@ -108,19 +106,29 @@ impl Emitter<'_> {
 
     fn unit(&mut self, placed: &Placed, out: &mut String, list_start: usize) {
         let unit = &placed.unit;
-        let ids = || (placed.first..placed.first + unit.sited.len()).map(FragmentId::new);
-        let mut edits = Vec::new();
-        for (id, (fragment, site)) in ids().zip(&unit.sited) {
+        let ids = (placed.first..placed.first + unit.sited.len()).map(FragmentId::new);
+        let (mut edits, mut left_out) = (Vec::new(), 0);
+        for (id, (fragment, site)) in ids.zip(&unit.sited) {
             if fragment.kind == Kind::Reasoning || fragment.role != Role::Assistant {
                 self.untie = fragment.kind == Kind::Reasoning && self.plan.drops(id);
             }
             edits.extend(site.tie.clone().filter(|_| self.untie).map(|tie| (tie, None)));
-            if fragment.carries_reasoning && self.emission.without_reasoning.contains(&id) {
+            if fragment.carries_reasoning && self.plan.stripped.binary_search(&id).is_ok() {
                 edits.extend(site.reasoning.iter().map(|member| (member.clone(), None)));
             }
-            self.fragment(id, &unit.raw, site, &mut edits);
+            match self.plan.rendering(id).map(|rendering| &rendering.body) {
+                Some(body @ (Body::Dropped | Body::Index(_))) => {
+                    if let Body::Index(text) = body {
+                        out.extend((out.len() > list_start).then_some(','));
+                        out.push_str(&self.index(id, text));
+                    }
+                    edits.push((site.element.as_ref().unwrap_or(&site.block).clone(), None));
+                    left_out += 1;
+                }
+                _ => self.fragment(id, &unit.raw, site, &mut edits),
+            }
         }
-        if !unit.sited.is_empty() && ids().all(|id| self.plan.drops(id)) {
+        if left_out > 0 && left_out == unit.sited.len() {
             return;
         }
         if let Some(slot) = unit.findings.tool_slot
@@ -131,6 +139,17 @@ impl Emitter<'_> {
         }
         out.extend((out.len() > list_start).then_some(','));
         splice(&unit.raw, edits, out);
+    }
+
+    /// The message that stands for folded rounds. It is not the model's, lest the model imitate it.
+    fn index(&self, id: FragmentId, text: &str) -> String {
+        let dialect = self.request.format.dialect();
+        let Some(marking) = self.marker(id) else {
+            return dialect.messages(&[Part::Text(Role::User, text.into())])[0].to_string();
+        };
+        let block = dialect.text_block(text);
+        let members = block.get().strip_suffix('}').unwrap_or_default();
+        format!(r#"{{"role":"user","content":[{members},{}}}]}}"#, dialect.marker(marking))
     }
 
     fn fragment(&self, id: FragmentId, unit: &str, site: &Site, edits: &mut Vec<Edit>) {
@@ -170,7 +189,7 @@ impl Emitter<'_> {
     fn body(&self, body: &Body, unit: &str, site: &Site) -> Edit {
         let dialect = self.request.format.dialect();
         let block = match (body, site.encoding) {
-            (Body::Dropped, _) => return (site.block.clone(), None),
+            (Body::Dropped | Body::Index(_), _) => unreachable!("the unit leaves these out"),
             (Body::Text(text), Encoding::String) => return (site.body.clone(), Some(raw(text).to_string())),
             (Body::Text(text), Encoding::Json) => return (site.body.clone(), Some(text.clone())),
             (Body::Text(text), Encoding::Output) => {
@@ -207,6 +226,7 @@ impl Emitter<'_> {
 
 fn splice(unit: &str, mut edits: Vec<Edit>, out: &mut String) {
     edits.sort_by_key(|(span, _)| (span.start, span.end));
+    edits.dedup();
     let mut done = 0;
     for (span, replacement) in edits {
         out.push_str(&unit[done.min(span.start)..span.start]);

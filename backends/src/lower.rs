@@ -13,7 +13,7 @@ use crate::format::Format;
 use crate::frame::Frame;
 use crate::json::Json;
 use crate::layout::{self, Placed};
-use crate::lowering::{Identity, Lowering, Site};
+use crate::lowering::{Identity, Lowering, MAX_FRAGMENTS, Site, too_many_fragments};
 use crate::picture::ImageSource;
 
 /// A request as fragments, each of which knows its place in the request's bytes.
@@ -75,6 +75,9 @@ impl Lowered {
                     }
                 };
                 let first = fragments.len();
+                if units.len().max(first + unit.sited.len()) > MAX_FRAGMENTS {
+                    return Err(too_many_fragments().within(document.members[member].path(index)));
+                }
                 fragments.extend(unit.sited.iter().map(|(fragment, _)| Arc::clone(fragment)));
                 trailing += if trails && section == Section::System { unit.sited.len() } else { 0 };
                 units.push(Placed { unit, section, member, index, first });

@@ -42,6 +42,8 @@ pub(crate) struct Site {
     pub encoding: Encoding,
     /// The object that takes its cache marker, where that is not `block`.
     pub holder: Option<Range<usize>>,
+    /// What goes when it is left out, where that is more than `block`.
+    pub element: Option<Range<usize>>,
     /// The caller's cache markers on it, with the lifetime that each names.
     pub markers: Vec<Option<Lifetime>>,
     /// Members that a replacement of the whole block must keep.
@@ -97,6 +99,16 @@ pub(crate) enum Encoding {
     Screenshot,
 }
 
+/// The most blocks in a request. Each takes about a kilobyte to plan, however short it is.
+pub(crate) const MAX_FRAGMENTS: usize = 200_000;
+
+pub(crate) fn too_many_fragments() -> Error {
+    Error::new(
+        ErrorKind::Limit,
+        format!("the request is over the limit of {MAX_FRAGMENTS} messages and blocks"),
+    )
+}
+
 const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 
 pub(crate) struct Lowering<'a> {
@@ -117,7 +129,19 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn finish(self, raw: Arc<str>) -> Unit {
+        let is_empty = |at: &usize| {
+            ["null", "[]", "{}", "\"\"", "false"].iter().any(|empty| raw[*at..].starts_with(empty))
+        };
+        // Carried reasoning is foreign only to other formats.
+        let carried: usize = self
+            .sited
+            .iter()
+            .filter(|(own, _)| own.carries_reasoning)
+            .map(|(_, site)| site.reasoning.len())
+            .sum();
+        let has_unknown = self.findings.foreign.iter().filter(|at| !is_empty(at)).count() > carried;
         let seal = |(mut fragment, mut site): Sited| {
+            fragment.has_unknown = has_unknown;
             fragment.digest = digest(&fragment, &mut site.identity);
             fragment.tokens += fragment.framing;
             (Arc::new(fragment), site)
@@ -142,7 +166,11 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn list(&self, value: Json<'a>, what: &str) -> Result<Vec<Json<'a>>> {
-        value.items().ok_or_else(|| self.fault(ErrorKind::Input, value, format!("expected {what}")))
+        match value.items() {
+            None => Err(self.fault(ErrorKind::Input, value, format!("expected {what}"))),
+            Some(items) if items.len() > MAX_FRAGMENTS => Err(too_many_fragments()),
+            Some(items) => Ok(items),
+        }
     }
 
     pub fn required(&self, object: &Object<'a>, key: &str) -> Result<Json<'a>> {

@@ -33,6 +33,12 @@ impl Score {
             self.scoring.config()?.scorers.scorers().score(&source, &self.message, &self.description);
         let scored = scored.with_context(|| self.file.display().to_string())?;
         scored.fallback.into_iter().for_each(warn);
+        if !(0.0..=100.0).contains(&scored.value) {
+            warn(format!(
+                "a score is from 0 to 100, so a compile would take this as {}",
+                scored.value.clamp(0.0, 100.0)
+            ));
+        }
         say(scored.value)
     }
 }

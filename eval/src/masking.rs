@@ -14,9 +14,7 @@ impl Recording {
     /// The request at `index` with all but its last 10 results cleared, 20 at a time.
     pub fn masked_request(&self, index: usize) -> Result<String> {
         let request = self.lower(&self.request(index), &self.whole)?;
-        let (body, loss) = (Body::Text("[cleared]".into()), Loss::Waived);
-        let cleared =
-            Arc::new(Rendering { pass: "mask".into(), body, tokens: Tokens(0), loss, sources: Vec::new() });
+        let cleared = Arc::new(Rendering::new(Body::Text("[cleared]".into()), Tokens(0), Loss::Waived));
         let is_result =
             |&at: &usize| request.fragments[at].kind == Kind::Result && !request.fragments[at].sealed;
         let results: Vec<_> = (0..request.fragments.len()).filter(is_result).collect();

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tersec_backends::{Document, Lowered, Meter, Tokenizer};
-use tersec_ir::{FragmentId, History, Profile, Result, Role};
+use tersec_ir::{Error, ErrorKind, FragmentId, History, Profile, Result, Role};
 
 /// A recorded conversation.
 pub struct Recording {
@@ -12,7 +12,7 @@ pub struct Recording {
     pub whole: Arc<Lowered>,
     /// The model that it is priced for.
     pub profile: Profile,
-    /// When each message arrived, where the recording says.
+    /// When each request was sent, in seconds, where the recording says.
     pub times: Vec<Option<u64>>,
     tokenizer: Arc<Tokenizer>,
     /// For each request, its number of messages and the fragments of its reply.
@@ -20,12 +20,12 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Cuts `whole` ahead of each reply.
+    /// Cuts `whole` ahead of each reply. `arrivals` has the time of each message, where that is known.
     pub fn new(
         whole: Arc<Lowered>,
         profile: Profile,
         tokenizer: Arc<Tokenizer>,
-        times: Vec<Option<u64>>,
+        arrivals: &[Option<u64>],
     ) -> Self {
         let fragments = &whole.fragments[..whole.fragments.len() - whole.frame.trailing];
         let opens = |index: usize| History::opens_reply(&fragments[index - 1], &fragments[index]);
@@ -40,6 +40,9 @@ impl Recording {
         if requests.is_empty() || fragments.last().is_some_and(|last| last.role != Role::Assistant) {
             requests.push((usize::MAX, fragments.len()..fragments.len()));
         }
+        let time =
+            |&(messages, _): &(usize, _)| *arrivals.get(messages.min(arrivals.len()).checked_sub(1)?)?;
+        let times = requests.iter().map(time).collect();
         Self { whole, profile, times, tokenizer, requests }
     }
 
@@ -66,7 +69,18 @@ impl Recording {
 
     /// When a request was sent, in seconds.
     pub fn time(&self, index: usize) -> Option<u64> {
-        *self.times.get(self.requests.get(index)?.0.min(self.times.len()).checked_sub(1)?)?
+        *self.times.get(index)?
+    }
+
+    /// The times that the body itself lists for its requests, if it lists any.
+    pub fn stated_times(&self) -> Result<Option<Vec<Option<u64>>>> {
+        let wrong = || {
+            Error::new(ErrorKind::Input, "expected a list of seconds, one for each reply").within("$.times")
+        };
+        let seconds =
+            |time: &Arc<str>| time.parse::<f64>().map(|seconds| Some(seconds as u64)).map_err(|_| wrong());
+        let times = self.whole.document().list("times").iter().map(seconds).collect::<Result<Vec<_>>>()?;
+        Ok(Some(times).filter(|times| !times.is_empty()))
     }
 
     /// Reads a body as the provider would. What it shares with `previous` is not read again.

@@ -17,6 +17,8 @@ const PACE: u64 = 24;
 const RECALL_CALL: Tokens = Tokens(60);
 /// The requests for which recalled content is paid for, unless reasoning binds it for good.
 const RECALL_STAYS: usize = 8;
+/// What a strong model's own recalls cost in blind reading, over those that the judge finds.
+const READER_FACTOR: f64 = 2.3;
 
 /// Bills the requests of a recording as they were sent, with a recall wherever a reply quotes what was hidden.
 pub struct Till<'a> {
@@ -57,6 +59,13 @@ pub struct Outcome {
     pub recall_dollars: f64,
     /// The time spent compiling.
     pub compile_seconds: f64,
+}
+
+impl Outcome {
+    /// The bill if recalls cost what they did in blind reading, which is more than a recorded reply shows.
+    pub fn cautious_dollars(&self) -> f64 {
+        self.dollars + (READER_FACTOR - 1.0) * self.recall_dollars
+    }
 }
 
 impl AddAssign for Outcome {

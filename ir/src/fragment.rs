@@ -34,6 +34,8 @@ pub struct Fragment {
     pub failed: bool,
     /// The wire format has no safe way to write it otherwise.
     pub sealed: bool,
+    /// Its message has fields that are not understood, so it must not be left out.
+    pub has_unknown: bool,
     /// A cache marker may follow it.
     pub markable: bool,
     /// The model no longer reads it: the provider has compacted, cleared or discarded it. It has no tokens.
@@ -47,6 +49,11 @@ pub struct Fragment {
 }
 
 impl Fragment {
+    /// Whether it is signed reasoning, or carries some.
+    pub fn has_reasoning(&self) -> bool {
+        self.kind == Kind::Reasoning || self.carries_reasoning
+    }
+
     /// The ids that pair a call with its results, the surest first.
     pub fn call_keys(&self) -> impl Iterator<Item = &str> {
         self.exact_id.iter().filter(|id| !id.is_empty()).chain(&self.call_id).map(String::as_str)

@@ -1,6 +1,6 @@
 //! Fragments in order, and the graph between them.
 
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -45,21 +45,25 @@ impl History {
         if fragment.role == Role::System && self.preamble == id.index() {
             self.preamble += 1;
         }
-        let dependency = match fragment.kind {
-            Kind::Reasoning => last.map(|last| (last, Edge::Signs)),
+        if let Some(last) = last.filter(|_| fragment.has_reasoning()) {
+            self.graph.add_edge(node, NodeIndex::new(last.index()), Edge::Signs);
+        }
+        let call = match fragment.kind {
             Kind::Call => {
                 self.latest_calls.extend(fragment.call_keys().map(|key| (key.to_owned(), id)));
                 None
             }
-            _ => fragment
-                .call_keys()
-                .find_map(|key| self.latest_calls.get(key))
-                .map(|&call| (call, Edge::Answers)),
+            _ => fragment.call_keys().find_map(|key| self.latest_calls.get(key)),
         };
-        if let Some((target, edge)) = dependency {
-            self.graph.add_edge(node, NodeIndex::new(target.index()), edge);
+        if let Some(call) = call {
+            self.graph.add_edge(node, NodeIndex::new(call.index()), Edge::Answers);
         }
         id
+    }
+
+    /// Puts a later reading of the same fragment in its place.
+    pub fn replace(&mut self, id: FragmentId, fragment: Arc<Fragment>) {
+        self.graph[NodeIndex::new(id.index())] = fragment;
     }
 
     /// The number of fragments.
@@ -90,6 +94,17 @@ impl History {
     /// The number of replies up to and including the one that `id` is in or follows.
     pub fn turn_of(&self, id: FragmentId) -> usize {
         self.replies.partition_point(|&reply| reply <= id)
+    }
+
+    /// The round that `id` is in: a reply, and the results that follow it.
+    pub fn round_of(&self, id: FragmentId) -> Option<Range<usize>> {
+        let turn = self.turn_of(id);
+        let start = self.replies[turn.checked_sub(1)?].index();
+        let next = self.replies.get(turn).map_or(self.len(), |next| next.index());
+        let is_outside =
+            |&at: &usize| !matches!(self[FragmentId::new(at)].role, Role::Assistant | Role::Tool);
+        Some(start..(start..next).find(is_outside).unwrap_or(next))
+            .filter(|round| round.contains(&id.index()))
     }
 
     /// The call that a result answers.

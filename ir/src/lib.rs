@@ -19,7 +19,7 @@ pub use bill::Bill;
 pub use error::{Error, ErrorKind, Result};
 pub use fragment::{Fragment, FragmentId, Kind, LazyText, Notes, Picture, Role, Terse};
 pub use history::History;
-pub use plan::{Body, Lifetime, Loss, Marker, Plan, Rendering, Reshown, TERSE};
+pub use plan::{Body, FOLD, Lifetime, Loss, Marker, Plan, Rendering, Reshown, TERSE};
 pub use profile::{
     CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, Refusals, SchemaForm, Speed, Tier,
     TokenRule,

@@ -1,14 +1,18 @@
 //! How a history is sent. These types are stored in a conversation's state.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FragmentId, History, Tokens};
+use crate::{Fragment, FragmentId, History, Kind, Tokens};
 
 /// The name of the pass that offers the caller's own shorter forms, which alone may change words.
 pub const TERSE: &str = "terse";
+
+/// The name of the pass that replaces whole rounds by an index, and alone may leave out calls and results.
+pub const FOLD: &str = "fold";
 
 /// A side table over a [`History`].
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +21,8 @@ pub struct Plan {
     pub renderings: Vec<Option<Arc<Rendering>>>,
     /// Omitted images that are shown again further on.
     pub reshown: Vec<Reshown>,
+    /// Fragments that are sent without the reasoning that they carry, in order.
+    pub stripped: Vec<FragmentId>,
     /// Cache markers in order, the caller's own among them.
     pub markers: Vec<Marker>,
     /// The recall tool is declared.
@@ -39,6 +45,28 @@ impl Plan {
         self.rendering(id).is_some_and(|rendering| rendering.body == Body::Dropped)
     }
 
+    /// Whether a fragment is in a round that an index stands for.
+    pub fn folds(&self, id: FragmentId) -> bool {
+        self.rendering(id).is_some_and(|rendering| rendering.pass == FOLD)
+    }
+
+    /// Whether a fragment is reasoning, or carries some, that is still sent.
+    pub fn sends_reasoning(&self, history: &History, id: FragmentId) -> bool {
+        history[id].has_reasoning() && !self.drops(id) && self.stripped.binary_search(&id).is_err()
+    }
+
+    /// Whether the model finds `words` in a fragment as it is sent.
+    pub fn finds(&self, history: &History, id: FragmentId, words: &str) -> bool {
+        let text = match self.rendering(id).map(|rendering| &rendering.body) {
+            None => &*history[id].text,
+            Some(Body::Text(text)) => text,
+            Some(_) => return false,
+        };
+        let escaped = || words.replace('\\', "\\\\").replace('"', "\\\"").replace('\t', "\\t");
+        !history[id].unseen
+            && (text.contains(words) || history[id].kind == Kind::Call && text.contains(&escaped()))
+    }
+
     /// The images that are shown again just ahead of a fragment.
     pub fn reshown_at(&self, id: FragmentId) -> impl Iterator<Item = &Reshown> {
         self.reshown.iter().filter(move |reshown| reshown.ahead_of == id)
@@ -46,8 +74,8 @@ impl Plan {
 
     /// The size of a fragment as sent, with the images that are shown again at it.
     pub fn tokens(&self, history: &History, id: FragmentId) -> Tokens {
-        let own = self.rendering(id).map_or(history[id].tokens, |rendering| rendering.tokens);
-        own + self.reshown_at(id).map(|reshown| reshown.tokens).sum()
+        Rendering::size(self.rendering(id), &history[id])
+            + self.reshown_at(id).map(|reshown| reshown.tokens).sum()
     }
 }
 
@@ -65,6 +93,43 @@ pub struct Rendering {
     /// Earlier fragments that it refers to, which must be shown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<FragmentId>,
+    /// The words by which its notes point to those, each with the fragment in which they must be found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pointers: Vec<(FragmentId, String)>,
+    /// The fragment's lines that it shows letter for letter, which later notes may therefore point to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub literal: Vec<Range<usize>>,
+}
+
+impl Rendering {
+    /// A rendering that refers to nothing. The pass's name is filled in when it is offered.
+    pub fn new(body: Body, tokens: Tokens, loss: Loss) -> Self {
+        Self {
+            pass: "".into(),
+            body,
+            tokens,
+            loss,
+            sources: Vec::new(),
+            pointers: Vec::new(),
+            literal: Vec::new(),
+        }
+    }
+
+    /// Whether all of the fragment can be read from it alone.
+    pub fn is_self_contained(&self) -> bool {
+        self.loss == Loss::Nothing && self.sources.is_empty()
+    }
+
+    /// What `fragment` adds to a request if it is sent as `rendering`.
+    pub fn size(rendering: Option<&Arc<Self>>, fragment: &Fragment) -> Tokens {
+        match rendering {
+            Some(_) if fragment.unseen => Tokens(0),
+            // Its message is still there.
+            Some(sent) if fragment.kind == Kind::Reasoning && sent.pass != FOLD => fragment.framing,
+            Some(sent) => sent.tokens,
+            None => fragment.tokens,
+        }
+    }
 }
 
 /// What a rendering sends.
@@ -80,7 +145,9 @@ pub enum Body {
         /// The file in base64.
         data: String,
     },
-    /// Nothing. Only reasoning and tool definitions are ever dropped.
+    /// In place of the last result of some folded rounds: a message that lists their calls.
+    Index(String),
+    /// Nothing: for reasoning, a tool's definition, or the rest of a folded round.
     Dropped,
 }
 
@@ -97,10 +164,10 @@ pub enum Loss {
     },
     /// The body of the text.
     Text {
-        /// The share of the identifiers that it introduced which go too.
+        /// 0 if an extract stands in for it, and 1 if no more than its outcome does.
         names: f32,
     },
-    /// What a file held before this edit.
+    /// What a file held before this edit. Only states of version 1 hold this.
     Replaced,
     /// The pixels of an image.
     Pixels,

@@ -10,6 +10,8 @@ use crate::{Fragment, FragmentId};
 pub struct RecallId {
     /// The fragment.
     pub fragment: FragmentId,
+    /// It names a folded result together with its call.
+    pub with_call: bool,
     check: u32,
 }
 
@@ -17,7 +19,22 @@ impl RecallId {
     /// The id of `fragment`, which is at `id`.
     pub fn new(id: FragmentId, fragment: &Fragment) -> Self {
         // Decimal digits take fewer tokens than hexadecimal ones.
-        Self { fragment: id, check: (fragment.digest.0 % 1_000_000) as u32 }
+        Self { fragment: id, with_call: false, check: (fragment.digest.0 % 1_000_000) as u32 }
+    }
+
+    /// The id of `result`, which is at `id`, together with its call.
+    pub fn with_call(id: FragmentId, result: &Fragment) -> Self {
+        Self { fragment: id, with_call: true, check: (Self::new(id, result).check + 500_000) % 1_000_000 }
+    }
+
+    /// The words in `text` that have the form of an id.
+    pub fn written_in(text: &str) -> impl Iterator<Item = &str> {
+        let words = text
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '.')
+            .map(|word| word.trim_end_matches('.'));
+        words.filter(|word| {
+            word.starts_with('f') && word.contains('.') && word.ends_with(|c: char| c.is_ascii_digit())
+        })
     }
 
     /// Reads an id, and checks it against the history.
@@ -27,7 +44,10 @@ impl RecallId {
     ) -> Option<Self> {
         let (index, check) = text.trim().strip_prefix('f')?.split_once('.')?;
         let id = FragmentId::new(index.parse::<u32>().ok()? as usize);
-        Some(Self::new(id, fragment(id)?)).filter(|found| check.parse() == Ok(found.check))
+        let fragment = fragment(id)?;
+        [Self::new(id, fragment), Self::with_call(id, fragment)]
+            .into_iter()
+            .find(|id| check.parse() == Ok(id.check))
     }
 }
 

@@ -44,7 +44,7 @@ impl fmt::Display for Listing<'_> {
                     write!(f, " uses {source}")?;
                 }
                 match &rendering.body {
-                    Body::Text(text) => writeln!(f, " {:?}", excerpt(text, EXCERPT))?,
+                    Body::Text(text) | Body::Index(text) => writeln!(f, " {:?}", excerpt(text, EXCERPT))?,
                     Body::Image { .. } | Body::Dropped => writeln!(f)?,
                 }
             }

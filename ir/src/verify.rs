@@ -2,17 +2,19 @@
 //!
 //! 1. The plan has one entry for each fragment.
 //! 2. Sealed fragments are sent verbatim.
-//! 3. Prompts and people's words change only through the caller's own terse forms.
-//! 4. No text is blank, only images become images, and only reasoning and tools are dropped.
-//! 5. What needs recall is left out only where the recall tool is declared.
-//! 6. A reference points back, at a fragment that is shown whole.
-//! 7. Nothing ahead of bound reasoning differs from what was last sent.
-//! 8. Markers are in order, within the provider's number, and long ones come first.
-//! 9. Only an image is shown again, and only later on.
+//! 3. Prompts and the user's words change only through the caller's own terse forms.
+//! 4. No text is blank, only images become images, and only a fold leaves out calls and results.
+//! 5. A call is folded with its results, under an index, and never in the newest round.
+//! 6. What needs recall is left out only where the recall tool is declared.
+//! 7. A note points back, at a fragment that is shown whole, by words that can be read there.
+//! 8. Nothing ahead of bound reasoning differs from what was last sent.
+//! 9. Markers are in order, within the provider's number, and long ones come first.
+//! 10. Only an image is shown again, and only later on.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Body, FragmentId, History, Kind, Marker, Plan, Rendering, TERSE};
+use crate::{Body, FOLD, FragmentId, History, Kind, Marker, Plan, Rendering, Role, TERSE};
 
 /// Checks `plan`, and returns every rule that it breaks.
 pub fn verify(history: &History, plan: &Plan, constraints: &Constraints) -> Vec<Violation> {
@@ -22,11 +24,15 @@ pub fn verify(history: &History, plan: &Plan, constraints: &Constraints) -> Vec<
     let mut violations = Vec::new();
     let mut broken = |at, rule| violations.push(Violation { at: Some(at), rule });
     for id in history.ids() {
-        if let Some(rule) = plan.rendering(id).and_then(|sent| misrenders(history, plan, id, sent)) {
+        let fault = |sent: &Arc<Rendering>| {
+            misrenders(history, plan, id, sent)
+                .or_else(|| mispoints(history, plan, constraints.before, id, sent))
+        };
+        if let Some(rule) = plan.rendering(id).and_then(fault).or_else(|| misfolds(history, plan, id)) {
             broken(id, rule);
         }
     }
-    if let Some(id) = constraints.bound_to.and_then(|before| edits_bound(history, plan, before)) {
+    if let Some(id) = edits_bound(history, plan, constraints) {
         broken(id, "changed ahead of bound reasoning");
     }
     for (id, rule) in mismarks(history, &plan.markers, constraints) {
@@ -42,16 +48,20 @@ pub fn verify(history: &History, plan: &Plan, constraints: &Constraints) -> Vec<
 }
 
 /// What a plan is held to beyond its own history.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Constraints<'a> {
-    /// The plan of the last request, if the model binds reasoning to it.
-    pub bound_to: Option<&'a Plan>,
+    /// The plan of the last request.
+    pub before: &'a Plan,
+    /// The number of leading fragments whose reasoning is bound to that plan.
+    pub bound: usize,
     /// The markers that the caller placed, which are not ours to judge.
     pub given: &'a [Marker],
     /// The most markers that the provider takes.
     pub markers: usize,
     /// The provider refuses a long-lived marker after a short-lived one.
     pub long_first: bool,
+    /// The provider marks the end by itself, whatever stands there.
+    pub marks_end: bool,
 }
 
 /// A broken rule and its place.
@@ -73,30 +83,71 @@ impl fmt::Display for Violation {
 }
 
 fn misrenders(history: &History, plan: &Plan, id: FragmentId, sent: &Rendering) -> Option<&'static str> {
-    let fragment = &history[id];
+    let (fragment, is_fold) = (&history[id], sent.pass == FOLD);
     let fits = match &sent.body {
         Body::Text(text) => !text.trim().is_empty(),
         Body::Image { .. } => fragment.kind == Kind::Image,
+        Body::Index(_) => is_fold && fragment.kind == Kind::Result,
+        Body::Dropped if is_fold => matches!(fragment.role, Role::Assistant | Role::Tool),
         Body::Dropped => matches!(fragment.kind, Kind::Reasoning | Kind::Tool),
     };
     if !fits {
         Some("the rendering does not suit the fragment")
-    } else if fragment.sealed && sent.body != Body::Dropped {
+    } else if fragment.sealed && !matches!(sent.body, Body::Dropped | Body::Index(_)) {
         Some("sealed, but not sent verbatim")
-    } else if matches!(fragment.kind, Kind::Prompt | Kind::Message) && sent.pass != TERSE {
+    } else if matches!(fragment.kind, Kind::Prompt | Kind::Message)
+        && sent.pass != TERSE
+        && !(is_fold && sent.body == Body::Dropped)
+    {
         Some("words changed without the caller's terse form")
     } else if sent.loss.needs_recall() && !plan.recall {
         Some("left out with no way to recall it")
-    } else if sent.sources.iter().any(|&source| source >= id || !plan.shows(source)) {
-        Some("refers to something that is not shown above")
     } else {
         None
     }
 }
 
-/// The first fragment that differs from `before` and has live reasoning after it.
-fn edits_bound(history: &History, plan: &Plan, before: &Plan) -> Option<FragmentId> {
-    let mut live = history.ids().rev().filter(|&id| !plan.drops(id));
+fn mispoints(
+    history: &History,
+    plan: &Plan,
+    before: &Plan,
+    id: FragmentId,
+    sent: &Rendering,
+) -> Option<&'static str> {
+    if sent.sources.iter().any(|&source| source >= id || !plan.shows(source)) {
+        return Some("refers to something that is not shown above");
+    }
+    // Text is searched only when a note or its source is new.
+    let is_new = |id| plan.rendering(id).map(Arc::as_ptr) != before.rendering(id).map(Arc::as_ptr);
+    let is_named = |&source: &FragmentId| {
+        sent.pointers.iter().any(|&(place, _)| place == history.call_of(source).unwrap_or(source))
+    };
+    let is_lost = |(place, words): &(FragmentId, String)| {
+        *place >= id || (is_new(id) || is_new(*place)) && !plan.finds(history, *place, words)
+    };
+    (is_new(id) && !sent.sources.iter().all(is_named) || sent.pointers.iter().any(is_lost))
+        .then_some("a note names something that the model cannot see")
+}
+
+fn misfolds(history: &History, plan: &Plan, id: FragmentId) -> Option<&'static str> {
+    if history.call_of(id).is_some_and(|call| plan.folds(call) != plan.folds(id)) {
+        Some("a call and its result are not folded together")
+    } else if !plan.folds(id) || history[id].role != Role::Tool {
+        None
+    } else if history.turn_of(id) == history.turns() {
+        Some("the newest round is folded")
+    } else {
+        (plan.drops(id) && !plan.folds(FragmentId::new(id.index() + 1))).then_some("folded without an index")
+    }
+}
+
+/// The first fragment that differs from the last plan and has bound reasoning after it.
+fn edits_bound(
+    history: &History,
+    plan: &Plan,
+    &Constraints { before, bound, .. }: &Constraints,
+) -> Option<FragmentId> {
+    let mut live = history.ids().take(bound).rev().filter(|&id| plan.sends_reasoning(history, id));
     let signed = live.find_map(|id| history.signed_by(id))?;
     let sent = before.renderings.len().min(signed.index() + 1);
     if sent > 0 && plan.recall != before.recall {
@@ -115,7 +166,9 @@ fn mismarks(
     let ours = markers.iter().enumerate().filter(|(_, marker)| !constraints.given.contains(marker));
     let fault = |(index, marker): (usize, &Marker)| {
         let (earlier, later) = (&markers[..index], &markers[index + 1..]);
-        let rule = if marker.after.index() >= history.len() || !history[marker.after].markable {
+        let is_implied = constraints.marks_end && marker.after.index() + 1 == history.len();
+        let rule = if marker.after.index() >= history.len() || !history[marker.after].markable && !is_implied
+        {
             "cannot take a cache marker"
         } else if markers.len() > constraints.markers {
             "one cache marker too many"
@@ -136,8 +189,6 @@ fn mismarks(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
     use crate::{Fragment, Lifetime, Loss, Reshown, Tokens};
 
@@ -146,6 +197,7 @@ mod tests {
     fn check(edit: impl FnOnce(&mut Plan), expected: &[&str]) {
         let fragment = |kind| Fragment {
             kind,
+            text: "some words".into(),
             markable: kind != Kind::Reasoning,
             sealed: kind == Kind::Opaque,
             ..Fragment::default()
@@ -154,14 +206,22 @@ mod tests {
         let before = Plan { renderings: vec![None; 2], ..Plan::default() };
         let mut plan = Plan { renderings: vec![None; KINDS.len()], ..Plan::default() };
         edit(&mut plan);
-        let constraints = Constraints { bound_to: Some(&before), given: &[], markers: 2, long_first: true };
+        let constraints = Constraints {
+            before: &before,
+            bound: usize::MAX,
+            given: &[],
+            markers: 2,
+            long_first: true,
+            marks_end: false,
+        };
         let found: Vec<_> = verify(&history, &plan, &constraints).iter().map(Violation::to_string).collect();
         assert_eq!(found, expected);
     }
 
     fn sent(body: Body, loss: Loss, sources: &[usize]) -> Option<Arc<Rendering>> {
-        let sources = sources.iter().copied().map(FragmentId::new).collect();
-        Some(Arc::new(Rendering { pass: "test".into(), body, tokens: Tokens(1), loss, sources }))
+        let sources: Vec<_> = sources.iter().copied().map(FragmentId::new).collect();
+        let pointers = sources.iter().map(|&source| (source, "words".into())).collect();
+        Some(Arc::new(Rendering { sources, pointers, ..Rendering::new(body, Tokens(1), loss) }))
     }
 
     fn text(loss: Loss, sources: &[usize]) -> Option<Arc<Rendering>> {
@@ -193,6 +253,54 @@ mod tests {
             |plan| plan.renderings[0] = text(Loss::Nothing, &[]),
             &["f0: words changed without the caller's terse form", "f0: changed ahead of bound reasoning"],
         );
+    }
+
+    #[test]
+    fn a_note_names_only_what_can_be_read() {
+        let lost = ["f3: a note names something that the model cannot see"];
+        for pointers in [vec![], vec![(FragmentId::new(1), "result f1".to_owned())]] {
+            let note = Rendering { pointers, ..Rendering::clone(&text(Loss::Nothing, &[1]).unwrap()) };
+            check(|plan| plan.renderings[3] = Some(Arc::new(note)), &lost);
+        }
+        let in_another_form = |plan: &mut Plan| {
+            plan.renderings[1..4].clone_from_slice(&[
+                text(Loss::Nothing, &[]),
+                sent(Body::Dropped, Loss::Waived, &[]),
+                text(Loss::Nothing, &[1]),
+            ]);
+        };
+        check(in_another_form, &lost);
+    }
+
+    #[test]
+    fn a_round_is_folded_whole_and_under_an_index() {
+        let part =
+            |kind, role| Arc::new(Fragment { kind, role, call_id: Some("c".into()), ..Fragment::default() });
+        let round = [part(Kind::Call, Role::Assistant), part(Kind::Result, Role::Tool)];
+        let history: History =
+            [[Arc::default(), Arc::default()], round.clone(), round].concat().into_iter().collect();
+        let faults = |folded: &[(usize, Body)]| {
+            let mut plan = Plan { renderings: vec![None; 6], recall: true, ..Plan::default() };
+            for (at, body) in folded {
+                let rendering = Rendering::new(body.clone(), Tokens(0), Loss::Text { names: 1.0 });
+                plan.renderings[*at] = Some(Arc::new(Rendering { pass: FOLD.into(), ..rendering }));
+            }
+            let constraints = Constraints {
+                before: &plan,
+                bound: 0,
+                given: &[],
+                markers: 0,
+                long_first: false,
+                marks_end: false,
+            };
+            verify(&history, &plan, &constraints).iter().map(Violation::to_string).collect::<String>()
+        };
+        let index = || Body::Index("calls".into());
+        assert_eq!(faults(&[(2, Body::Dropped), (3, index())]), "");
+        assert_eq!(faults(&[(2, Body::Dropped)]), "f3: a call and its result are not folded together");
+        assert_eq!(faults(&[(2, Body::Dropped), (3, Body::Dropped)]), "f3: folded without an index");
+        assert_eq!(faults(&[(4, Body::Dropped), (5, index())]), "f5: the newest round is folded");
+        assert_eq!(faults(&[(1, Body::Dropped)]), "f1: the rendering does not suit the fragment");
     }
 
     #[test]

@@ -1,8 +1,14 @@
 //! What is known of a fragment besides its text.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tersec_ir::{Rendering, Score};
+
+use crate::call::Call;
+
+/// Every line of a text.
+pub(crate) const ALL_LINES: Range<usize> = 0..u32::MAX as usize;
 
 /// What the history shows of one fragment, and the passes' offers for it.
 #[derive(Clone, Debug, Default)]
@@ -11,16 +17,18 @@ pub struct Facts {
     pub subject: Subject,
     /// The number of replies before the model could see it.
     pub turn: usize,
+    /// The number of the user's turns before it.
+    pub user_turn: usize,
     /// The last turn at which a call quoted it, or else `turn`.
     pub quoted: usize,
     /// The number of turns at which one did.
     pub quotes: usize,
-    /// The path that it is about.
-    pub path: Option<Arc<str>>,
-    /// What a note calls it; for an image, its description.
+    /// For an image, its description.
     pub label: String,
     /// The other ways to send it, whatever else is sent.
     pub offers: Vec<Arc<Rendering>>,
+    /// How it is sent if its round is folded, unless it stays as it is.
+    pub folded: Option<Arc<Rendering>>,
     /// The policy's rule that applies to it.
     pub rule: Option<usize>,
     /// It is always sent verbatim.
@@ -29,18 +37,44 @@ pub struct Facts {
     pub recalled: bool,
     /// An image's latest score, and the turn at which it was given.
     pub score: Option<(Score, usize)>,
+    /// The call that it is, or answers.
+    pub(crate) call: Option<Arc<Call>>,
+    /// Its lines are those of its form as data, not its own.
+    pub(crate) is_data: bool,
+}
+
+impl Facts {
+    /// Whether `next` shows all that a note could have pointed to while it was sent as `current`.
+    pub fn stays_citable(&self, current: Option<&Arc<Rendering>>, next: Option<&Arc<Rendering>>) -> bool {
+        self.literal(current).iter().all(|lines| {
+            self.literal(next).iter().any(|shown| shown.start <= lines.start && lines.end <= shown.end)
+        })
+    }
+
+    /// The lines that can be read letter for letter if it is sent as `rendering`.
+    pub(crate) fn literal<'a>(&self, rendering: Option<&'a Arc<Rendering>>) -> &'a [Range<usize>] {
+        match rendering {
+            Some(rendering) => &rendering.literal,
+            None if self.is_data => &[],
+            None => std::slice::from_ref(&ALL_LINES),
+        }
+    }
 }
 
 /// The sorts of content that differ in how long a model goes on needing them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Subject {
-    /// A file that a tool read.
+    /// A file that was read.
     File,
-    /// Any other result.
-    #[default]
+    /// What a command or a search of files printed.
     Output,
+    /// What any other tool returned.
+    Answer,
     /// The arguments of a call that wrote to a file.
     Written,
     /// Any other arguments.
     Arguments,
+    /// Anything else.
+    #[default]
+    Words,
 }

@@ -1,17 +1,17 @@
 //! The shape of a pass, and what it is shown.
 
 use std::cell::OnceCell;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tersec_ir::{
     Body, Counter, Fragment, FragmentId, History, Kind, Loss, Plan, RecallId, Rendering, Tokens,
 };
 
+use crate::call::{Activity, Call};
 use crate::facts::Facts;
 use crate::line_index::LineIndex;
 use crate::policy::Policy;
 use crate::text::lines::{self, Line};
-use crate::text::names::Names;
 use crate::text::note;
 
 /// Looks at one fragment, and proposes other ways to send it.
@@ -29,6 +29,8 @@ pub(crate) enum Stage {
     Arrival,
     /// When the fragment is first planned. The pass may look at the plan, and the offer is now or never.
     FirstSend,
+    /// When the fragment's round is complete. The offer is taken together with those for the rest of the round.
+    Fold,
 }
 
 /// What passes are given besides the history.
@@ -40,6 +42,8 @@ pub struct Resources<'a> {
     pub policy: &'a Policy,
     /// The name of the recall tool.
     pub recall_tool: &'a str,
+    /// The provider leaves what was sent in the model's sight, so notes may point to it.
+    pub may_cite: bool,
     /// Makes a copy of an image whose longer side has so many pixels, and counts it.
     pub shrink: &'a dyn Fn(FragmentId, u32) -> Option<(Body, Tokens)>,
 }
@@ -53,7 +57,6 @@ pub(crate) struct Input<'a> {
     pub fragment: &'a Fragment,
     pub facts: &'a Facts,
     pub line_index: &'a LineIndex,
-    pub names: &'a Mutex<Names>,
     pub resources: Resources<'a>,
     /// What the passes before this one have offered.
     pub offers: Vec<Arc<Rendering>>,
@@ -68,20 +71,30 @@ impl<'a> Input<'a> {
         id: FragmentId,
         all_facts: &'a [Facts],
         line_index: &'a LineIndex,
-        names: &'a Mutex<Names>,
         resources: Resources<'a>,
     ) -> Self {
         let (fragment, facts, offers, lines) =
             (&history[id], &all_facts[id.index()], Vec::new(), OnceCell::new());
-        Self { history, plan, id, fragment, facts, line_index, names, resources, offers, all_facts, lines }
+        Self { history, plan, id, fragment, facts, line_index, resources, offers, all_facts, lines }
     }
 
     pub fn text(&self) -> &'a str {
         &self.fragment.text
     }
 
+    /// Its lines, or none if it is too large to take apart.
     pub fn lines(&self) -> &[Line<'a>] {
-        self.lines.get_or_init(|| lines::split(self.text()))
+        let split = || lines::split(self.text(), self.call().is_some_and(Call::lists_file));
+        self.lines.get_or_init(|| lines::is_readable(self.text()).then(split).unwrap_or_default())
+    }
+
+    /// The call that it is, or answers.
+    pub fn call(&self) -> Option<&'a Call> {
+        self.facts.call.as_deref()
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.call().map_or(Activity::Other, |call| call.activity)
     }
 
     pub fn facts_of(&self, id: FragmentId) -> &'a Facts {
@@ -96,9 +109,9 @@ impl<'a> Input<'a> {
         self.offers.iter().any(|offer| offer.pass == pass)
     }
 
-    /// Whether notes among the text would be told from the text.
+    /// Whether it can be written as lines with notes among them, which would be told from the text.
     pub fn takes_notes(&self) -> bool {
-        !self.text().contains(note::OPENING)
+        !self.lines().is_empty() && !self.text().contains(note::OPENING)
     }
 
     /// The note that says that `what` of this fragment is hidden.
@@ -106,9 +119,9 @@ impl<'a> Input<'a> {
         note::hidden(what, RecallId::new(self.id, self.fragment))
     }
 
-    /// The fragment as `text`, counted. The pass's name is filled in when it is offered.
+    /// The fragment as `text`, counted.
     pub fn rendering(&self, text: String, loss: Loss) -> Rendering {
         let tokens = self.resources.counter.count(&text) + self.fragment.framing;
-        Rendering { pass: "".into(), body: Body::Text(text), tokens, loss, sources: Vec::new() }
+        Rendering::new(Body::Text(text), tokens, loss)
     }
 }

@@ -4,7 +4,9 @@
 //! that `pass/mod.rs` lists. Nothing here knows a price or a provider's JSON, or does I/O.
 
 mod analysis;
-mod arguments;
+mod call;
+mod events;
+mod extract;
 mod facts;
 mod images;
 mod input;
@@ -19,9 +21,11 @@ mod text;
 mod value;
 
 pub use analysis::Analysis;
-pub use arguments::{path_in, strings_in};
+pub use call::{path_in, strings_in};
+pub use events::Status;
 pub use facts::{Facts, Subject};
 pub use input::Resources;
 pub use pass::PASSES;
 pub use policy::{Action, Policy, Rule};
-pub use text::lines::slice as lines_of;
+pub use text::index;
+pub use text::lines::with_numbers as numbered_lines;

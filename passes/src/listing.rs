@@ -3,15 +3,17 @@
 //! - `gutter`: line numbers lose their padding, and empty lines their numbers.
 //! - `prefix`: a start that many lines share, such as a folder, is written once.
 //!
-//! No line's own text changes, so code can still be quoted in an edit.
+//! No line's own text changes in a file, so code can still be quoted in an edit.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use tersec_ir::{Loss, Rendering};
 
-use crate::facts::Subject;
+use crate::call::Activity;
+use crate::facts::ALL_LINES;
 use crate::input::Input;
-use crate::text::lines::Line;
+use crate::text::lines::{self, Line};
 use crate::text::note::OPENING;
 
 /// The length of a numbered run from which its note pays.
@@ -23,80 +25,108 @@ const PREFIX_NOTE: usize = 60;
 
 /// The fragment in its shortest form as lines, unless it is better sent as data.
 pub(crate) fn shortest(input: &Input) -> Option<Rendering> {
-    let text =
-        (input.takes_notes() && !input.has_offer_of("data")).then(|| write(input, input.lines(), &[]))?;
-    (text.len() < input.text().len()).then(|| input.rendering(text, Loss::Nothing))
+    let listing = (input.takes_notes() && !input.has_offer_of("data"))
+        .then(|| write(input, input.lines(), &[], true))?;
+    (listing.text.len() < input.text().len()).then(|| listing.rendering(input))
 }
 
 /// Lines that a note stands in for.
 pub(crate) struct Elision {
-    pub start: usize,
-    pub len: usize,
+    pub lines: Range<usize>,
     pub note: String,
 }
 
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub text: String,
+    /// The lines that stand in it letter for letter.
+    literal: Vec<Range<usize>>,
+}
+
 /// Writes `lines` in their shortest form. The elisions are in order, and none crosses the end of a run.
-pub(crate) fn write(input: &Input, lines: &[Line], mut elisions: &[Elision]) -> String {
-    let mut out = String::with_capacity(input.text().len());
-    let mut start = 0;
-    for run in lines.chunk_by(|line, next| line.leads_to(next) || line.number.or(next.number).is_none()) {
-        let elided = elisions.first().is_some_and(|elision| elision.start < start + run.len());
+pub(crate) fn write(input: &Input, lines: &[Line], mut elisions: &[Elision], may_group: bool) -> Listing {
+    let (mut listing, mut start) = (Listing::default(), 0);
+    let may_group = may_group && input.enables("prefix") && !is_source(input, lines);
+    for run in lines::runs(lines) {
+        let (mut at, end) = (start, start + run.len());
+        let elided = elisions.first().is_some_and(|elision| elision.lines.start < end);
         let numbers =
             run[0].number.filter(|_| elided || run.len() >= SHORTEST_RENUMBERED && input.enables("gutter"));
         if let Some(first) = numbers {
-            let _ = writeln!(out, "{OPENING}: lines {first}-{}]", first as usize + run.len() - 1);
+            let _ = writeln!(listing.text, "{OPENING}: lines {first}-{}]", first as usize + run.len() - 1);
         }
-        let mut at = 0;
-        while at < run.len() {
-            let end = elisions.first().map_or(run.len(), |elision| run.len().min(elision.start - start));
+        while at < end {
+            let shown = at..elisions.first().map_or(end, |elision| end.min(elision.lines.start));
+            at = shown.end;
             match numbers {
-                Some(_) => renumbered(&run[at..end], &mut out),
-                // In a file, a shared start is part of what an edit would have to quote.
-                None => grouped(
-                    &run[at..end],
-                    input.enables("prefix") && !is_source(input, &run[at..end]),
-                    &mut out,
-                ),
+                Some(_) => listing.renumbered(lines, shown),
+                None => listing.grouped(lines, shown, may_group),
             }
-            at = end;
-            if let Some(elision) = (end < run.len()).then(|| elisions.split_off_first()).flatten() {
-                out.extend([&elision.note, "\n"]);
-                at += elision.len;
+            if let Some(elision) = (at < end).then(|| elisions.split_off_first()).flatten() {
+                listing.text.extend([&elision.note, "\n"]);
+                at = elision.lines.end;
             }
         }
-        start += run.len();
+        start = end;
     }
-    out.pop();
-    out
+    listing.text.pop();
+    listing
+        .literal
+        .iter_mut()
+        .filter(|last| last.end == lines.len())
+        .for_each(|last| last.end = ALL_LINES.end);
+    listing
 }
 
+impl Listing {
+    pub fn rendering(self, input: &Input) -> Rendering {
+        Rendering { literal: self.literal, ..input.rendering(self.text, Loss::Nothing) }
+    }
+
+    /// A tab after the number joins the indentation's token, where any other separator is one of its own.
+    fn renumbered(&mut self, lines: &[Line], shown: Range<usize>) {
+        for line in &lines[shown.clone()] {
+            let _ = match line.number.filter(|_| !line.body.is_empty()) {
+                Some(number) => writeln!(self.text, "{number}\t{}", line.body),
+                None => writeln!(self.text),
+            };
+        }
+        self.shows(shown);
+    }
+
+    fn grouped(&mut self, lines: &[Line], mut shown: Range<usize>, may_group: bool) {
+        while let rest @ [first, ..] = &lines[shown.clone()] {
+            let (count, shared) = may_group.then(|| best_group(rest)).flatten().unwrap_or((1, 0));
+            if shared > 0 {
+                let _ = writeln!(
+                    self.text,
+                    "{OPENING}: next {count} lines start with {}]",
+                    &first.body[..shared]
+                );
+            } else {
+                self.shows(shown.start..shown.start + 1);
+            }
+            rest[..count].iter().for_each(|line| self.text.extend([line.gutter, &line.body[shared..], "\n"]));
+            shown.start += count;
+        }
+    }
+
+    fn shows(&mut self, lines: Range<usize>) {
+        match self.literal.last_mut() {
+            Some(last) if last.end == lines.start => last.end = lines.end,
+            _ => self.literal.extend((!lines.is_empty()).then_some(lines)),
+        }
+    }
+}
+
+/// Whether the lines may be those of a file, where a shared start is part of what an edit has to quote.
 fn is_source(input: &Input, lines: &[Line]) -> bool {
-    let names_file =
-        |path: &str| path.rsplit('/').next().is_some_and(|name| name.contains('.') && name != ".");
+    let Some(call) = input.call() else { return false };
     let is_listed = |path: &str| lines.iter().take(4).any(|line| line.body.starts_with(path));
-    input.facts.subject == Subject::File
-        && input.facts.path.as_deref().is_some_and(|path| names_file(path) && !is_listed(path))
-}
-
-/// A tab after the number joins the indentation's token, where any other separator is one of its own.
-fn renumbered(lines: &[Line], out: &mut String) {
-    for line in lines {
-        let _ = match line.number.filter(|_| !line.body.is_empty()) {
-            Some(number) => writeln!(out, "{number}\t{}", line.body),
-            None => writeln!(out),
-        };
-    }
-}
-
-fn grouped(mut lines: &[Line], may_group: bool, out: &mut String) {
-    while let Some(first) = lines.first() {
-        let (count, shared) = may_group.then(|| best_group(lines)).flatten().unwrap_or((1, 0));
-        if shared > 0 {
-            let _ = writeln!(out, "{OPENING}: next {count} lines start with {}]", &first.body[..shared]);
-        }
-        let (group, rest) = lines.split_at(count);
-        group.iter().for_each(|line| out.extend([line.gutter, &line.body[shared..], "\n"]));
-        lines = rest;
+    match call.activity {
+        Activity::Read | Activity::Write => call.command.is_some() || !call.file().is_some_and(is_listed),
+        Activity::Run | Activity::Search => call.prints_file(),
+        Activity::Other => false,
     }
 }
 

@@ -50,16 +50,16 @@ impl Policy {
     pub(crate) fn rule_for(
         &self,
         tool: Option<&str>,
-        path: Option<&str>,
+        paths: &[String],
         image: Option<&str>,
     ) -> Option<usize> {
-        let matching = self.rules.iter().enumerate().filter(|(_, rule)| rule.matches(tool, path, image));
+        let matching = self.rules.iter().enumerate().filter(|(_, rule)| rule.matches(tool, paths, image));
         matching.min_by_key(|(_, rule)| rule.action != Action::Keep).map(|(index, _)| index)
     }
 }
 
 impl Rule {
-    fn matches(&self, tool: Option<&str>, path: Option<&str>, image: Option<&str>) -> bool {
+    fn matches(&self, tool: Option<&str>, paths: &[String], image: Option<&str>) -> bool {
         // A relative pattern also matches the end of an absolute path.
         let path_matches = |pattern: &String, path: &str| {
             [pattern.clone(), format!("*/{pattern}")]
@@ -70,7 +70,7 @@ impl Rule {
             .as_ref()
             .is_none_or(|pattern| tool.is_some_and(|tool| WildMatch::new(pattern).matches(tool)))
             && self.path.as_ref().is_none_or(|pattern| {
-                path.is_some_and(|path| path_matches(pattern, &path.replace('\\', "/")))
+                paths.iter().any(|path| path_matches(pattern, &path.replace('\\', "/")))
             })
             && self.image.as_ref().is_none_or(|pattern| {
                 image.is_some_and(|text| WildMatch::new_case_insensitive(pattern).matches(text))

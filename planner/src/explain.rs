@@ -1,11 +1,13 @@
 //! Why each fragment is sent as it is, and what each pass would save against what it would cost.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use tersec_ir::{FragmentId, Horizon, Lifetime, Loss, Tokens};
+use tersec_ir::{FragmentId, Horizon, Lifetime, Tokens};
 
-use crate::choose::{Attempt, Chooser, Pressure};
+use crate::choose::{Attempt, Chooser};
 use crate::rates::Rates;
+use crate::search::Terms;
 use crate::target::Target;
 
 /// The reasons behind the plan of one request.
@@ -37,6 +39,8 @@ pub enum Verdict {
     NoOffer,
     /// The caller pinned it.
     Pinned,
+    /// It holds the user's answer, instructions or a plan, which the model would not know to recall.
+    Standing,
     /// Reasoning is bound to it.
     Bound,
     /// The model has only just asked for it.
@@ -50,6 +54,8 @@ pub enum Verdict {
         /// Of a recall over the horizon, from 0 to 1.
         chance: f32,
     },
+    /// It could go only in a fold, and its round is too recent, holds reasoning or is still needed.
+    Unfolded,
     /// A shorter rendering would not pay for the cache that it forfeits.
     Cached {
         /// The tokens that it would save.
@@ -78,19 +84,18 @@ pub struct LedgerEntry {
 
 impl Chooser<'_> {
     pub(crate) fn explain(&self, attempt: &Attempt) -> Decision {
-        let (state, need, rates) = (self.pricer.state, &self.pricer.need, self.pricer.rates);
+        let (state, need) = (self.pricer.state, &self.pricer.need);
         let money = Rates::new(
             Target::COST,
             self.env.profile,
             &self.env.settings.numbers,
             need.horizon,
-            Tokens(attempt.tokens as u32),
             Lifetime::Short,
             1.0,
         );
         // What each fragment would pick if the cache were no object.
-        let priced = self.pricer.price(0, &attempt.scope);
-        let wished = priced.problem.solve(self.terms(0, Pressure::None), |_| false);
+        let priced = self.pricer.price(0, 0, &attempt.scope);
+        let wished = priced.problem.solve(Terms { cached: 0, ..attempt.terms }, |_| false);
         let (sent, overflows) = (state.plan.renderings.len(), attempt.tokens > self.limit());
         let mut decision = Decision {
             verdicts: Vec::new(),
@@ -108,12 +113,12 @@ impl Chooser<'_> {
             let rendering = picked.map_or(state.plan.rendering(id), |pick| attempt.priced.renderings[pick]);
             let taken = alternatives
                 .clone()
-                .find(|&pick| priced.renderings[pick] == rendering)
+                .find(|&pick| priced.renderings[pick].map(Arc::as_ptr) == rendering.map(Arc::as_ptr))
                 .unwrap_or(alternatives.start);
             let chance = rendering.map_or(0.0, |sent| need.recalls(id, sent.loss).min(1.0));
             decision.recalls += chance;
             decision.recall_cost +=
-                chance * (money.recall + money.recalled * state.history[id].tokens.float());
+                chance * (money.recall(attempt.tokens) + money.recalled * state.history[id].tokens.float());
 
             let (was, wish) = (&priced.problem.alternatives[alternatives.start], wished.picks[id.index()]);
             let size = |pick: usize| Tokens(priced.problem.alternatives[pick].tokens as u32);
@@ -125,7 +130,7 @@ impl Chooser<'_> {
                 let now = &priced.problem.alternatives[change];
                 entry.fragments += 1;
                 entry.saved += size(alternatives.start) - size(change);
-                entry.sum += (was.tokens - now.tokens) * rates.fresh + was.risk - now.risk;
+                entry.sum += was.cost(attempt.terms, 0.0) - now.cost(attempt.terms, 0.0);
             }
             decision.verdicts.push(match size(taken) - size(wish) {
                 saves if saves > Tokens(0) && !is_taken => Verdict::Cached { saves },
@@ -152,10 +157,7 @@ impl Chooser<'_> {
             return &mut ledger[index];
         }
         let (state, rates) = (self.pricer.state, self.pricer.rates);
-        let read = |intact| {
-            Some(self.hit(intact)).filter(|&hit| hit > 0).map_or(Tokens(0), |hit| state.upto(hit, self.input))
-        };
-        let lost = read(state.history.len()) - read(first.index());
+        let lost = self.read(state.history.len()) - self.read(first.index());
         let sum = lost.float() * (rates.kept - rates.fresh);
         ledger.push_mut(LedgerEntry {
             pass: pass.to_owned().into(),
@@ -170,15 +172,23 @@ impl Chooser<'_> {
 
     fn why_verbatim(&self, id: FragmentId, attempt: &Attempt) -> Verdict {
         let facts = &self.pricer.state.analysis[id];
-        let loss = facts.offers.iter().map(|offer| offer.loss).find(|&loss| loss != Loss::Nothing);
+        let (history, analysis) = (&self.pricer.state.history, &self.pricer.state.analysis);
+        let loss = facts
+            .offers
+            .iter()
+            .chain(&facts.folded)
+            .map(|offer| offer.loss)
+            .find(|&loss| loss.needs_recall());
         match loss {
             _ if facts.pinned => Verdict::Pinned,
-            _ if facts.offers.is_empty() => Verdict::NoOffer,
+            None if facts.offers.is_empty() => Verdict::NoOffer,
             _ if id.index() < attempt.scope.frozen => Verdict::Bound,
+            _ if analysis.status(history, id).is_standing => Verdict::Standing,
             _ if self.pricer.was_just_recalled(id) => Verdict::Recalled,
             Some(_) if attempt.scope.may_hide && self.pricer.is_uninsured(id, &attempt.scope) => {
                 Verdict::Uninsured
             }
+            Some(_) if attempt.scope.may_hide && facts.offers.is_empty() => Verdict::Unfolded,
             Some(loss) if attempt.scope.may_hide => {
                 Verdict::Needed { chance: self.pricer.need.recalls(id, loss).min(1.0) as f32 }
             }

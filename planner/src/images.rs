@@ -3,7 +3,8 @@
 use tersec_ir::{FragmentId, Kind, Loss, Reshown, Role};
 
 use crate::input::{Environment, PlanInput};
-use crate::pricing::{Pricer, Scope};
+use crate::pricing::Pricer;
+use crate::scope::Scope;
 
 /// Once a limit on images forces a rewrite, this share of it is aimed for, so that batches are rare.
 const IMAGE_HEADROOM: f64 = 0.5;

@@ -26,6 +26,8 @@ pub struct Settings {
     pub threshold: bool,
     /// Bound reasoning may be dropped from a conversation that no longer fits.
     pub drop_reasoning: bool,
+    /// Old reasoning may be given up for a fold, between the user's turns.
+    pub may_drop_reasoning: bool,
     /// What to keep and to shorten.
     pub policy: Policy,
     /// The fitted numbers.
@@ -58,8 +60,12 @@ pub struct PlanInput<'a> {
     pub recall: RecallTool<'a>,
     /// The caller's cache markers.
     pub markers: &'a [Marker],
-    /// No marker may be added.
-    pub manual_cache: bool,
+    /// Who places the markers.
+    pub marking: Marking,
+    /// The lifetime that the request gives to markers that name none.
+    pub lifetime: Option<Lifetime>,
+    /// The provider leaves all that is sent in the model's sight.
+    pub may_cite: bool,
     /// A fingerprint of the model and of the settings that the cache is keyed on.
     pub setup: Digest,
     /// The time in seconds.
@@ -78,6 +84,17 @@ pub struct PlanInput<'a> {
     pub shrink: &'a dyn Fn(FragmentId, u32) -> Option<(Body, Tokens)>,
 }
 
+/// Who places a request's cache markers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marking {
+    /// The planner adds to the caller's.
+    Planned,
+    /// None may be added. A provider that marks the end by itself still does.
+    Off,
+    /// The caller has taken them into its own hands, and the provider adds none.
+    Manual,
+}
+
 /// Where a request stands with the recall tool.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RecallTool<'a> {
@@ -91,9 +108,9 @@ pub struct RecallTool<'a> {
     pub from_start: bool,
     /// The caller has declared it.
     pub is_given: bool,
-    /// This request's tool alternative allows it.
+    /// This request's tool choice allows it.
     pub callable: bool,
-    /// The tool alternative of earlier requests is taken to have allowed it.
+    /// The tool choice of earlier requests is taken to have allowed it.
     pub was_callable: bool,
 }
 
@@ -111,6 +128,12 @@ pub enum Past {
 impl<'a> Environment<'a> {
     pub(crate) fn resources(&self, input: &PlanInput<'a>) -> Resources<'a> {
         let (recall_tool, shrink) = (input.recall.name, input.shrink);
-        Resources { counter: self.counter, policy: &self.settings.policy, recall_tool, shrink }
+        Resources {
+            counter: self.counter,
+            policy: &self.settings.policy,
+            recall_tool,
+            may_cite: input.may_cite,
+            shrink,
+        }
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tersec_ir::{Digest, Fragment, FragmentId, Marker, Rendering, Reshown, Score, Tokens, Usage};
 
+use crate::branches::Branch;
+
 /// The requests of a conversation, in order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
@@ -12,6 +14,9 @@ pub struct Journal {
     pub digests: Vec<Digest>,
     /// One step for each request.
     pub steps: Vec<Step>,
+    /// The requests of histories that the caller has left and may come back to, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<Branch>,
 }
 
 /// One request, as its difference from the one before.
@@ -27,10 +32,28 @@ pub struct Step {
     pub setup: Digest,
     /// The compiler's settings.
     pub settings: Digest,
+    /// The model binds the reasoning in its reply to this request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub binds: bool,
+    /// The cache could not be read past this fragment, whatever the earlier steps suggest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut: Option<usize>,
+    /// The requests in a row, this one included, for which the caller changed most of its history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub breaks: usize,
+    /// The fragments that the model no longer read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unseen: usize,
+    /// It was over the limit even at its smallest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overflows: bool,
     /// The recall tool was declared.
     pub recall: bool,
     /// The renderings that it changed or added.
     pub changes: Vec<(FragmentId, Option<Arc<Rendering>>)>,
+    /// The fragments whose carried reasoning it left out for the first time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stripped: Vec<FragmentId>,
     /// The images shown again, if that list changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reshown: Option<Vec<Reshown>>,
@@ -43,12 +66,29 @@ pub struct Step {
     pub usage: Usage,
     /// The predicted bill of the plain request with the cache used well.
     pub plain: Usage,
+    /// The predicted bill of the request exactly as the caller gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub given: Option<Usage>,
     /// The bill that the provider reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub billed: Option<Usage>,
+    /// The request's size by the provider, where that is not the total of `billed`. Zero if it is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Tokens>,
     /// What it changed of what had been sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rewrite: Option<PricedRewrite>,
+}
+
+impl Step {
+    /// Whether the caller seems to slide a window over its history, so that no later request will extend this one.
+    pub fn slides(&self) -> bool {
+        self.breaks >= 2
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// A change to what was already sent, and the sum that justified it.
@@ -79,6 +119,11 @@ impl Journal {
         self.steps.iter().any(|step| step.recall || !step.changes.is_empty())
     }
 
+    /// Whether any request went to a model that binds reasoning.
+    pub fn has_bound_anything(&self) -> bool {
+        self.steps.iter().any(|step| step.binds)
+    }
+
     /// The number of fragments that the steps cover.
     pub(crate) fn sent(&self) -> usize {
         self.steps.last().map_or(0, |step| step.len)
@@ -86,22 +131,23 @@ impl Journal {
 
     /// Whether every id in it is in range, as it is in any journal that the planner wrote.
     pub fn is_sound(&self) -> bool {
-        let is_sound = |step: &Step| {
-            let renderings = step.changes.iter().filter_map(|(_, rendering)| rendering.as_ref());
-            let ids = step
-                .changes
-                .iter()
-                .map(|(id, _)| *id)
-                .chain(renderings.flat_map(|sent| sent.sources.iter().copied()));
-            let ids = ids
-                .chain(step.reshown.iter().flatten().flat_map(|reshown| [reshown.image, reshown.ahead_of]));
-            let mut ids = ids
-                .chain(step.markers.iter().map(|marker| marker.after))
-                .chain(step.scores.iter().map(|score| score.image));
-            ids.all(|id| id.index() < step.len)
-        };
         self.sent() == self.digests.len()
-            && self.steps.is_sorted_by_key(|step| step.len)
-            && self.steps.iter().all(is_sound)
+            && are_sound(&self.steps)
+            && self.branches.iter().all(Branch::is_sound)
     }
+}
+
+pub(crate) fn are_sound(steps: &[Step]) -> bool {
+    let is_sound = |step: &Step| {
+        let renderings = || step.changes.iter().filter_map(|(_, rendering)| rendering.as_ref());
+        let mut ids = (step.changes.iter().map(|(id, _)| *id))
+            .chain(renderings().flat_map(|sent| sent.sources.iter().copied()))
+            .chain(renderings().flat_map(|sent| &sent.pointers).map(|(id, _)| *id))
+            .chain(step.stripped.iter().copied())
+            .chain(step.reshown.iter().flatten().flat_map(|reshown| [reshown.image, reshown.ahead_of]))
+            .chain(step.markers.iter().map(|marker| marker.after))
+            .chain(step.scores.iter().map(|score| score.image));
+        ids.all(|id| id.index() < step.len)
+    };
+    steps.is_sorted_by_key(|step| step.len) && steps.iter().all(is_sound)
 }

@@ -5,9 +5,13 @@
 //! cache markers (`markers`), and adds the outcome to the [`Journal`]. It reads no text, no provider's
 //! JSON and no clock. Every number that was fitted to data is in `numbers.toml`.
 
+mod branches;
+mod budget;
 mod cache;
 mod choose;
 mod explain;
+mod fold;
+mod hedge;
 mod images;
 mod input;
 mod journal;
@@ -17,6 +21,8 @@ mod numbers;
 mod planner;
 mod pricing;
 mod rates;
+mod record;
+mod scope;
 mod search;
 mod state;
 mod target;
@@ -24,7 +30,7 @@ mod target;
 mod tests;
 
 pub use explain::{Decision, LedgerEntry, Verdict};
-pub use input::{Environment, Past, PlanInput, RecallTool, Settings};
+pub use input::{Environment, Marking, Past, PlanInput, RecallTool, Settings};
 pub use journal::{Journal, PricedRewrite, Step};
 pub use numbers::Numbers;
 pub use planner::Planner;

@@ -1,51 +1,89 @@
 //! Places cache markers: at the end, and ahead of where the next rewrite is likely to start.
+//!
+//! A marker costs a write, so it is placed only where a later request is expected to read it.
 
 use tersec_ir::{CacheKind, CacheRule, FragmentId, Lifetime, Marker};
 
-use crate::input::{Environment, PlanInput};
+use crate::input::{Environment, Marking, PlanInput};
+use crate::journal::Step;
 use crate::state::State;
 
 /// How far back from a wanted place a fragment that can take a marker is looked for.
 const REACH: usize = 64;
 
-/// The markers of a step whose renderings are already in `state`.
-pub(crate) fn place(state: &State, lifetime: Lifetime, env: &Environment, input: &PlanInput) -> Vec<Marker> {
-    let (history, rule) = (&state.history, &env.profile.cache);
+/// The markers that the request of the first `len` fragments has if none is added.
+pub(crate) fn as_given(len: usize, rule: &CacheRule, input: &PlanInput) -> Vec<Marker> {
     let mut markers: Vec<_> =
-        input.markers.iter().copied().filter(|given| given.after.index() < history.len()).collect();
-    if rule.kind == CacheKind::Automatic || input.manual_cache {
-        return markers;
+        input.markers.iter().copied().filter(|given| given.after.index() < len).collect();
+    // A replayed request had the caller's last marker at its own end.
+    let moved = input.markers.last().filter(|last| last.after.index() >= len).map(|last| last.lifetime);
+    let implied = marks_end(rule, input).then(|| input.lifetime.unwrap_or(Lifetime::Short));
+    if let Some((last, lifetime)) = len.checked_sub(1).zip(moved.or(implied))
+        && markers.last().is_none_or(|marker| marker.after.index() != last)
+    {
+        markers.push(Marker { after: FragmentId::new(last), lifetime });
     }
+    markers
+}
+
+/// Whether the provider marks the end of the request by itself, unless it is asked not to.
+pub(crate) fn marks_end(rule: &CacheRule, input: &PlanInput) -> bool {
+    rule.kind == CacheKind::Implicit && input.marking != Marking::Manual
+}
+
+/// The markers of a step whose renderings are already in `state`.
+pub(crate) fn place(
+    state: &State,
+    step: &Step,
+    is_last: bool,
+    env: &Environment,
+    input: &PlanInput,
+) -> Vec<Marker> {
+    let (history, rule) = (&state.history, &env.profile.cache);
+    if rule.kind == CacheKind::Automatic || input.marking != Marking::Planned {
+        return as_given(history.len(), rule, input);
+    }
+    let is_sent = |given: &Marker| given.after.index() < history.len() && !state.plan.folds(given.after);
+    let mut markers: Vec<_> = input.markers.iter().copied().filter(is_sent).collect();
     // In a replayed request, the caller's later markers stood somewhere too; one of them at its end.
     let elsewhere = (input.markers.len() - markers.len()).saturating_sub(1);
     let slots = rule.markers.saturating_sub(elsewhere);
 
-    let hit = state.cache.hit(history.len(), rule);
+    let (hit, lifetime) = (state.cache.hit(history.len(), rule), lifetime(state, env, input));
     let ending = |end: usize| last_markable(state, end).filter(|&end| state.upto(end, input) >= rule.minimum);
+    let may_rewrite = env.settings.may_drop_reasoning || state.frozen(state.bound(env)) == 0;
     // Behind the hit only an entry that is already there can be kept alive.
     let anchor = |share| {
-        let wanted = state.settled(share).filter(|_| state.plan.recall && state.frozen(env) == 0)?;
+        let wanted = state.settled(share).filter(|_| state.plan.recall && may_rewrite)?;
         ending(wanted).filter(|&end| end > hit).or(Some(state.cache.hit(wanted, rule)))
     };
-    let out_of_sight = Some(hit).filter(|hit| history.len() - hit >= rule.look_back);
-    // Our estimate may be short, and a marker under the minimum costs nothing, so the end always has one.
-    let wanted = [
-        last_markable(state, history.len()),
-        out_of_sight,
-        anchor(env.settings.numbers.anchors[0]),
-        ending(history.preamble()),
-        anchor(env.settings.numbers.anchors[1]),
-    ];
+    // Without the implied marker, an entry could be read only through one of ours.
+    let can_keep_hit = hit == 0 || history[FragmentId::new(hit - 1)].markable || !marks_end(rule, input);
+    let wanted = if is_last && can_keep_hit {
+        vec![Some(hit)]
+    } else if step.slides() && can_keep_hit {
+        vec![Some(hit), ending(history.preamble()).filter(|&end| step.cut.is_none_or(|intact| end <= intact))]
+    } else {
+        // Our estimate may be short, and a marker under the minimum costs nothing, so the end always has one.
+        let end =
+            if marks_end(rule, input) { Some(history.len()) } else { last_markable(state, history.len()) };
+        let out_of_sight = Some(hit).filter(|hit| history.len() - hit >= rule.look_back);
+        let [early, late] = env.settings.numbers.anchors.map(anchor);
+        vec![end, out_of_sight, early, ending(history.preamble()), late]
+    };
     for end in wanted.into_iter().flatten().filter(|&end| end > 0) {
         let after = FragmentId::new(end - 1);
         let is_given_later = end < history.len()
             && history.ids().skip(end).take(REACH).all(|id| !history[id].markable)
             && markers.iter().any(|marker| marker.after > after);
-        if markers.len() < slots
-            && history[after].markable
-            && !is_given_later
-            && markers.iter().all(|marker| marker.after != after)
-        {
+        let is_free =
+            markers.len() < slots && !is_given_later && markers.iter().all(|marker| marker.after != after);
+        let lifetime = match history[after].markable {
+            true => Some(lifetime),
+            false => (end == history.len() && marks_end(rule, input))
+                .then(|| input.lifetime.unwrap_or(Lifetime::Short)),
+        };
+        if let Some(lifetime) = lifetime.filter(|_| is_free) {
             let place = markers.partition_point(|marker| marker.after < after);
             markers.insert(place, Marker { after, lifetime: legal(lifetime, markers.split_at(place), rule) });
         }
@@ -53,14 +91,19 @@ pub(crate) fn place(state: &State, lifetime: Lifetime, env: &Environment, input:
     markers
 }
 
-/// The long lifetime pays once gaps that outlast the short one are frequent enough.
-pub(crate) fn lifetime(state: &State, env: &Environment) -> Lifetime {
+/// The lifetime that the caller has chosen. Else the long one pays once gaps that outlast the short one are frequent.
+pub(crate) fn lifetime(state: &State, env: &Environment, input: &PlanInput) -> Lifetime {
     let (price, steps) = (&env.profile.price, state.steps.max(1) as f64);
     // Each such gap costs a write of the whole context; the long lifetime, a premium on each new token.
     let expiries = (state.totals.long_gaps as f64 - 0.5) / steps * (price.write - price.read);
     let premium = (price.write_long - price.write) / steps;
-    let wanted =
-        env.settings.lifetime.unwrap_or(if expiries > premium { Lifetime::Long } else { Lifetime::Short });
+    let at_end = input.markers.last().filter(|last| last.after.index() >= state.history.preamble());
+    let given = at_end.map(|last| last.lifetime).or(input.lifetime);
+    let wanted = env.settings.lifetime.or(given).unwrap_or(if expiries > premium {
+        Lifetime::Long
+    } else {
+        Lifetime::Short
+    });
     if env.profile.cache.long_seconds.is_some() { wanted } else { Lifetime::Short }
 }
 

@@ -1,15 +1,15 @@
 //! The chance that the model needs what a rendering leaves out.
 //!
-//! The curves follow how often recorded agents went on to quote a line or an identifier, by the sort
-//! of content and its age. Their heights are tuned on the bill. See `docs/planner.md`.
+//! Each sort of content has a curve over its age. What has happened since then moves it: the user
+//! went on, the call was made again, a hit was opened. See `docs/planner.md`.
 
-use tersec_ir::{FragmentId, History, Horizon, Kind, Loss, Role, THRESHOLD};
-use tersec_passes::{Action, Analysis, Subject};
+use tersec_ir::{FragmentId, History, Horizon, Kind, Loss, Role, THRESHOLD, Tokens};
+use tersec_passes::{Action, Analysis, Status, Subject};
 
 use crate::input::Settings;
 
-/// The model imitates its latest calls, so for this many replies they keep their exact form.
-const EXEMPLARY: usize = 3;
+/// About so much of any text can still be read in its stub, or in its line of an index.
+const STAYS_IN_SIGHT: Tokens = Tokens(30);
 
 pub(crate) struct Need<'a> {
     pub history: &'a History,
@@ -21,26 +21,20 @@ pub(crate) struct Need<'a> {
 impl Need<'_> {
     /// The recalls to expect over the horizon if `id` is sent with `loss`.
     pub fn recalls(&self, id: FragmentId, loss: Loss) -> f64 {
-        let (facts, turns) = (&self.analysis[id], self.history.turns());
-        let age = turns - facts.turn;
+        let age = self.history.turns() - self.analysis[id].turn;
         let expected = match loss {
             Loss::Nothing | Loss::Waived => return 0.0,
             Loss::Detail { chance } => f64::from(chance) * (1.0 + self.horizon.requests().ln()),
             _ if self.is_unread(id) => return self.horizon.requests(),
             _ if self.is_released(id, age) => return 0.0,
-            Loss::Replaced if age < EXEMPLARY => return self.horizon.requests(),
-            Loss::Replaced => self.settings.numbers.replaced.expected(age, self.horizon),
             Loss::Pixels => self.image(id, age),
-            Loss::Text { names } => self.text(id, age, f64::from(names)),
+            Loss::Replaced => 0.0,
+            Loss::Text { names } => match self.analysis.status(self.history, id) {
+                Status { is_standing: true, .. } => return self.horizon.requests(),
+                status => self.settings.numbers.reader * self.text(id, age, status, f64::from(names)),
+            },
         };
         expected * self.caution()
-    }
-
-    /// How much more than most this conversation's calls quote content of a sort.
-    fn habit(&self, subject: Subject) -> f64 {
-        let quotes = self.analysis.quoting(subject) as f64;
-        (quotes / self.settings.numbers.usual_quoting + self.settings.numbers.habit_forms)
-            / (self.history.turns() as f64 + self.settings.numbers.habit_forms)
     }
 
     /// The share of a fragment that only distracts the model.
@@ -48,8 +42,7 @@ impl Need<'_> {
         let needs = match self.history[id].kind {
             // An image is idle on each request that does not need it; text, only once it is done with.
             Kind::Image => self.recalls(id, Loss::Pixels) / self.horizon.requests(),
-            Kind::Result => self.recalls(id, Loss::Text { names: 1.0 }),
-            _ => 1.0,
+            _ => self.recalls(id, Loss::Text { names: 1.0 }),
         };
         (1.0 - needs).max(0.0)
     }
@@ -64,26 +57,42 @@ impl Need<'_> {
         matches!(action, Some(Action::Shorten { after }) if age >= after as usize)
     }
 
-    /// `names` is the share of the text's identifiers that are hidden along with its lines.
-    fn text(&self, id: FragmentId, age: usize, names: f64) -> f64 {
-        let subject = self.analysis[id].subject;
-        let idle = self.analysis.idle(id, self.history.turns()) as f64;
-        let renewed = (idle + (1.0 - self.settings.numbers.renewal) * (age as f64 - idle)) as usize;
-        let unrepeated = self.settings.numbers.superseded
-            + (1.0 - self.settings.numbers.superseded) * self.analysis.unrepeated(id);
-        let popularity =
-            self.habit(subject) * (1.0 + self.settings.numbers.each_quote * self.analysis[id].quotes as f64);
-        let numbers = &self.settings.numbers;
-        let curve = match subject {
+    /// `bareness` is 0 where an extract stands in for the text, and 1 where none does.
+    fn text(&self, id: FragmentId, age: usize, status: Status, bareness: f64) -> f64 {
+        let (facts, numbers) = (&self.analysis[id], &self.settings.numbers);
+        let curve = match facts.subject {
             Subject::File => numbers.file,
-            Subject::Written => numbers.written,
             Subject::Output => numbers.output,
+            Subject::Answer => numbers.answer,
+            Subject::Written => numbers.written,
             Subject::Arguments => numbers.arguments,
+            Subject::Words => return 0.0,
         };
-        let lines = curve.expected(renewed, self.horizon) * unrepeated * popularity;
-        let size = (self.history[id].tokens.float() / self.settings.numbers.typical_size)
-            .powf(self.settings.numbers.size_power);
-        size * (lines + names * self.settings.numbers.names.expected(age, self.horizon))
+        let idle = (self.history.turns() - facts.quoted.max(status.named)) as f64;
+        let renewed =
+            (idle + 1.0).powf(numbers.renewal) * (age as f64 + 1.0).powf(1.0 - numbers.renewal) - 1.0;
+        let hidden = self.history[id].tokens - self.history[id].framing - STAYS_IN_SIGHT;
+        let size = (hidden.float() / numbers.typical_size).powf(numbers.size_power);
+        let popularity = 1.0 + numbers.each_quote * facts.quotes as f64;
+        curve.expected(renewed, self.horizon)
+            * size
+            * popularity
+            * self.events(id, status)
+            * (1.0 + numbers.bare * bareness)
+    }
+
+    /// The share of its need that a text keeps after what has happened since.
+    fn events(&self, id: FragmentId, status: Status) -> f64 {
+        let numbers = &self.settings.numbers;
+        let is_outdated = status.is_superseded && !self.analysis[id].recalled;
+        let unrepeated = if is_outdated { 0.0 } else { self.analysis.unrepeated(id) };
+        let task = match self.analysis.user_turns - self.analysis[id].user_turn {
+            0 => 1.0,
+            1 => numbers.answered,
+            _ => numbers.moved_on,
+        };
+        task * (numbers.superseded + (1.0 - numbers.superseded) * unrepeated)
+            * if status.is_opened { numbers.opened } else { 1.0 }
     }
 
     fn image(&self, id: FragmentId, age: usize) -> f64 {
@@ -92,7 +101,9 @@ impl Need<'_> {
         } else {
             self.settings.numbers.older_image
         };
-        let Some((score, turn)) = &self.analysis[id].score else { return by_age.expected(age, self.horizon) };
+        let Some((score, turn)) = &self.analysis[id].score else {
+            return by_age.expected(age as f64, self.horizon);
+        };
         if self.settings.threshold {
             return f64::from(u8::from(score.value >= THRESHOLD));
         }

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use tersec_ir::Horizon;
+use tersec_ir::{Error, ErrorKind, Horizon, Result};
 
 static FITTED: LazyLock<Numbers> =
-    LazyLock::new(|| toml::from_str(include_str!("numbers.toml")).expect("every test reads this file"));
+    LazyLock::new(|| Numbers::parse(include_str!("numbers.toml")).expect("every test reads this file"));
 
 /// The planner's fitted numbers.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -16,28 +16,34 @@ pub struct Numbers {
     pub(crate) file: Curve,
     /// How often the lines of a file that was written are needed.
     pub(crate) written: Curve,
-    /// How often the lines of any other result are needed.
+    /// How often what a command or a search of files printed is needed.
     pub(crate) output: Curve,
-    /// How often the lines of any other arguments are needed.
+    /// How often any other result is needed.
+    pub(crate) answer: Curve,
+    /// How often any other arguments are needed.
     pub(crate) arguments: Curve,
-    /// How often the identifiers that a text introduced are needed.
-    pub(crate) names: Curve,
-    /// How often the text that an edit replaced is needed.
-    pub(crate) replaced: Curve,
+    /// How much more a text is needed with no extract in its place.
+    pub(crate) bare: f64,
+    /// The share of its need that text keeps once the model has answered and the user has replied.
+    pub(crate) answered: f64,
+    /// The same after a further turn of the user's.
+    pub(crate) moved_on: f64,
+    /// The share that a search keeps once a hit has been opened.
+    pub(crate) opened: f64,
+    /// What a real reader's recalls cost, over those that a recorded reply shows by quoting. Measured, not fitted.
+    pub(crate) reader: f64,
+    /// What giving up one piece of reasoning is charged, in plain input tokens. Chosen, not fitted.
+    pub(crate) dropped_reasoning: f64,
     /// The size in tokens for which the curves hold. Larger content is needed more, but not in proportion.
     pub(crate) typical_size: f64,
     /// The power of its size by which larger content is needed more.
     pub(crate) size_power: f64,
-    /// The share of its age that text sheds when it is quoted or its path is named.
+    /// How much the time since text was last quoted, or its file named, counts beside its age.
     pub(crate) renewal: f64,
     /// How much more text is needed for each reply that has quoted it, as a plan or a file under edit is.
     pub(crate) each_quote: f64,
-    /// The share of its need that text keeps once later text repeats all its lines.
+    /// The share of its need that text keeps once its call is made again, or later text repeats all its lines.
     pub(crate) superseded: f64,
-    /// The share of replies that usually quote content of one sort.
-    pub(crate) usual_quoting: f64,
-    /// The replies after which a conversation's own rate of quoting counts as much as the usual one.
-    pub(crate) habit_forms: f64,
     /// How often the newest image is needed, where it has no score.
     pub(crate) newest_image: Curve,
     /// The same for any other image.
@@ -56,7 +62,7 @@ pub struct Numbers {
     pub(crate) recall_regret: f64,
     /// The replies over which that grows from nothing, since a short conversation has no time to earn a loss back.
     pub(crate) established: f64,
-    /// What quality charges for hiding something that turns out to be needed, in tokens of an idle image.
+    /// What hiding something that is needed is charged: under quality, or on a turn that cannot recall it.
     pub(crate) miss: f64,
     /// How much a token of idle text distracts, beside one of an idle image.
     pub(crate) idle_text: f64,
@@ -68,6 +74,13 @@ pub struct Numbers {
     pub(crate) horizon_growth: f64,
     /// How much more everything is needed, for each recall in a reply.
     pub(crate) each_recall: f64,
+}
+
+impl Numbers {
+    /// The numbers in a file like `numbers.toml`.
+    pub fn parse(toml: &str) -> Result<Self> {
+        toml::from_str(toml).map_err(|cause| Error::new(ErrorKind::Settings, cause))
+    }
 }
 
 impl Default for Numbers {
@@ -85,8 +98,8 @@ pub(crate) struct Curve {
 
 impl Curve {
     /// The needs to expect over the horizon, from `age` on.
-    pub fn expected(self, age: usize, horizon: Horizon) -> f64 {
-        let age = age as f64 + 0.6;
+    pub fn expected(self, age: f64, horizon: Horizon) -> f64 {
+        let age = age + 0.6;
         self.floor * horizon.requests() + self.peak * (horizon.requests() / age).ln_1p()
     }
 }

@@ -1,8 +1,8 @@
 //! One step for each request of a conversation, replayed where the planner was not there to see it.
 
 use tersec_ir::{
-    CacheKind, Constraints, Error, ErrorKind, FragmentId, History, ImageScorer, Kind, Lifetime, Plan,
-    Profile, Result, Score, Tokens, Usage, Violation, verify,
+    CacheKind, Constraints, Error, ErrorKind, FragmentId, History, ImageScorer, Plan, Profile, Result, Score,
+    Tokens, Usage, Violation, verify,
 };
 
 use crate::choose::Chooser;
@@ -10,13 +10,31 @@ use crate::explain::Decision;
 use crate::input::{Environment, Past, PlanInput};
 use crate::journal::{Journal, Step};
 use crate::state::State;
-use crate::{markers, pricing};
+use crate::{budget, markers};
 
 /// Plans the requests of one conversation.
 #[derive(Default)]
 pub struct Planner {
     journal: Journal,
     state: State,
+}
+
+/// How a request stands to the last one.
+#[derive(Clone, Copy, Default)]
+struct Edit {
+    /// The leading fragments that are still the same.
+    intact: Option<usize>,
+    /// The requests in a row that have changed most of the history.
+    breaks: usize,
+    /// It extends a request that was really sent under the same settings.
+    goes_on: bool,
+}
+
+/// Why a request could not be planned.
+pub(crate) enum Refusal {
+    /// At its smallest it has so many tokens.
+    OverBudget(Tokens),
+    Other(Error),
 }
 
 impl Planner {
@@ -32,26 +50,39 @@ impl Planner {
         input: &PlanInput,
         scorer: &mut dyn ImageScorer,
     ) -> Result<Decision> {
-        self.extend(env, input, |planner| planner.advance(env, input, scorer))
+        self.try_plan(env, input, scorer).map_err(|refusal| match refusal {
+            Refusal::OverBudget(size) => budget::refusal(&self.journal, size, env, input, scorer),
+            Refusal::Other(error) => error,
+        })
+    }
+
+    pub(crate) fn try_plan(
+        &mut self,
+        env: &Environment,
+        input: &PlanInput,
+        scorer: &mut dyn ImageScorer,
+    ) -> std::result::Result<Decision, Refusal> {
+        self.extend(env, input, |planner, edit| planner.advance(edit, env, input, scorer))
     }
 
     /// Plans the safest request: what was sent before, and the rest as it stands.
     pub fn plan_verbatim(&mut self, env: &Environment, input: &PlanInput) -> Result<()> {
-        self.extend(env, input, |planner| {
-            let unseen = planner.unseen(input).pop();
-            unseen.into_iter().for_each(|len| planner.adopt(len, env, input));
-            let before = planner.bound_plan(env);
-            planner.adopt(input.fragments.len(), env, input);
+        self.extend(env, input, |planner, edit| {
+            let unseen = planner.unrecorded(input).pop();
+            unseen.into_iter().for_each(|len| planner.adopt(len, edit, env, input));
+            let before = planner.state.plan.clone();
+            planner.adopt(input.fragments.len(), edit, env, input);
             planner.verify(env, input, &before)
         })
     }
 
-    /// Notes what the provider billed for the last request.
-    pub fn observe(&mut self, billed: Usage, profile: &Profile) {
+    /// Notes what the provider billed for the last request, and the size that it gave for it, if it gave one.
+    pub fn observe(&mut self, billed: Usage, prompt: Option<Tokens>, profile: &Profile) {
         let is_current = self.state.steps == self.journal.steps.len();
         let Some(step) = self.journal.steps.last_mut() else { return };
+        step.prompt = Some(prompt.unwrap_or_default()).filter(|&size| size != billed.total());
         match step.billed.replace(billed) {
-            None if is_current => self.state.observe(step.usage, billed, &profile.cache),
+            None if is_current => self.state.observe(step, &profile.cache),
             _ => self.reconsider(),
         }
     }
@@ -61,9 +92,10 @@ impl Planner {
         self.state = State::default();
     }
 
-    /// The dollars that the requests so far are predicted to cost, and the plain ones.
-    pub fn spent(&self) -> (f64, f64) {
-        (self.state.totals.dollars, self.state.totals.plain_dollars)
+    /// The dollars that the requests so far are predicted to cost, the plain ones, and those as given.
+    pub fn spent(&self) -> [f64; 3] {
+        let totals = self.state.totals;
+        [totals.dollars, totals.plain_dollars, totals.given_dollars]
     }
 
     /// The stored state.
@@ -101,87 +133,90 @@ impl Planner {
     }
 
     /// Adds steps to the journal from the last request that the history still holds whole.
-    fn extend<T>(
+    fn extend<T, E>(
         &mut self,
         env: &Environment,
         input: &PlanInput,
-        add: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let common = self.journal.common_prefix(input.fragments);
-        let known = self.journal.steps.partition_point(|step| step.len <= common);
-        let abandoned = self.journal.steps.split_off(known);
-        if !abandoned.is_empty() {
+        add: impl FnOnce(&mut Self, Edit) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let goes_on = self
+            .journal
+            .steps
+            .last()
+            .is_some_and(|last| last.settings == env.fingerprint && last.len < input.fragments.len());
+        let (mut edit, mut before) = (Edit { goes_on, ..Edit::default() }, None);
+        if !self.journal.leads_to(input.fragments) {
+            let old = before.insert(self.journal.clone());
+            self.journal.switch_to(input.fragments);
             self.reconsider();
+            // The requests that are replayed after an edit were never sent, so nothing past it is cached.
+            let intact = old.common_prefix(input.fragments).max(self.journal.sent());
+            let size = |count: usize| {
+                input.fragments[..count].iter().map(|fragment| fragment.tokens).sum::<Tokens>()
+            };
+            let is_break = size(intact) < size(old.sent().min(input.fragments.len())).scaled(0.5)
+                || self.journal.steps.is_empty() && intact < input.fragments.len();
+            let breaks = old.steps.last().filter(|_| is_break).map_or(0, |last| last.breaks + 1);
+            edit = Edit { intact: Some(intact), breaks, goes_on: false };
         }
+        let known = self.journal.steps.len();
         self.catch_up(env, input);
-        let outcome = add(self);
-        if outcome.is_err() {
+        let outcome = add(self, edit);
+        if outcome.is_ok() {
+            let new = &input.fragments[self.journal.digests.len()..];
+            self.journal.digests.extend(new.iter().map(|fragment| fragment.digest));
+        } else {
             self.reconsider();
-            self.journal.steps.splice(known.., abandoned);
-            return outcome;
+            self.journal.steps.truncate(known);
+            before.into_iter().for_each(|before| self.journal = before);
         }
-        // The requests that were replayed after an edit were never sent, so nothing past it is cached.
-        if let Some(last) = self.journal.steps.last_mut().filter(|_| !abandoned.is_empty()) {
-            let intact = if common == 0 { Tokens(0) } else { self.state.upto(common, input) };
-            for usage in [&mut last.usage, &mut last.plain] {
-                (usage.read, usage.written) = (usage.read.min(intact), usage.written + (usage.read - intact));
-            }
-        }
-        self.journal.digests.truncate(common);
-        self.journal.digests.extend(input.fragments[common..].iter().map(|fragment| fragment.digest));
         outcome
     }
 
     /// The lengths of the requests that the history shows and the journal lacks.
-    fn unseen(&self, PlanInput { fragments, .. }: &PlanInput) -> Vec<usize> {
+    fn unrecorded(&self, PlanInput { fragments, .. }: &PlanInput) -> Vec<usize> {
         let ends = self.journal.sent() + 1..fragments.len();
         ends.filter(|&end| History::opens_reply(&fragments[end - 1], &fragments[end])).collect()
     }
 
     fn advance(
         &mut self,
+        edit: Edit,
         env: &Environment,
         input: &PlanInput,
         scorer: &mut dyn ImageScorer,
-    ) -> Result<Decision> {
-        let (fragments, sent, unseen) = (input.fragments, self.journal.sent(), self.unseen(input));
+    ) -> std::result::Result<Decision, Refusal> {
+        let (fragments, unrecorded) = (input.fragments, self.unrecorded(input));
         let is_bound = |&first: &usize| {
-            env.profile.binds_reasoning
-                && fragments[first..].iter().any(|fragment| fragment.kind == Kind::Reasoning)
+            env.profile.binds_reasoning && fragments[first..].iter().any(|fragment| fragment.has_reasoning())
         };
         match input.past {
-            None if sent == 0 && unseen.first().is_some_and(is_bound) => {
-                return Err(Error::new(ErrorKind::Settings, UNKNOWN_PAST));
+            None if self.journal.sent() == 0 && unrecorded.first().is_some_and(is_bound) => {
+                return Err(Refusal::Other(Error::new(ErrorKind::Settings, UNKNOWN_PAST)));
             }
-            Some(Past::Adopt) => unseen.last().into_iter().for_each(|&len| self.adopt(len, env, input)),
-            _ => unseen.into_iter().for_each(|len| drop(self.step(len, env, input, scorer))),
+            Some(Past::Adopt) => {
+                unrecorded.last().into_iter().for_each(|&len| self.adopt(len, edit, env, input))
+            }
+            _ => unrecorded.into_iter().for_each(|len| drop(self.step(len, edit, env, input, scorer))),
         }
-        let before = self.bound_plan(env);
-        let decision = self.step(fragments.len(), env, input, scorer).expect("the last step is live");
+        let before = self.state.plan.clone();
+        let decision = self.step(fragments.len(), edit, env, input, scorer).expect("the last step is live");
         let size =
             self.journal.steps.last().map_or(0.0, |step| step.usage.total().float() * self.scale()).ceil();
-        match env.settings.budget.filter(|budget| decision.overflows && size > budget.float()) {
-            Some(budget) => {
-                let message = format!(
-                    "the request cannot fit in {budget} tokens; the smallest budget that fits is {size}"
-                );
-                Err(Error::new(ErrorKind::Budget, message).within("$"))
-            }
-            None => self.verify(env, input, &before).map(|()| decision),
+        if env.settings.budget.is_some_and(|budget| size > budget.float()) {
+            return Err(Refusal::OverBudget(Tokens(size as u32)));
         }
+        self.verify(env, input, &before).map(|()| decision).map_err(Refusal::Other)
     }
 
-    /// The plan that reasoning in the next request is bound to.
-    fn bound_plan(&self, env: &Environment) -> Option<Plan> {
-        env.profile.binds_reasoning.then(|| self.state.plan.clone())
-    }
-
-    fn verify(&self, env: &Environment, input: &PlanInput, bound_to: &Option<Plan>) -> Result<()> {
+    fn verify(&self, env: &Environment, input: &PlanInput, before: &Plan) -> Result<()> {
         let constraints = Constraints {
-            bound_to: bound_to.as_ref(),
+            before,
+            bound: self.state.bound(env),
             given: input.markers,
             markers: env.profile.cache.markers,
             long_first: env.profile.cache.kind == CacheKind::Marked,
+            marks_end: markers::marks_end(&env.profile.cache, input),
         };
         let violations = verify(&self.state.history, &self.state.plan, &constraints);
         let broken: Vec<_> = violations.iter().map(Violation::to_string).collect();
@@ -192,56 +227,62 @@ impl Planner {
 
     /// Brings the state up to the journal.
     fn catch_up(&mut self, env: &Environment, input: &PlanInput) {
-        for step in &self.journal.steps[self.state.steps..] {
-            self.state.begin(
-                &input.fragments[..step.len],
-                step.at,
-                step.setup,
-                &env.profile.cache,
-                env.resources(input),
-            );
-            step.scores.iter().for_each(|score| {
-                self.state.analysis.score(&self.state.history, score, env.resources(input))
-            });
-            self.state.apply(step, &env.profile.cache);
-            self.state.send(&step.markers, env, input);
-            self.state.settle(step, env);
-            step.billed
-                .into_iter()
-                .for_each(|billed| self.state.observe(step.usage, billed, &env.profile.cache));
+        if !self.state.refresh(input.fragments) {
+            self.reconsider();
+        }
+        let state = &mut self.state;
+        for step in &self.journal.steps[state.steps..] {
+            state.begin(step, env, input);
+            step.scores
+                .iter()
+                .for_each(|score| state.analysis.score(&state.history, score, env.resources(input)));
+            state.apply(step, &env.profile.cache);
+            state.send(&step.markers, env, input);
+            state.settle(step, env);
+            state.observe(step, &env.profile.cache);
         }
     }
 
-    fn adopt(&mut self, len: usize, env: &Environment, input: &PlanInput) {
-        let rule = &env.profile.cache;
+    /// Starts on the request of the first `len` fragments.
+    fn begin(&mut self, len: usize, edit: Edit, env: &Environment, input: &PlanInput) -> Step {
+        // The reply that comes back may be the one to an earlier try.
+        let was_bound = self.journal.steps.last().is_some_and(|last| last.len == len && last.binds);
+        let mut step = Step {
+            len,
+            setup: input.setup,
+            binds: env.profile.binds_reasoning || was_bound,
+            ..Step::default()
+        };
+        if len == input.fragments.len() {
+            let mut unseen = (0..len).filter(|&index| input.fragments[index].unseen);
+            step.unseen = unseen.clone().count();
+            let newly_unseen = self.journal.steps.last().and_then(|last| unseen.nth(last.unseen));
+            (step.at, step.breaks, step.cut) =
+                (input.at, edit.breaks, edit.intact.into_iter().chain(newly_unseen).min());
+        }
+        self.state.begin(&step, env, input);
+        step
+    }
+
+    fn adopt(&mut self, len: usize, edit: Edit, env: &Environment, input: &PlanInput) {
         let recall = self.state.plan.recall || input.recall.is_given;
-        let at = input.at.filter(|_| len == input.fragments.len());
-        self.state.begin(&input.fragments[..len], at, input.setup, rule, env.resources(input));
-        let mut step = Step { len, at, setup: input.setup, recall, ..Step::default() };
-        self.state.apply(&step, rule);
-        step.markers = markers::place(&self.state, Lifetime::Short, env, input);
-        self.finish(step, env, input);
+        let step = Step { recall, ..self.begin(len, edit, env, input) };
+        self.finish(step, edit, env, input);
     }
 
     /// Plans the request of the first `len` fragments, and explains it if it is the live one.
     fn step(
         &mut self,
         len: usize,
+        edit: Edit,
         env: &Environment,
         input: &PlanInput,
         scorer: &mut dyn ImageScorer,
     ) -> Option<Decision> {
-        let (rule, resources, live) =
-            (&env.profile.cache, env.resources(input), len == input.fragments.len());
-        let (state, sent) = (&mut self.state, self.journal.sent());
-        let mut step = Step {
-            len,
-            at: input.at.filter(|_| live),
-            setup: input.setup,
-            settings: env.fingerprint,
-            ..Step::default()
-        };
-        state.begin(&input.fragments[..len], step.at, step.setup, rule, resources);
+        let (resources, sent, live) =
+            (env.resources(input), self.journal.sent(), len == input.fragments.len());
+        let mut step = Step { settings: env.fingerprint, ..self.begin(len, edit, env, input) };
+        let state = &mut self.state;
         step.scores =
             state.analysis.turn(&state.history, sent, live).map_or(Vec::new(), |turn| scorer.score(&turn));
         step.scores.extend(input.scores.iter().filter(|_| live).cloned());
@@ -252,27 +293,32 @@ impl Planner {
             offers.into_iter().map(move |offer| (id, offer))
         };
         let first_offers: Vec<_> = state.history.ids().skip(sent).flat_map(first_offers).collect();
-        let (dropped, lifetime) = (pricing::dropped(), markers::lifetime(state, env));
-        let mut chooser = Chooser::new(state, &first_offers, &dropped, lifetime, env, input, live);
-        // A retry is sent as it was, unless the cache has lost it since.
-        let repeats = |last: &Step| {
-            (last.len, last.setup, last.settings) == (len, step.setup, env.fingerprint)
-                && step.scores.iter().all(|score| last.scores.contains(score))
-                && (state.cache.hit(len, rule) > 0 || last.usage.total() == last.usage.plain)
-        };
-        chooser.repeats = self.journal.steps.last().is_some_and(repeats);
+        let mut chooser =
+            Chooser::new(state, &first_offers, markers::lifetime(state, env, input), env, input);
+        if let Some(last) = self.journal.steps.last() {
+            let is_cached =
+                state.cache.hit(len, &env.profile.cache) > 0 || last.usage.total() == last.usage.plain;
+            let is_same = (last.setup, last.settings) == (step.setup, step.settings)
+                && step.scores.iter().all(|score| last.scores.contains(score));
+            // A retry is sent as it was, unless the cache has lost it since and no reply can be bound to it.
+            chooser.repeats = last.len == len && (is_same && is_cached || last.binds);
+            (chooser.has_new_settings, chooser.follows_overflow) =
+                (last.settings != step.settings, last.overflows);
+        }
         let attempt = chooser.choose();
         chooser.record(&attempt, &mut step);
         let decision = live.then(|| chooser.explain(&attempt));
-
-        state.apply(&step, rule);
-        step.markers = markers::place(state, lifetime, env, input);
-        self.finish(step, env, input);
+        self.finish(step, edit, env, input);
         decision
     }
 
-    fn finish(&mut self, mut step: Step, env: &Environment, input: &PlanInput) {
-        (step.usage, step.plain) = self.state.send(&step.markers, env, input);
+    fn finish(&mut self, mut step: Step, edit: Edit, env: &Environment, input: &PlanInput) {
+        self.state.apply(&step, &env.profile.cache);
+        // A horizon of one says that this is the last request, unless it has said so before.
+        let is_last = env.settings.horizon.is_some_and(|horizon| horizon.later() == 0.0) && !edit.goes_on;
+        step.markers = markers::place(&self.state, &step, is_last, env, input);
+        let [usage, plain, given] = self.state.send(&step.markers, env, input);
+        (step.usage, step.plain, step.given) = (usage, plain, (given != plain).then_some(given));
         self.state.settle(&step, env);
         self.journal.steps.push(step);
     }

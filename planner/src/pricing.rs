@@ -1,46 +1,28 @@
 //! Prices each fragment's renderings, to make the problem that the search solves.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
-use tersec_ir::{Body, FragmentId, Kind, Loss, Rendering, Reshown, Tokens};
+use tersec_ir::{Body, FragmentId, Kind, Loss, Marker, Rendering, Tokens};
 
 use crate::need::Need;
 use crate::rates::{RECALL_STAYS, Rates};
+use crate::scope::Scope;
 use crate::search::{Alternative, Problem};
 use crate::state::State;
+
+/// The model imitates its latest calls, so this many rounds keep their form.
+const EXEMPLARY: usize = 3;
+
+/// Reasoning, or a tool, that is left out.
+pub(crate) static DROPPED: LazyLock<Arc<Rendering>> = LazyLock::new(|| {
+    Arc::new(Rendering { pass: "dropped".into(), ..Rendering::new(Body::Dropped, Tokens(0), Loss::Waived) })
+});
 
 /// A problem, with the rendering behind each of its alternatives.
 pub(crate) struct Priced<'a> {
     pub problem: Problem<'a>,
     pub renderings: Vec<Option<&'a Arc<Rendering>>>,
-}
-
-/// What one attempt at a plan may and must do.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Scope {
-    /// Fragments before this one stay as they are.
-    pub frozen: usize,
-    /// The recall tool is declared.
-    pub recall: bool,
-    /// The model could call it now, so more may be hidden.
-    pub may_hide: bool,
-    /// No larger text may be hidden, since the savings so far would not cover its recall.
-    pub insured: Option<Tokens>,
-    /// An image that must stay, lest the request be left with none.
-    pub held: Option<FragmentId>,
-    /// Images that must go, in order.
-    pub evicted: Vec<FragmentId>,
-    /// Not all images would fit, so none that is hidden may come back in its place.
-    pub crowded: bool,
-    /// Reasoning from this fragment on must go.
-    pub unbind_from: Option<usize>,
-    /// Tools that must go; all others must be there. `None` leaves them as they are.
-    pub withdrawn: Option<Vec<FragmentId>>,
-    pub reshown: Vec<Reshown>,
-    /// It is the last request over again, so nothing changes unless it must.
-    pub settled: bool,
-    /// A limit is at stake, so even what was just recalled may be shortened.
-    pub pressed: bool,
 }
 
 pub(crate) struct Pricer<'a> {
@@ -49,56 +31,51 @@ pub(crate) struct Pricer<'a> {
     pub rates: Rates,
     /// Offers that hold for the new fragments only, in order.
     pub first_offers: &'a [(FragmentId, Arc<Rendering>)],
-    pub dropped: &'a Arc<Rendering>,
-}
-
-pub(crate) fn dropped() -> Arc<Rendering> {
-    Arc::new(Rendering {
-        pass: "dropped".into(),
-        body: Body::Dropped,
-        tokens: Tokens(0),
-        loss: Loss::Waived,
-        sources: Vec::new(),
-    })
+    /// The caller's cache markers.
+    pub markers: &'a [Marker],
+    /// What an index takes besides its lines.
+    pub heading: Tokens,
+    /// The size of the request if nothing changes.
+    pub context: f64,
 }
 
 impl<'a> Pricer<'a> {
-    pub fn price(&self, first: usize, scope: &Scope) -> Priced<'a> {
+    /// The problem of the fragments from `first` on, of which those before `cached` are in the cache.
+    pub fn price(&self, first: usize, cached: usize, scope: &Scope) -> Priced<'a> {
         let mut priced = Priced { problem: Problem { first, ..Problem::default() }, renderings: Vec::new() };
+        let rounds = &self.state.analysis.rounds;
+        let mut rounds = rounds[rounds.partition_point(|round| round.start < first)..]
+            .iter()
+            .filter(|round| (cached <= round.start || round.end <= cached) && self.may_fold(round, scope))
+            .peekable();
         for id in self.state.history.ids().skip(first) {
             let start = priced.renderings.len();
             self.options(id, scope, &mut priced.renderings);
-            let reshown: Tokens = scope
-                .reshown
-                .iter()
-                .filter(|reshown| reshown.ahead_of == id)
-                .map(|reshown| reshown.tokens)
-                .sum();
-            let is_covered = scope.reshown.iter().any(|reshown| reshown.image == id);
-            let has_alternatives = priced.renderings.len() > start + 1;
-            let distraction = if has_alternatives { self.distraction(id) } else { 0.0 };
-            for rendering in &priced.renderings[start..] {
-                let (tokens, loss) = rendering
-                    .map_or((self.state.history[id].tokens, Loss::Nothing), |sent| (sent.tokens, sent.loss));
-                let recalls = if has_alternatives && !is_covered { self.recall_risk(id, loss) } else { 0.0 };
-                let sources = rendering.map_or(&[][..], |sent| &sent.sources);
-                let risk = recalls + distraction * tokens.float();
-                priced.problem.alternatives.push(Alternative {
-                    tokens: (tokens + reshown).float(),
-                    risk,
-                    shows: loss == Loss::Nothing,
-                    sources,
-                });
-            }
+            let round = rounds.peek().filter(|round| round.contains(&id.index())).copied();
+            let fold = self.state.analysis[id].folded.as_ref().filter(|_| round.is_some());
+            priced.renderings.extend(fold.map(Some));
+            self.alternatives(id, &priced.renderings[start..], scope, &mut priced.problem.alternatives);
             priced.problem.fragments.push(start..priced.renderings.len());
+            priced.problem.alternatives.last_mut().expect("there is always one").folds = fold.is_some();
+
+            if let Some(round) = rounds.next_if(|round| round.end == id.index() + 1) {
+                // A round that could share an index is not charged for one, or none would be the first to start it.
+                let can_fold = |at: usize| self.state.analysis[FragmentId::new(at)].folded.is_some();
+                if !can_fold(round.start - 1) || !can_fold(round.start) {
+                    let last = priced.problem.alternatives.last_mut().expect("there is always one");
+                    last.risk += self.heading.float() * self.rates.fresh;
+                }
+                priced.problem.rounds.push(round.start - first..round.end - first);
+            }
         }
         priced
     }
 
     /// What recalls of `id` are expected to cost if it is sent with `loss`.
     pub fn recall_risk(&self, id: FragmentId, loss: Loss) -> f64 {
-        self.need.recalls(id, loss)
-            * (self.rates.recall + self.rates.recalled * self.state.history[id].tokens.float())
+        let each =
+            self.rates.recall(self.context) + self.rates.recalled * self.state.history[id].tokens.float();
+        self.need.recalls(id, loss) * each
     }
 
     /// Whether a fragment is an answer of the recall tool that the model is still reading.
@@ -116,47 +93,107 @@ impl<'a> Pricer<'a> {
     }
 
     pub fn distraction(&self, id: FragmentId) -> f64 {
-        let rate = if self.state.history[id].kind == Kind::Image {
-            self.rates.idle_image
-        } else {
-            self.rates.idle_text
-        };
+        let is_image = self.state.history[id].kind == Kind::Image;
+        let rate = if is_image { self.rates.idle_image } else { self.rates.idle_text };
         if rate > 0.0 { rate * self.need.idleness(id) } else { 0.0 }
     }
 
-    /// The renderings open to a fragment. The first is the present one, unless the scope forces a change.
+    fn may_hide(&self, id: FragmentId, scope: &Scope) -> bool {
+        let was_hidden = || !self.state.plan.shows(id) && scope.reopened.binary_search(&id).is_ok();
+        scope.may_hide && !self.is_uninsured(id, scope) && (scope.pressed || !self.was_just_recalled(id))
+            || was_hidden()
+    }
+
+    fn may_fold(&self, round: &Range<usize>, scope: &Scope) -> bool {
+        let (history, plan) = (&self.state.history, &self.state.plan);
+        let last = FragmentId::new(round.end - 1);
+        let may_go = |id: FragmentId| {
+            let loses_reasoning = plan.sends_reasoning(history, id) && !history[id].unseen;
+            (self.state.analysis[id].folded.is_none() || plan.drops(id) || self.may_hide(id, scope))
+                && (scope.may_drop_reasoning || !loses_reasoning)
+        };
+        round.start >= scope.frozen
+            && (!plan.folds(last) || scope.reopened.binary_search(&last).is_ok())
+            && !history[last].unseen
+            && (scope.pressed || !scope.settled || plan.folds(last))
+            && history.turns() - self.state.analysis[last].turn >= if scope.pressed { 1 } else { EXEMPLARY }
+            && self.markers.iter().all(|marker| !round.contains(&marker.after.index()))
+            && round.clone().map(FragmentId::new).all(may_go)
+    }
+
+    /// Prices the `options` of a fragment.
+    fn alternatives(
+        &self,
+        id: FragmentId,
+        options: &[Option<&'a Arc<Rendering>>],
+        scope: &Scope,
+        out: &mut Vec<Alternative<'a>>,
+    ) {
+        let (fragment, facts, current) =
+            (&self.state.history[id], &self.state.analysis[id], self.state.plan.rendering(id));
+        let reshown: Tokens =
+            scope.reshown.iter().filter(|reshown| reshown.ahead_of == id).map(|reshown| reshown.tokens).sum();
+        let is_priced = options.len() > 1 && scope.reshown.iter().all(|reshown| reshown.image != id);
+        let loss = |rendering: Option<&Arc<Rendering>>| rendering.map_or(Loss::Nothing, |sent| sent.loss);
+        let recalls = |rendering| if is_priced { self.need.recalls(id, loss(rendering)) } else { 0.0 };
+        let distraction = if options.len() > 1 { self.distraction(id) } else { 0.0 };
+        let (recalls_now, tokens_now) = (recalls(current), Rendering::size(current, fragment).float());
+        out.extend(options.iter().map(|&rendering| {
+            let is_current = rendering.map(Arc::as_ptr) == current.map(Arc::as_ptr);
+            let (tokens, recalls) = (
+                Rendering::size(rendering, fragment).float(),
+                if is_current { 0.0 } else { recalls(rendering) - recalls_now },
+            );
+            Alternative {
+                tokens: tokens + reshown.float(),
+                recalls,
+                risk: recalls * self.rates.recalled * fragment.tokens.float()
+                    + distraction * (tokens - tokens_now),
+                shows: loss(rendering) == Loss::Nothing
+                    && (is_current || facts.stays_citable(current, rendering)),
+                folds: false,
+                sources: rendering.map_or(&[], |sent| &sent.sources),
+            }
+        }));
+    }
+
+    /// The renderings open to a fragment by itself. The first is the present one, unless the scope forces a change.
     fn options(&self, id: FragmentId, scope: &Scope, options: &mut Vec<Option<&'a Arc<Rendering>>>) {
         let (current, facts) = (self.state.plan.rendering(id), &self.state.analysis[id]);
+        let is_reopened = scope.reopened.binary_search(&id).is_ok();
+        // A note can outlive its source only if it may still be undone.
+        let is_settled =
+            scope.settled && !scope.pressed && current.is_none_or(|sent| sent.sources.is_empty());
         let forced = match self.state.history[id].kind {
             _ if id.index() < scope.frozen => Some(current),
-            Kind::Reasoning => {
-                Some(scope.unbind_from.filter(|&from| id.index() >= from).map(|_| self.dropped).or(current))
+            Kind::Reasoning if current.is_none() => {
+                Some(scope.unbind_from.filter(|&from| id.index() >= from).map(|_| &*DROPPED))
             }
+            Kind::Reasoning => Some(current),
             Kind::Tool => Some(
                 scope
                     .withdrawn
                     .as_ref()
-                    .map_or(current, |withdrawn| withdrawn.contains(&id).then_some(self.dropped)),
+                    .map_or(current, |withdrawn| withdrawn.contains(&id).then_some(&DROPPED)),
             ),
             Kind::Image if scope.evicted.binary_search(&id).is_ok() => Some(facts.offers.first()),
             Kind::Image if scope.crowded && !self.state.shows_pixels(id) => Some(current),
-            _ if scope.held == Some(id)
-                || (scope.settled || self.was_just_recalled(id)) && !scope.pressed =>
-            {
-                Some(current)
-            }
+            _ if !is_reopened && (is_settled || self.state.plan.folds(id)) => Some(current),
             _ => None,
         };
         if let Some(forced) = forced {
             return options.push(forced);
         }
+        let current = current.filter(|_| !is_reopened);
         options.push(current);
         let from = self.first_offers.partition_point(|(other, _)| *other < id);
         let first_offers =
             self.first_offers[from..].iter().take_while(|(other, _)| *other == id).map(|(_, offer)| offer);
-        let may_hide = scope.may_hide && !self.is_uninsured(id, scope);
+        let may_hide = self.may_hide(id, scope) && scope.held != Some(id);
         let offers =
             facts.offers.iter().chain(first_offers).filter(|offer| may_hide || !offer.loss.needs_recall());
+        // A reader does far better with an extract, so only a limit takes it away.
+        let offers = offers.filter(|offer| scope.pressed || offer.loss != Loss::Text { names: 1.0 });
         options.extend(offers.filter(|&offer| current != Some(offer)).map(Some));
         options.extend(current.map(|_| None));
     }

@@ -8,7 +8,9 @@ use crate::target::Target;
 /// The output tokens of a recall call.
 pub(crate) const RECALL_CALL: Tokens = Tokens(60);
 /// The requests for which recalled content stays before it can be hidden again.
-pub(crate) const RECALL_STAYS: usize = 8;
+pub(crate) const RECALL_STAYS: usize = 5;
+/// The requests for which it is paid for, since hiding it again has to wait for a rewrite.
+const RECALL_PAID: f64 = 8.0;
 /// Keeps a token from being free where cost has no weight, so that ties go to the cheaper plan.
 const LEAST_COST: f64 = 1e-3;
 
@@ -19,8 +21,12 @@ pub(crate) struct Rates {
     pub kept: f64,
     /// A token that is written to the cache now.
     pub fresh: f64,
-    /// One recall, whatever it returns.
-    pub recall: f64,
+    /// What writing a token adds to this one request's bill.
+    pub write: f64,
+    /// One recall, besides the context that it sends again and what it returns.
+    pub round_trip: f64,
+    /// Each token of that context.
+    resent: f64,
     /// Each token that a recall returns.
     pub recalled: f64,
     /// A token of an image that the model has no use for.
@@ -36,7 +42,6 @@ impl Rates {
         profile: &Profile,
         numbers: &Numbers,
         horizon: Horizon,
-        context: Tokens,
         lifetime: Lifetime,
         hit_rate: f64,
     ) -> Self {
@@ -47,18 +52,21 @@ impl Rates {
             hit_rate * (cost * price.read + speed * profile.speed.context) + (1.0 - hit_rate) * fresh_now;
         let call =
             if price.input.0 > 0.0 { RECALL_CALL.float() * price.output.0 / price.input.0 } else { 0.0 };
-        let stays =
-            if profile.binds_reasoning { horizon.later() } else { horizon.later().min(RECALL_STAYS as f64) };
+        let stays = if profile.binds_reasoning { horizon.later() } else { horizon.later().min(RECALL_PAID) };
         Self {
             kept: kept_now * horizon.requests(),
             fresh: fresh_now + kept_now * horizon.later(),
-            recall: kept_now * context.float()
-                + cost * call
-                + speed * profile.speed.round_trip
-                + quality * numbers.miss,
+            write: price.write_for(lifetime),
+            round_trip: cost * call + speed * profile.speed.round_trip + quality * numbers.miss,
+            resent: kept_now,
             recalled: fresh_now + kept_now * stays,
             idle_image: quality * horizon.requests(),
             idle_text: quality * numbers.idle_text * horizon.requests(),
         }
+    }
+
+    /// One recall in a request of `context` tokens, whatever it returns.
+    pub fn recall(&self, context: f64) -> f64 {
+        self.round_trip + self.resent * context
     }
 }

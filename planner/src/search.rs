@@ -1,21 +1,26 @@
 //! The search. With a prefix cache, a plan is a first point of change after which each fragment
 //! chooses freely, so one backward scan prices every point.
 //!
-//! That is exact for independent fragments. References couple them: hiding a source costs what its
-//! referrers would lose, which the scan has met by then, and a forward pass repairs the referrers.
+//! That is exact for independent fragments, and for rounds, which are folded whole or not at all.
+//! References couple fragments: hiding a source costs what its referrers would lose, which the scan
+//! has met by then, and a forward pass repairs the referrers.
 
 use std::ops::Range;
 
 use tersec_ir::FragmentId;
 
-/// One way to send a fragment, priced.
-#[derive(Clone, Copy, Debug)]
+/// One way to send a fragment, priced. Recalls and risk count from those of the way in which it is sent now.
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Alternative<'a> {
     pub tokens: f64,
-    /// What it costs besides its tokens: recalls and distraction.
+    /// The recalls to expect.
+    pub recalls: f64,
+    /// What it costs besides its tokens and those round trips: the text that they return, and distraction.
     pub risk: f64,
     /// Other fragments may refer to it.
     pub shows: bool,
+    /// It is taken if the fragment's round is folded, and only then.
+    pub folds: bool,
     pub sources: &'a [FragmentId],
 }
 
@@ -25,6 +30,8 @@ pub(crate) struct Problem<'a> {
     pub first: usize,
     pub alternatives: Vec<Alternative<'a>>,
     pub fragments: Vec<Range<usize>>,
+    /// The runs of `fragments` that may be folded, in order. None has the end of the cache inside it.
+    pub rounds: Vec<Range<usize>>,
 }
 
 /// What a token costs on each side of the point of change, and what a rewrite must clear.
@@ -32,9 +39,11 @@ pub(crate) struct Problem<'a> {
 pub(crate) struct Terms {
     pub kept: f64,
     pub fresh: f64,
+    /// The round trip of one recall.
+    pub recall: f64,
     /// The end of the cached prefix.
     pub cached: usize,
-    /// The tokens ahead of the first fragment, which are written again along with it.
+    /// The tokens between the last cache entry and the first fragment, which are written again along with it.
     pub ahead: f64,
     /// An extra charge on each token that is written again, since waiting would let edits share it.
     pub patience: f64,
@@ -64,6 +73,16 @@ impl Allowance {
     }
 }
 
+impl Alternative<'_> {
+    /// What it costs if it is written now. `penalty` is what its referrers lose unless it shows.
+    pub fn cost(&self, terms: Terms, penalty: f64) -> f64 {
+        self.tokens * terms.fresh
+            + self.risk
+            + self.recalls * terms.recall
+            + if self.shows { 0.0 } else { penalty }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Solution {
     /// The end of the prefix that is read from the cache.
@@ -73,38 +92,51 @@ pub(crate) struct Solution {
 }
 
 impl Problem<'_> {
-    /// The best plan that starts at one of the places for which `is_point` holds. `first` is one.
+    /// The best plan that starts at `first`, or at a place for which `is_point` holds.
     pub fn solve(&self, terms: Terms, is_point: impl Fn(usize) -> bool) -> Solution {
         let count = self.fragments.len();
         let (mut picks, mut penalties) = (vec![0; count], vec![0.0; count]);
         let (mut change, mut outlay) = (0.0, 0.0);
         let mut best = (terms.cached >= self.first + count).then_some((self.first + count, 0.0));
+        let (mut rounds, mut folded_from) = (self.rounds.iter().rev().peekable(), count);
         for index in (0..count).rev() {
-            let cost = |alternative: &Alternative| {
-                self.written(alternative, terms) + if alternative.shows { 0.0 } else { penalties[index] }
+            if let Some(round) = rounds.next_if(|round| round.end == index + 1) {
+                let gain = |at: usize| {
+                    let cost = |pick: usize| self.alternatives[pick].cost(terms, penalties[at]);
+                    cost(self.cheapest(at, terms, penalties[at], |_| true)) - cost(self.folded(at))
+                };
+                if round.clone().map(gain).sum::<f64>() > 0.0 {
+                    folded_from = round.start;
+                }
+            }
+            let cost = |alternative: &Alternative| alternative.cost(terms, penalties[index]);
+            let pick = match index >= folded_from {
+                true => self.folded(index),
+                false => self.cheapest(index, terms, penalties[index], |_| true),
             };
-            let pick = self.cheapest(index, cost, |_| true);
             let (alternative, current) =
                 (&self.alternatives[pick], &self.alternatives[self.fragments[index].start]);
             let place = self.first + index;
             if place < terms.cached {
-                let ahead = if place == 0 { terms.ahead } else { 0.0 };
+                let ahead = if index == 0 { terms.ahead } else { 0.0 };
                 let (was, is) = (ahead + current.tokens, ahead + alternative.tokens);
                 change += cost(alternative) + ahead * terms.fresh + is * terms.patience
                     - was * terms.kept
-                    - current.risk;
+                    - current.risk
+                    - current.recalls * terms.recall;
                 outlay += is * terms.write - was * terms.read;
             } else {
                 // New fragments are written from any point, so they weigh only through their penalties.
                 change = 0.0;
             }
             if !alternative.sources.is_empty() {
-                let alone = self.cheapest(index, cost, |alternative| alternative.sources.is_empty());
+                let alone = self
+                    .cheapest(index, terms, penalties[index], |alternative| alternative.sources.is_empty());
                 let regret = cost(&self.alternatives[alone]) - cost(alternative);
                 self.within(alternative.sources).for_each(|source| penalties[source] += regret);
             }
             picks[index] = pick;
-            let is_open = place <= terms.cached && (is_point(place) || index == 0);
+            let is_open = index == 0 || place <= terms.cached && index <= folded_from && is_point(place);
             if is_open
                 && best.is_none_or(|(_, least)| change < least - 1e-9 && terms.allowance.covers(outlay))
             {
@@ -119,10 +151,7 @@ impl Problem<'_> {
             if self.first + index < point {
                 picks[index] = self.fragments[index].start;
             } else if !is_sound(&self.alternatives[picks[index]]) {
-                let cost = |alternative: &Alternative| {
-                    self.written(alternative, terms) + if alternative.shows { 0.0 } else { penalties[index] }
-                };
-                picks[index] = self.cheapest(index, cost, is_sound);
+                picks[index] = self.cheapest(index, terms, penalties[index], is_sound);
             }
         }
         Solution { point, picks }
@@ -131,11 +160,10 @@ impl Problem<'_> {
     /// What a solution costs under `terms`, patience aside.
     pub fn value(&self, solution: &Solution, terms: Terms) -> f64 {
         let rate = |index| if self.first + index < solution.point { terms.kept } else { terms.fresh };
-        let fragments = self
-            .picked(solution)
-            .enumerate()
-            .map(|(index, alternative)| alternative.tokens * rate(index) + alternative.risk);
-        let ahead = terms.ahead * if solution.point == 0 { terms.fresh } else { terms.kept };
+        let fragments = self.picked(solution).enumerate().map(|(index, alternative)| {
+            alternative.tokens * rate(index) + alternative.risk + alternative.recalls * terms.recall
+        });
+        let ahead = terms.ahead * if solution.point == self.first { terms.fresh } else { terms.kept };
         ahead + fragments.sum::<f64>()
     }
 
@@ -143,25 +171,34 @@ impl Problem<'_> {
         self.picked(solution).map(|alternative| alternative.tokens).sum()
     }
 
+    /// The unbroken runs of fragments that a solution folds, each of which needs an index.
+    pub fn indexes(&self, solution: &Solution) -> usize {
+        let folds = |&pick: &usize| self.alternatives[pick].folds;
+        solution.picks.chunk_by(|a, b| folds(a) == folds(b)).filter(|run| folds(&run[0])).count()
+    }
+
     fn picked(&self, solution: &Solution) -> impl Iterator<Item = &Alternative<'_>> {
         solution.picks.iter().map(|&pick| &self.alternatives[pick])
     }
 
-    fn written(&self, alternative: &Alternative, terms: Terms) -> f64 {
-        alternative.tokens * terms.fresh + alternative.risk
+    /// What a fragment takes if its round is folded.
+    fn folded(&self, index: usize) -> usize {
+        let all = &self.fragments[index];
+        Some(all.end - 1).filter(|&last| self.alternatives[last].folds).unwrap_or(all.start)
     }
 
-    /// Ties go to the earlier alternative, and so to what is sent now.
+    /// What it takes otherwise. Ties go to the earlier alternative, and so to what is sent now.
     fn cheapest(
         &self,
         index: usize,
-        cost: impl Fn(&Alternative) -> f64,
+        terms: Terms,
+        penalty: f64,
         allowed: impl Fn(&Alternative) -> bool,
     ) -> usize {
-        let allowed = self.fragments[index].clone().filter(|&pick| allowed(&self.alternatives[pick]));
-        let cheapest =
-            allowed.map(|pick| (pick, cost(&self.alternatives[pick]))).min_by(|a, b| a.1.total_cmp(&b.1));
-        cheapest.map_or(self.fragments[index].start, |(pick, _)| pick)
+        let all = self.fragments[index].clone().map(|pick| (pick, &self.alternatives[pick]));
+        let allowed = all.filter(|(_, alternative)| !alternative.folds && allowed(alternative));
+        let costs = allowed.map(|(pick, alternative)| (pick, alternative.cost(terms, penalty)));
+        costs.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(self.fragments[index].start, |(pick, _)| pick)
     }
 
     /// The sources that this problem may change, as indexes.
@@ -180,24 +217,32 @@ mod tests {
     const FRAGMENTS: usize = 6;
 
     fn problem<'a>(rng: &mut TestRng, ids: &'a [FragmentId], coupled: bool) -> Problem<'a> {
-        let mut problem = Problem::default();
+        let mut problem = Problem { rounds: Vec::from_iter(Some(2..4)), ..Problem::default() };
         for index in 0..FRAGMENTS {
             let (start, size) = (problem.alternatives.len(), rng.random_range(50.0..3000.0));
-            problem.alternatives.push(Alternative { tokens: size, risk: 0.0, shows: true, sources: &[] });
+            problem.alternatives.push(Alternative { tokens: size, shows: true, ..Alternative::default() });
             let risk = size * rng.random_range(0.0..3.0);
             problem.alternatives.push(Alternative {
                 tokens: size * rng.random_range(0.02..0.5),
                 risk,
-                shows: false,
-                sources: &[],
+                ..Alternative::default()
             });
             if coupled && index > 0 && rng.random_bool(0.5) {
                 let sources = std::slice::from_ref(&ids[rng.random_range(0..index)]);
                 problem.alternatives.push(Alternative {
                     tokens: size * rng.random_range(0.05..0.8),
-                    risk: 0.0,
                     shows: true,
                     sources,
+                    ..Alternative::default()
+                });
+            }
+            if (2..4).contains(&index) {
+                let recalls = rng.random_range(0.0..2.0);
+                problem.alternatives.push(Alternative {
+                    tokens: 20.0,
+                    recalls,
+                    folds: true,
+                    ..Alternative::default()
                 });
             }
             problem.fragments.push(start..problem.alternatives.len());
@@ -206,10 +251,11 @@ mod tests {
     }
 
     fn is_sound(problem: &Problem, picks: &[usize]) -> bool {
-        picks
-            .iter()
-            .flat_map(|&pick| problem.alternatives[pick].sources)
-            .all(|source| problem.alternatives[picks[source.index()]].shows)
+        problem.alternatives[picks[2]].folds == problem.alternatives[picks[3]].folds
+            && picks
+                .iter()
+                .flat_map(|&pick| problem.alternatives[pick].sources)
+                .all(|source| problem.alternatives[picks[source.index()]].shows)
     }
 
     /// What a plan costs with the charge for impatience, if its outlay is allowed.
@@ -248,11 +294,21 @@ mod tests {
         let ids: Vec<_> = (0..FRAGMENTS).map(FragmentId::new).collect();
         let gap = |_| {
             let problem = problem(&mut rng, &ids, coupled);
-            let (later, cached) = (rng.random_range(0.0..30.0), rng.random_range(0..=FRAGMENTS));
-            let points = rng.next_u32() | 1 | 1 << cached;
+            let (later, cached) = (rng.random_range(0.0..30.0), [0, 1, 2, 4, 5, 6][rng.random_range(0..6)]);
+            // Entries end where requests do, which is never inside a round.
+            let points = (rng.next_u32() | 1 | 1 << cached) & !(1 << 3);
             let (kept, fresh) = (0.1 + 0.1 * later, 1.25 + 0.1 * later);
-            let terms =
-                Terms { ahead: 400.0, kept, fresh, cached, patience, allowance, read: 0.1, write: 1.25 };
+            let terms = Terms {
+                ahead: 400.0,
+                recall: 2000.0,
+                kept,
+                fresh,
+                cached,
+                patience,
+                allowance,
+                read: 0.1,
+                write: 1.25,
+            };
             let solution = problem.solve(terms, |place| points >> place & 1 == 1);
             assert!(is_sound(&problem, &solution.picks));
             let value = hedged_value(&problem, &solution, terms).expect("the scan keeps to its allowance");

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use tersec_ir::{
-    CacheRule, Digest, Fragment, FragmentId, History, Kind, Lifetime, Loss, Marker, Plan, Tokens, Usage,
+    CacheKind, CacheRule, Digest, Fragment, FragmentId, History, Kind, Lifetime, Loss, Marker, Plan, Tokens,
+    Usage,
 };
 
-use tersec_passes::{Analysis, Resources};
+use tersec_passes::Analysis;
 
 use crate::cache::{Cache, usual_markers};
 use crate::input::{Environment, PlanInput};
 use crate::journal::Step;
+use crate::markers;
 
 /// The time taken to pass between two requests when the caller gives none.
 const USUAL_GAP: u64 = 24;
@@ -27,11 +29,14 @@ pub(crate) struct State {
     sums: Vec<Sums>,
     pub cache: Cache,
     plain_cache: Cache,
+    given_cache: Cache,
     /// The images that the last request showed.
     pub images_shown: usize,
     /// The steps applied so far.
     pub steps: usize,
-    last: Option<(Option<u64>, Digest)>,
+    last: Option<Last>,
+    /// The number of leading fragments that end with the last reply of a model that binds reasoning.
+    bound: usize,
     pub totals: Totals,
 }
 
@@ -41,6 +46,16 @@ struct Sums {
     plain: Tokens,
     /// What hiding could still take out.
     spare: Tokens,
+    /// Some fragment so far could still be sent otherwise.
+    is_open: bool,
+}
+
+/// What the next step needs to know of the last.
+#[derive(Clone, Copy)]
+struct Last {
+    at: Option<u64>,
+    setup: Digest,
+    binds: bool,
 }
 
 /// What the conversation has shown of its own habits.
@@ -48,6 +63,7 @@ struct Sums {
 pub(crate) struct Totals {
     pub dollars: f64,
     pub plain_dollars: f64,
+    pub given_dollars: f64,
     /// Gaps between requests that only the long lifetime would have bridged.
     pub long_gaps: usize,
     pub predicted_reads: f64,
@@ -57,30 +73,57 @@ pub(crate) struct Totals {
 }
 
 impl State {
-    /// Starts a step: takes in the fragments up to `len`, and lets the time pass.
-    pub fn begin(
-        &mut self,
-        fragments: &[Arc<Fragment>],
-        at: Option<u64>,
-        setup: Digest,
-        rule: &CacheRule,
-        resources: Resources,
-    ) {
-        let had_images = !self.analysis.images.is_empty();
-        for fragment in &fragments[self.history.len()..] {
+    /// Takes in what has changed about fragments that were read before. Says whether that could be done.
+    pub fn refresh(&mut self, fragments: &[Arc<Fragment>]) -> bool {
+        let mut first = None;
+        for (id, fragment) in self.history.ids().zip(fragments) {
+            let known = &self.history[id];
+            if known.tokens != fragment.tokens || known.unseen != fragment.unseen {
+                let facts = &self.analysis[id];
+                if matches!(fragment.kind, Kind::Call | Kind::Result)
+                    || !facts.offers.is_empty()
+                    || facts.folded.is_some()
+                {
+                    return false;
+                }
+                first.get_or_insert(id.index());
+            } else if known.markable == fragment.markable {
+                continue;
+            }
+            self.history.replace(id, Arc::clone(fragment));
+        }
+        first.into_iter().for_each(|first| self.sum_from(first));
+        true
+    }
+
+    /// Starts a step: takes in its fragments, and lets the time pass.
+    pub fn begin(&mut self, step: &Step, env: &Environment, input: &PlanInput) {
+        let (rule, had_images) = (&env.profile.cache, !self.analysis.images.is_empty());
+        let (sent, last) = (
+            self.history.len(),
+            self.last.replace(Last { at: step.at, setup: step.setup, binds: step.binds }),
+        );
+        for fragment in &input.fragments[sent..step.len] {
             self.history.push(Arc::clone(fragment));
         }
-        self.analysis.catch_up(&self.history, resources);
-        let Some((last_at, last_setup)) = self.last.replace((at, setup)) else { return };
-        let gap = last_at.zip(at).map_or(USUAL_GAP, |(last, now)| now.saturating_sub(last));
+        self.analysis.catch_up(&self.history, env.resources(input));
+        let Some(last) = last else { return };
+        if last.binds && step.len > sent {
+            self.bound = step.len;
+        }
+        let gap = last.at.zip(step.at).map_or(USUAL_GAP, |(last, now)| now.saturating_sub(last));
         self.totals.long_gaps += usize::from((rule.seconds..rule.seconds_for(Lifetime::Long)).contains(&gap));
-        let gains_images = rule.keyed_on_images
-            && self.analysis.images.last().is_some_and(|image| image.index() >= self.plan.renderings.len());
-        for (cache, had_images) in
-            [(&mut self.cache, self.images_shown > 0), (&mut self.plain_cache, had_images)]
-        {
+        let gains_images =
+            rule.keyed_on_images && self.analysis.images.last().is_some_and(|image| image.index() >= sent);
+        let caches = [
+            (&mut self.cache, self.images_shown > 0),
+            (&mut self.plain_cache, had_images),
+            (&mut self.given_cache, had_images),
+        ];
+        for (cache, had_images) in caches {
             cache.wait(gap, rule);
-            if setup != last_setup || gains_images && !had_images {
+            step.cut.into_iter().for_each(|intact| cache.cut(intact, rule));
+            if step.setup != last.setup || gains_images && !had_images {
                 cache.cut(self.history.preamble(), rule);
             }
         }
@@ -95,21 +138,20 @@ impl State {
             intact = differing.map(|old| old.ahead_of.index()).fold(intact, usize::min);
             self.plan.reshown.clone_from(reshown);
         }
+        intact = step.stripped.iter().map(|id| id.index()).fold(intact, usize::min);
+        self.plan.stripped.extend(&step.stripped);
+        self.plan.stripped.sort_unstable();
         self.plan.renderings.resize(step.len, None);
         for (id, rendering) in &step.changes {
             self.plan.renderings[id.index()].clone_from(rendering);
         }
-        self.sums.truncate(intact);
-        for id in self.history.ids().skip(intact) {
-            let (before, sent) =
-                (self.sums.last().copied().unwrap_or_default(), self.plan.tokens(&self.history, id));
-            let sums = Sums {
-                sent: before.sent + sent,
-                plain: before.plain + self.history[id].tokens,
-                spare: before.spare + self.spare_in(id, sent),
-            };
-            self.sums.push(sums);
+        let changed = step.changes.iter().map(|&(id, _)| id).filter(|id| id.index() < sent);
+        for id in
+            changed.chain(self.history.ids().skip(sent)).filter(|&id| self.history[id].kind == Kind::Result)
+        {
+            self.analysis.sent(id, self.plan.rendering(id));
         }
+        self.sum_from(intact);
         let is_image = |id: FragmentId| self.history[id].kind == Kind::Image;
         if step.changes.iter().any(|(id, _)| is_image(*id))
             || step.reshown.is_some()
@@ -126,39 +168,46 @@ impl State {
         self.plan.recall = step.recall;
     }
 
-    /// Ends a step: sends it with `markers`, and returns its bill and the plain request's.
-    pub fn send(&mut self, markers: &[Marker], env: &Environment, input: &PlanInput) -> (Usage, Usage) {
+    /// Ends a step: sends it with `markers`, and returns its bill, the plain request's, and that of the request as given.
+    pub fn send(&mut self, markers: &[Marker], env: &Environment, input: &PlanInput) -> [Usage; 3] {
         let (rule, len) = (&env.profile.cache, self.history.len());
         self.plan.markers = markers.to_vec();
         self.steps += 1;
         let mut cache = std::mem::take(&mut self.cache);
-        let mut usage = cache.send(len, markers, |count| self.upto(count, input), rule);
+        let sent = cache.send(len, markers, |count| self.upto(count, input), rule);
         self.cache = cache;
         let usual =
             usual_markers(&self.history, markers.last().map_or(Lifetime::Short, |last| last.lifetime), rule);
-        let plain_upto = |count: usize| {
+        let given = markers::as_given(len, rule, input);
+        let upto = |count: usize| {
             input.hidden + count.checked_sub(1).map_or(Tokens(0), |last| self.sums[last].plain)
         };
-        let mut plain = self.plain_cache.send(len, &usual, plain_upto, rule);
-        usage.plain += input.trailing;
-        plain.plain += input.trailing;
-        (usage, plain)
+        [sent, self.plain_cache.send(len, &usual, upto, rule), self.given_cache.send(len, &given, upto, rule)]
+            .map(|usage| Usage { plain: usage.plain + input.trailing, ..usage })
     }
 
     /// Adds a step's bill to the totals.
     pub fn settle(&mut self, step: &Step, env: &Environment) {
         self.totals.dollars += env.profile.dollars(step.usage);
         self.totals.plain_dollars += env.profile.dollars(step.plain);
+        self.totals.given_dollars += env.profile.dollars(step.given.unwrap_or(step.plain));
     }
 
-    /// Learns from what the provider billed for the last step.
-    pub fn observe(&mut self, predicted: Usage, billed: Usage, rule: &CacheRule) {
-        let scale = (billed.total().float() / predicted.total().float().max(1.0)).clamp(0.25, 4.0);
-        self.totals.scale = Some(scale);
+    /// Learns from what the provider billed for a step, the last one.
+    pub fn observe(&mut self, step: &Step, rule: &CacheRule) {
+        let (Some(billed), predicted) = (step.billed, step.usage) else { return };
+        let size = step.prompt.unwrap_or(billed.total());
+        if size > Tokens(0) {
+            self.totals.scale = Some((size.float() / predicted.total().float().max(1.0)).clamp(0.25, 4.0));
+        }
+        // A bill that is empty, or summed over the server's own steps, says nothing of this request's cache.
+        let Some(scale) = self.totals.scale.filter(|_| size == billed.total() && size > Tokens(0)) else {
+            return;
+        };
         self.totals.predicted_reads += predicted.read.float() * scale;
         self.totals.billed_reads += billed.read.float().min(predicted.read.float() * scale);
         // A cache that charges for writes says when it has kept nothing.
-        if rule.kind == tersec_ir::CacheKind::Marked && billed.total() == billed.plain {
+        if rule.kind == CacheKind::Marked && billed.total() == billed.plain {
             self.cache.cut(0, rule);
         }
     }
@@ -175,26 +224,45 @@ impl State {
         (all > Tokens(0)).then(|| self.sums.partition_point(|sums| sums.spare <= all.scaled(share)))
     }
 
-    /// The number of leading fragments that live reasoning is bound to.
-    pub fn frozen(&self, env: &Environment) -> usize {
-        let last = self
-            .analysis
-            .reasoning
-            .filter(|_| env.profile.binds_reasoning)
-            .map_or(0, |last| last.index() + 1);
-        let is_live = |&id: &FragmentId| self.history[id].kind == Kind::Reasoning && !self.plan.drops(id);
-        self.history.ids().take(last).rfind(is_live).map_or(0, |id| id.index() + 1)
+    /// The number of leading fragments that can never be sent otherwise.
+    pub fn finished(&self) -> usize {
+        self.sums.partition_point(|sums| !sums.is_open)
+    }
+
+    /// The number of leading fragments whose reasoning is bound: all, or those that a binding model wrote.
+    pub fn bound(&self, env: &Environment) -> usize {
+        if env.profile.binds_reasoning { self.history.len() } else { self.bound }
+    }
+
+    /// The number of leading fragments that reasoning among the first `count` is bound to.
+    pub fn frozen(&self, count: usize) -> usize {
+        let all = &self.analysis.reasoning;
+        let mut within = all[..all.partition_point(|id| id.index() < count)].iter();
+        within.rfind(|&&id| self.plan.sends_reasoning(&self.history, id)).map_or(0, |id| id.index() + 1)
     }
 
     pub fn shows_pixels(&self, image: FragmentId) -> bool {
         self.plan.rendering(image).is_none_or(|sent| sent.loss != Loss::Pixels)
     }
 
-    fn spare_in(&self, id: FragmentId, sent: Tokens) -> Tokens {
-        let hidden = self.analysis[id]
-            .offers
-            .iter()
-            .find(|offer| matches!(offer.loss, Loss::Text { .. } | Loss::Pixels));
-        hidden.map(|offer| sent - offer.tokens).filter(|&spare| spare >= LEAST_SPARE).unwrap_or_default()
+    fn sum_from(&mut self, first: usize) {
+        self.sums.truncate(first);
+        for id in self.history.ids().take(self.plan.renderings.len()).skip(first) {
+            let (before, facts) = (self.sums.last().copied().unwrap_or_default(), &self.analysis[id]);
+            let (sent, is_folded) = (self.plan.tokens(&self.history, id), self.plan.folds(id));
+            let smallest = facts.offers.iter().chain(&facts.folded).map(|offer| offer.tokens).min();
+            let is_open = !is_folded && (smallest.is_some() || self.plan.rendering(id).is_some());
+            let is_spare = is_open && !self.analysis.status(&self.history, id).is_standing;
+            let spare = smallest
+                .filter(|_| is_spare)
+                .map(|smallest| sent - smallest)
+                .filter(|&spare| spare >= LEAST_SPARE);
+            self.sums.push(Sums {
+                sent: before.sent + sent,
+                plain: before.plain + self.history[id].tokens,
+                spare: before.spare + spare.unwrap_or_default(),
+                is_open: before.is_open || is_open,
+            });
+        }
     }
 }

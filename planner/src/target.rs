@@ -42,10 +42,6 @@ impl Target {
         Ok(Self { cost: cost / largest, speed: speed / largest, quality: quality / largest })
     }
 
-    pub(crate) fn favours_cost(self) -> bool {
-        self.cost >= self.speed.max(self.quality)
-    }
-
     /// Whether speed outweighs the other two.
     #[doc(hidden)]
     pub fn favours_speed(self) -> bool {

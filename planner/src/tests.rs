@@ -27,10 +27,10 @@ impl ImageScorer for Bytes {
 fn a_plan_that_the_verifier_refuses_leaves_no_trace_and_is_not_the_fallback() {
     let fragments = [Arc::new(Fragment { kind: Kind::Message, ..Fragment::default() })];
     let (body, loss) = (Body::Text("other words".into()), Loss::Nothing);
-    let forged = Rendering { pass: "stub".into(), body, tokens: Tokens(0), loss, sources: Vec::new() };
+    let forged = Rendering::new(body, Tokens(0), loss);
     let step =
         Step { len: 1, changes: vec![(FragmentId::new(0), Some(Arc::new(forged)))], ..Step::default() };
-    let journal = Journal { digests: vec![fragments[0].digest], steps: vec![step] };
+    let journal = Journal { digests: vec![fragments[0].digest], steps: vec![step], ..Journal::default() };
 
     let mut profile = Profile::default();
     profile.limits.input = Tokens(1000);
@@ -42,7 +42,9 @@ fn a_plan_that_the_verifier_refuses_leaves_no_trace_and_is_not_the_fallback() {
         trailing: Tokens(0),
         recall: RecallTool::default(),
         markers: &[],
-        manual_cache: false,
+        marking: Marking::Planned,
+        lifetime: None,
+        may_cite: true,
         setup: Digest::default(),
         at: None,
         past: None,

@@ -66,6 +66,11 @@ impl tersec_sandbox::Helpers for Helpers {
                 .iter()
                 .map(|other| similarity(first, other.as_str().ok_or("the list must hold strings")?))
                 .collect(),
+            ("text_similarity", [Text(_), Array(others)]) => Err(format!(
+                "compares with at most {MOST_COMPARED} strings at once, and this list has {}",
+                others.len()
+            )),
+            ("text_similarity", _) => Err("takes two strings, or a string and a list of strings".into()),
             ("nli_scores", [Text(premise), Text(hypothesis)]) => {
                 let found = self.language(|language| language.inference(premise, hypothesis))?;
                 Ok(
@@ -78,7 +83,7 @@ impl tersec_sandbox::Helpers for Helpers {
             ("text_tokens", [Text(text)]) => Ok(tersec_nlp::tokens(text).to_vec().into()),
             ("call_llm", [Text(prompt)]) => self.llm(prompt, None),
             ("call_llm_typed", [Text(prompt), schema @ Value::Object(_)]) => self.llm(prompt, Some(schema)),
-            ("text_similarity" | "nli_scores", _) => Err("takes two strings".into()),
+            ("nli_scores", _) => Err("takes two strings".into()),
             ("call_llm_typed", _) => Err("takes a string and a JSON Schema as a dict".into()),
             _ => Err("takes one string".into()),
         }

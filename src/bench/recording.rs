@@ -23,9 +23,15 @@ pub struct Recording {
 
 impl Recording {
     /// Reads a request body in any format, or a Claude Code transcript, as it stands.
+    ///
+    /// A body may have a list `times`, with the seconds at which each of its requests was sent.
     pub fn read(text: &str, compiler: &Compiler) -> Result<Self> {
         let (body, times) = read_transcript(text)?.unwrap_or_else(|| (text.to_owned(), Vec::new()));
-        Ok(Self::new(compiler.read(&body)?, times, compiler))
+        let mut recording = Self::new(compiler.read(&body)?, &times, compiler);
+        if let Some(times) = recording.requests.stated_times()? {
+            recording.requests.times = times;
+        }
+        Ok(recording)
     }
 
     /// Reads the same, and fills in what a recording usually lacks and a live request would have.
@@ -54,16 +60,24 @@ impl Recording {
             live = converter.to_builder().from(format).build()?.read(&body)?;
         }
         live.warnings.retain(|warning| recorded.warnings.contains(warning));
-        Ok(Self::new(live, if format == from { recorded.requests.times } else { Vec::new() }, compiler))
+        let mut live = Self::new(live, &[], compiler);
+        if live.requests() == recorded.requests() {
+            live.requests.times = recorded.requests.times;
+        } else if recorded.requests.times.iter().any(Option::is_some) {
+            live.warnings.push(format!(
+                "its replies are cut otherwise in the {format} format, so its times are not used"
+            ));
+        }
+        Ok(live)
     }
 
     fn new(
         Prepared { lowered, model, warnings, .. }: Prepared,
-        times: Vec<Option<u64>>,
+        arrivals: &[Option<u64>],
         compiler: &Compiler,
     ) -> Self {
         let tokenizer = Arc::clone(&compiler.options.tokenizer);
-        let requests = tersec_eval::Recording::new(lowered, model.profile.clone(), tokenizer, times);
+        let requests = tersec_eval::Recording::new(lowered, model.profile.clone(), tokenizer, arrivals);
         Self { requests, model: model.name.clone(), warnings }
     }
 

@@ -8,4 +8,4 @@ mod values;
 pub use declare::{Form, Setting};
 pub(crate) use load::read_file;
 pub use settings::{Config, ScorersConfig};
-pub use values::{Overflow, Recall, SidecarApi};
+pub use values::{Markers, Overflow, Reasoning, Recall, SidecarApi};

@@ -9,7 +9,7 @@ use tersec_planner::{Past, Target};
 
 use super::declare::Form::{List, NamedLists, Number, OneOf, Switch, Text};
 use super::declare::{Layer, Setting, settings};
-use super::values::{self, Overflow, Recall, SidecarApi};
+use super::values::{self, Markers, Overflow, Reasoning, Recall, SidecarApi};
 
 settings! {
     /// The settings of a [`Compiler`](crate::Compiler), as data. What is left out has its default.
@@ -47,6 +47,11 @@ settings! {
             overflow: Option<Overflow> = "overflow" OneOf(&["refuse", "drop-reasoning", "provider-clears"]);
             /// How long cache entries live (default: by the gaps between requests).
             lifetime: Option<Lifetime> = "lifetime" OneOf(&["short", "long"]);
+            /// Whether to add cache markers; some hosts refuse them (default: on).
+            #[serde(deserialize_with = "values::on_or_off")]
+            markers: Option<Markers> = "markers" OneOf(&["on", "off"]);
+            /// Whether old reasoning may be given up, between the user's turns, to fold the past (default: keep).
+            reasoning: Option<Reasoning> = "reasoning" OneOf(&["keep", "may-drop"]);
             /// Whether to declare the recall tool (default: auto, where the request has tools).
             #[serde(deserialize_with = "values::on_or_off")]
             recall: Option<Recall> = "recall" OneOf(&["auto", "on", "off"]);

@@ -16,6 +16,30 @@ pub enum Recall {
     Off,
 }
 
+/// Whether tersec adds cache markers to the caller's own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Markers {
+    /// Where a later request is expected to read them.
+    #[default]
+    On,
+    /// Never, for a host that refuses them.
+    Off,
+}
+
+/// What may become of the model's reasoning in earlier turns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Reasoning {
+    /// It is all sent, so a round that holds some is not folded, and nothing that it is bound to changes.
+    #[default]
+    Keep,
+    /// It may be given up for good when the user starts a new turn, if folding the past pays for that.
+    MayDrop,
+}
+
 /// The last resort for a conversation that no longer fits, and whose reasoning is bound to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashSet;
 use serde_json::json;
 use tersec_ir::{FragmentId, History, Kind, RecallId, Result, Role, excerpt};
-use tersec_passes::{path_in, strings_in};
+use tersec_passes::path_in;
 use tersec_sidecar::{Client, Prompt};
 
 use crate::bench::Recording;
@@ -34,9 +34,8 @@ pub(super) fn find(recording: &Recording, compiler: &Compiler) -> Result<Finding
             .map(|call| &history[FragmentId::new(call)])
             .filter(|call| call.kind == Kind::Call)
         {
-            let recalled = strings_in(&call.text)
-                .into_iter()
-                .find_map(|id| RecallId::find(&id, |id| recording.requests.whole.fragments.get(id.index())));
+            let recalled = RecallId::written_in(&call.text)
+                .find_map(|id| RecallId::find(id, |id| recording.requests.whole.fragments.get(id.index())));
             // The same call again, whose result had been hidden and has not changed since.
             let answer = history
                 .ids()

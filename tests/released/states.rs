@@ -235,7 +235,7 @@ impl Saved {
     }
 }
 
-const MARKERS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
+const MARKERS: [&str; 3] = ["cache_control", "prompt_cache_breakpoint", "prompt_cache_options"];
 
 /// `value` without cache markers. To carry one, a string becomes a list of one text block, so that is undone.
 fn unmarked(value: Value) -> Value {

@@ -160,5 +160,6 @@ pub fn recall_call(format: Format, arguments: &Value) -> String {
 
 /// The recall id in a note.
 pub fn id_in(note: &str) -> &str {
-    note.split_once("intact, recall ").unwrap().1.split(']').next().unwrap()
+    let start = note.find("recall f").unwrap() + "recall ".len();
+    note[start..].split([']', '\n']).next().unwrap()
 }

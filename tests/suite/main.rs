@@ -2,12 +2,18 @@
 
 mod bad_input;
 mod bill;
+mod branches;
+mod budgets;
 mod common;
 mod feedback;
+mod folds;
 mod formats;
+mod markers;
 mod pitfalls;
 mod planning;
 mod properties;
+mod providers;
+mod recalls;
 mod scenarios;
 #[cfg(feature = "scorers")]
 mod scorers;

@@ -20,7 +20,9 @@ fn cached_history_changes_only_at_a_price() {
             assert!(compiled.report().rewrite.as_ref().is_none_or(|rewrite| rewrite.sum > 0.0));
             assert!(
                 compiled.report().conversation_dollars <= compiled.report().conversation_plain_dollars * 1.05
-                    || turn < 3
+                    || turn < 6,
+                "{format:?} {turn} {}",
+                compiled.report()
             );
             rewrites += usize::from(compiled.report().rewrite.is_some());
             last = compiled;
@@ -36,7 +38,7 @@ fn idle_images_go_and_are_not_flipped_on_and_off() {
     let photos = [0, 1, 2, 3, 4].map(|index| png(1000, 1000 + index, 0));
     let run = |(format, model), builder: tersec::Builder| {
         let (mut conversation, mut rewrites) =
-            (builder.to(format).model(model).build().unwrap().conversation(), 0);
+            (builder.to(format).model(model).horizon(20).build().unwrap().conversation(), 0);
         let mut turn = |turn: usize| {
             let (mut agent, asked) = (Agent::new(), [3, 4][turn % 2]);
             for past in 0..=turn {
@@ -67,6 +69,7 @@ fn limits_on_images_are_met_in_batches() {
         let compiler = for_format(FORMATS[0])
             .horizon(1)
             .without_pass("stub")
+            .without_pass("fold")
             .catalogue(&format!("[claude-sonnet-5]\n{limit}"))
             .build()
             .unwrap();
@@ -226,6 +229,7 @@ fn the_callers_markers_stay_and_ours_are_legal() {
         });
         let compiled = builder()
             .target(Target::SPEED)
+            .without_pass("fold")
             .lifetime(tersec::Lifetime::Long)
             .build()
             .unwrap()

@@ -78,10 +78,16 @@ proptest! {
         let body = bodies(&turns, FORMATS[format]).pop().unwrap();
         let compiler = for_format(FORMATS[format]).target(Target::SPEED).horizon(200).build()?;
         let compiled = compiler.compile(&body)?;
-        for (index, _) in compiled.report().fragments.iter().enumerate().filter(|(_, fragment)| fragment.lossy) {
-            let call = recall_call(FORMATS[format].0, &json!({"id": id_in(compiled.replacement(index).unwrap())}));
-            let recalled = compiler.recall(&body, &call)?;
-            prop_assert_eq!(recalled.image_url().or(Some(recalled.text().into())), compiled.original(index));
+        let prompt = compiled.prompt();
+        let recall = |line| compiler.recall(&body, &recall_call(FORMATS[format].0, &json!({"id": id_in(line)}))).unwrap();
+        let answers: Vec<_> = prompt.lines().filter(|line| line.contains("recall f")).map(recall).collect();
+        let answers: Vec<_> = answers.iter().map(|answer| answer.image_url().unwrap_or(answer.text().into())).collect();
+        for (index, fragment) in compiled.report().fragments.iter().enumerate().filter(|(_, fragment)| fragment.lossy) {
+            let original = compiled.original(index).unwrap();
+            // A folded call comes back with its strings of several lines set out by themselves.
+            let written = (fragment.kind == "call").then(|| parsed(&original)["content"].as_str().map(str::to_owned)).flatten();
+            let holds = |answer: &String| if fragment.rendering == "fold" { answer.contains(written.as_ref().unwrap_or(&original)) } else { *answer == original };
+            prop_assert!(answers.iter().any(holds), "{}", original);
         }
     }
 

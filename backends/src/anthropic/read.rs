@@ -211,7 +211,8 @@ impl Anthropic {
         }
         lowering.answers(mark, block.whole, Some(&id));
         let sited = lowering.since(mark);
-        for (fragment, _) in sited.iter_mut() {
+        for (fragment, site) in sited.iter_mut() {
+            site.element = Some(holder.clone());
             fragment.failed = block.get("is_error").is_some_and(Json::is_true);
             fragment.markable = false;
         }

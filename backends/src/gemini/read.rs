@@ -56,6 +56,7 @@ impl ReadRequest for Gemini {
                 ));
             }
         };
+        lowering.understood(&object, &["role", "parts"]);
         let mut seen = FxHashMap::default();
         for part in object.get("parts").map(one_or_many).unwrap_or_default() {
             self.part(role, &lowering.object(part, "a part")?, &mut seen, lowering)?;
@@ -125,10 +126,10 @@ impl Gemini {
             let response = lowering.object(response, "a response")?;
             self.response(&response, lowering)?;
             lowering.answers(mark, part.whole, Some(&pairing(&lowering.string(&response, "name")?)));
-            lowering
-                .since(mark)
-                .iter_mut()
-                .for_each(|(fragment, _)| fragment.exact_id = response.string("id"));
+            let whole = lowering.span(part.whole);
+            for (fragment, site) in lowering.since(mark) {
+                (fragment.exact_id, site.element) = (response.string("id"), Some(whole.clone()));
+            }
         } else if let Some(source) = self.image_source(part) {
             let level =
                 part.get("mediaResolution").and_then(|level| level.at(&["level"]).unwrap_or(level).word());
@@ -145,7 +146,11 @@ impl Gemini {
             part.get("thoughtSignature").is_some_and(|signature| signature.word() != Some(FOREIGN_CALL));
         let known = ["functionCall", "functionResponse", "inlineData", "fileData", "text", "thought"];
         lowering.understood(part, &[&known[..], &[if signed { "" } else { "thoughtSignature" }]].concat());
-        lowering.since(mark).iter_mut().for_each(|(fragment, _)| fragment.sealed |= signed);
+        let signature = part.member("thoughtSignature").map(|member| lowering.member_span(member));
+        for (fragment, site) in lowering.since(mark).iter_mut().filter(|_| signed) {
+            site.reasoning.extend(signature.clone());
+            (fragment.sealed, fragment.carries_reasoning) = (true, fragment.kind != Kind::Reasoning);
+        }
         Ok(())
     }
 

@@ -124,8 +124,10 @@ impl Chat {
             let (id, name) = (lowering.string(&call, "id")?, lowering.string(&function, "name")?);
             lowering.understood(&call, &["id", "type", "function", "index"]);
             let arguments = function.get("arguments");
-            lowering.call(call.whole, id, name, arguments.or(function.get("input"))).0.sealed |=
-                arguments.is_none();
+            // Calls are left out all together, and an empty list of them is refused.
+            let all_calls = message.member("tool_calls").map(|calls| lowering.member_span(calls));
+            let (fragment, site) = lowering.call(call.whole, id, name, arguments.or(function.get("input")));
+            (fragment.sealed, site.element) = (arguments.is_none(), all_calls);
             lowering.marked(&call);
         }
         if message.word("role") == Some("tool") {

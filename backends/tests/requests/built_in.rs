@@ -23,8 +23,7 @@ fn exchange(tool: &str, output: Value) -> Lowered {
 /// The items, with the output rendered as `body`.
 fn rendered(request: &Lowered, body: Body) -> Value {
     assert!(!request.fragments[1].sealed);
-    let rendering =
-        Rendering { pass: "test".into(), body, tokens: Tokens(1), loss: Loss::Waived, sources: Vec::new() };
+    let rendering = Rendering::new(body, Tokens(1), Loss::Waived);
     let plan = Plan { renderings: vec![None, Some(Arc::new(rendering))], ..Plan::default() };
     emit(request, &plan, Emission::default())["input"].take()
 }

@@ -61,8 +61,8 @@ fn signed_reasoning_in_a_chat_message_is_flagged_and_can_be_left_out() {
         {"role": "assistant", "content": "C", "thinking_blocks": [{"data": "d"}], "reasoning_details": [{"data": "d"}]},
     ]}));
     assert_eq!(those(&request, |fragment| fragment.carries_reasoning), [1, 2]);
-    let emission = Emission { without_reasoning: &[FragmentId::new(2)], ..Emission::default() };
-    let sent = &emit(&request, &Plan::default(), emission)["messages"];
+    let plan = Plan { stripped: vec![FragmentId::new(2)], ..Plan::default() };
+    let sent = &emit(&request, &plan, Emission::default())["messages"];
     assert!(sent[1]["thinking_blocks"].is_array());
     assert_eq!(sent[2], json!({"role": "assistant", "content": "C"}));
 }

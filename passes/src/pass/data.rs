@@ -2,7 +2,10 @@
 
 use tersec_ir::{Kind, Loss, Rendering};
 
+use crate::call::Activity;
+use crate::facts::ALL_LINES;
 use crate::input::{Input, Pass, Stage};
+use crate::text::{lines, pattern};
 use crate::value::{Value, leading_json, notation};
 
 pub(super) const PASS: Pass = Pass {
@@ -11,29 +14,44 @@ pub(super) const PASS: Pass = Pass {
     propose: |input| Vec::from_iter(propose(input)),
 };
 
-/// Files of data, which a model edits by quoting them.
-const EDITED_AS_TEXT: [&str; 4] = [".json", ".ipynb", ".lock", "rc\""];
 /// A shorter value among other text is left as it is.
 const SHORTEST_EMBEDDED: usize = 200;
 /// Lines that may fail to open a value before the rest is left alone, which keeps the search linear.
 const MOST_MISSES: usize = 16;
 
 fn propose(input: &Input) -> Option<Rendering> {
-    if is_quotable(input) {
-        return None;
-    }
-    let text = input.text();
-    let whole = Value::json(text).or_else(|| Value::python(text)).filter(Value::is_container);
-    let terse = whole.map(|value| notation::write(&value.unnested())).or_else(|| embedded(text))?;
-    Some(input.rendering(terse, Loss::Nothing))
+    let text = Some(input.text()).filter(|text| lines::is_readable(text))?;
+    // A program's own printout of fields has one line, where a file of settings has many.
+    let fields = || Value::python(text).filter(|_| !text.trim_end().contains('\n'));
+    let terse = if may_be_file(input) {
+        // No file looks like a tool's envelope around it. The text inside stays letter for letter.
+        notation::write(&fields().filter(|_| {
+            input.call().is_some_and(|call| call.command.is_none()) && text.contains("content=[")
+        })?)
+    } else {
+        let whole =
+            Value::json(text).or_else(fields).or_else(|| Value::cut_short(text)).filter(Value::is_container);
+        whole.map(|value| notation::write(&value.unnested().without_repeats())).or_else(|| embedded(text))?
+    };
+    Some(Rendering { literal: vec![ALL_LINES], ..input.rendering(terse, Loss::Nothing) })
 }
 
-/// Whether the text may be a file that the model will quote in an edit.
-fn is_quotable(input: &Input) -> bool {
-    let call = input.history.call_of(input.id).map_or("", |call| &input.history[call].text);
-    let reads_file = !call.contains("://") || input.facts.path.is_some();
-    reads_file && EDITED_AS_TEXT.iter().any(|extension| call.contains(extension))
-        || input.facts.path.is_some() && input.text().trim_end().contains('\n')
+/// Whether the text could be that of a file, which the model may quote in an edit.
+fn may_be_file(input: &Input) -> bool {
+    let Some(call) = input.call() else { return false };
+    match &call.command {
+        // Any program can print a file, so only those count that surely print an answer.
+        Some(command) => {
+            call.prints_file()
+                || !pattern!(r"\bcurl |\bgh api |--json\b|(-o|--output|--format)[ =]json\b").is_match(command)
+        }
+        None => {
+            call.activity == Activity::Run
+                || !call.paths.is_empty()
+                || input.facts.recalled
+                || call.is_named(&["file", "cat"])
+        }
+    }
 }
 
 /// The text with each JSON value that has lines to itself written as `json{…}` or `json[…]`.

@@ -11,5 +11,5 @@ fn propose(input: &Input) -> Option<Rendering> {
     let (side, (width, height)) = (input.resources.policy.downscale?, input.fragment.picture?.size?);
     let (body, tokens) = (width.max(height) > side).then(|| (input.resources.shrink)(input.id, side))??;
     let tokens = tokens + input.fragment.framing;
-    Some(Rendering { pass: "".into(), body, tokens, loss: Loss::Waived, sources: Vec::new() })
+    Some(Rendering::new(body, tokens, Loss::Waived))
 }

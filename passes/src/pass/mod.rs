@@ -24,7 +24,7 @@ passes! {
     terminal,
     repeats,
     stub,
-    arguments,
+    fold,
     picture,
     downscale,
 }
@@ -35,7 +35,8 @@ const LEAST_SAVING: Tokens = Tokens(8);
 /// Runs the passes of one stage on a fragment.
 pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
     let fragment = input.fragment;
-    if fragment.sealed || input.facts.pinned {
+    // A fold writes nothing into a fragment, so it can take one that is sealed.
+    if (fragment.sealed || fragment.unseen) && stage != Stage::Fold || input.facts.pinned {
         return Vec::new();
     }
     for (&name, pass) in PASSES.iter().zip(ALL) {
@@ -48,6 +49,14 @@ pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
         }
     }
     input.offers
+}
+
+/// The text that the `data` pass has offered, if it has.
+pub(crate) fn data_among(offers: &[Arc<Rendering>]) -> Option<&str> {
+    offers.iter().find_map(|offer| match &offer.body {
+        Body::Text(text) if offer.pass == "data" => Some(&**text),
+        _ => None,
+    })
 }
 
 fn is_useful(offer: &Rendering, given: Tokens) -> bool {

@@ -1,102 +1,251 @@
-//! Runs of lines that the request already shows become references to them.
+//! Runs of lines that the request already shows become notes that point to them.
 //!
-//! A file that is read again is thus sent as its difference from the earlier read.
+//! A file that is read again is thus sent as its difference from the earlier read. A note points
+//! only to lines that stand letter for letter in the request, and names them by words that do too.
 
-use tersec_ir::{FragmentId, Kind, Loss, Plan, Rendering};
+use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+use tersec_ir::{Digest, FragmentId, Kind, Loss, Rendering};
+
+use crate::call::Activity;
 use crate::input::{Input, Pass, Stage};
-use crate::line_index::{SHORTEST_RUN, Source, is_anchor};
+use crate::line_index::{SHORTEST_RUN, Source, around};
 use crate::listing::{self, Elision};
-use crate::text::lines::Line;
+use crate::pass::data_among;
+use crate::text::lines::{self, Line};
 use crate::text::note::{self, OPENING};
 
 pub(super) const PASS: Pass =
     Pass { kinds: &[Kind::Result], stage: Stage::FirstSend, propose: |input| Vec::from_iter(propose(input)) };
 
+/// More would leave a text too cut up to read, and each is checked against its source.
+const MOST_NOTES: usize = 128;
+/// A shorter result, such as a confirmation, reads better than a note.
+const SHORTEST_WHOLE: usize = 240;
+/// The bytes of a line that a note quotes.
+const QUOTED: usize = 30;
+
 fn propose(input: &Input) -> Option<Rendering> {
-    let (index, plan) = (input.line_index, input.plan);
-    let own = index.sources.get(&input.id).filter(|_| input.takes_notes())?;
-    let lines = input.lines();
-    let (mut elisions, mut sources, mut start) = (Vec::new(), Vec::new(), 0);
-    for run in lines.chunk_by(|line, next| line.leads_to(next) || line.number.or(next.number).is_none()) {
-        let (mut free, end) = (start, start + run.len());
-        for anchor in start..end {
-            let places =
-                index.places.get(&own.lines[anchor]).filter(|_| anchor >= free).into_iter().flatten();
-            let candidates = places.filter(|&&(source, _)| source < input.id && plan.shows(source)).map(
-                |&(source, line)| {
-                    let (ours, theirs) = (&own.lines[free..end], &index.sources[&source].lines);
-                    let (ours, theirs) = (ours.split_at(anchor - free), theirs.split_at(line as usize));
-                    let back =
-                        ours.0.iter().rev().zip(theirs.0.iter().rev()).take_while(|(a, b)| a == b).count();
-                    let ahead = ours.1.iter().zip(theirs.1).take_while(|(a, b)| a == b).count();
-                    Match { source, from: line as usize - back, start: anchor - back, len: back + ahead }
-                },
-            );
-            // The model must find the lines themselves there, not a further reference or a new notation.
-            let literal = candidates.filter(|found| found.is_literal(lines, plan));
-            let Some(found) = literal.max_by_key(|found| found.len) else { continue };
-            let repeated = &lines[found.start..found.start + found.len];
-            if repeated.iter().map(|line| line.body.trim_ascii().len()).sum::<usize>() >= SHORTEST_RUN {
-                let note = found.note(
-                    repeated,
-                    &index.sources[&found.source],
-                    &input.facts_of(found.source).label,
-                    input,
-                );
-                elisions.push(Elision { start: found.start, len: found.len, note });
-                sources.push(found.source);
-                free = found.start + found.len;
-            }
-        }
-        start = end;
+    let own = input.line_index.sources.get(&input.id).filter(|_| input.takes_notes())?;
+    let as_data = data_among(&input.facts.offers).map(|data| lines::split(data, false));
+    let lines = as_data.as_deref().unwrap_or(input.lines());
+    let mut finder =
+        Finder { input, own, lines, notes: Notes::default(), seen: FxHashMap::default(), tries: 0 };
+    if let Some(whole) = finder.whole() {
+        return Some(whole);
     }
+    let mut start = 0;
+    for run in lines::runs(lines) {
+        finder.search(start..start + run.len());
+        start += run.len();
+    }
+    let Notes { elisions, mut sources, pointers } = finder.notes;
+    let may_group = as_data.is_none() && !sources.contains(&input.id);
+    sources.retain(|&source| source != input.id);
     sources.sort_unstable();
     sources.dedup();
-    (!sources.is_empty()).then(|| Rendering {
+    (!elisions.is_empty()).then(|| Rendering {
         sources,
-        ..input.rendering(listing::write(input, lines, &elisions), Loss::Nothing)
+        pointers,
+        ..listing::write(input, lines, &elisions, may_group).rendering(input)
     })
+}
+
+#[derive(Default)]
+struct Notes {
+    elisions: Vec<Elision>,
+    sources: Vec<FragmentId>,
+    pointers: Vec<(FragmentId, String)>,
+}
+
+struct Finder<'a, 'i> {
+    input: &'a Input<'i>,
+    own: &'a Source,
+    lines: &'a [Line<'a>],
+    notes: Notes,
+    /// Where each line was first seen in this very text.
+    seen: FxHashMap<Digest, usize>,
+    tries: usize,
 }
 
 struct Match {
     source: FragmentId,
     /// The first line in the source.
     from: usize,
-    /// The first line here.
-    start: usize,
-    len: usize,
+    /// The lines here.
+    lines: Range<usize>,
 }
 
-impl Match {
-    fn is_literal(&self, lines: &[Line], plan: &Plan) -> bool {
-        let Some(rendering) = plan.rendering(self.source).filter(|sent| !sent.sources.is_empty()) else {
-            return true;
-        };
-        let tersec_ir::Body::Text(text) = &rendering.body else { return false };
-        let mut anchors = lines[self.start..self.start + self.len].iter().filter(|line| is_anchor(line));
-        let ends = [anchors.next(), anchors.next_back()];
-        ends.into_iter().flatten().all(|line| text.contains(line.body))
+impl Finder<'_, '_> {
+    /// One note for all of it, if an earlier result is the same.
+    fn whole(&self) -> Option<Rendering> {
+        let Input { line_index, plan, history, .. } = self.input;
+        let source =
+            *line_index.wholes.get(&self.own.whole).filter(|_| self.input.text().len() >= SHORTEST_WHOLE)?;
+        let is_same =
+            history[source].kind == Kind::Result && history[source].text == self.input.fragment.text;
+        let is_shown =
+            self.may_cite(source) && plan.rendering(source).is_none_or(|sent| sent.is_self_contained());
+        let (name, pointer) = (is_same && is_shown).then(|| self.name(source, false))??;
+        let rendering =
+            self.input.rendering(format!("{OPENING}: exactly the same as {name}]"), Loss::Nothing);
+        Some(Rendering { sources: vec![source], pointers: vec![pointer], ..rendering })
     }
 
-    fn note(&self, repeated: &[Line], source: &Source, label: &str, input: &Input) -> String {
-        let Self { source: id, from, len, .. } = *self;
-        let part = if input.history[id].kind == Kind::Call { "call" } else { "result" };
-        let within = |&(index, _, count): &(usize, u32, usize)| from >= index && from + len <= index + count;
-        if len == source.lines.len() {
-            format!("{OPENING}: same as the {label} {part} {id} above]")
-        } else if let Some((index, number, _)) = source.numbering.filter(within) {
-            let first = number as usize + from - index;
-            format!("{OPENING}: same as lines {first}-{} of the {label} {part} {id} above]", first + len - 1)
-        } else {
-            // Without numbers to go by, a model finds the place by its first words.
-            let opening = repeated.iter().find(|line| is_anchor(line)).map_or("", |line| line.body);
-            format!(
-                "{OPENING}: same as rows {}-{} of the {label} {part} {id} above, from: {}]",
-                from + 1,
-                from + len,
-                note::quoted(opening, 32)
-            )
+    fn search(&mut self, run: Range<usize>) {
+        let (own, mut free) = (self.own, run.start);
+        let first = own.anchors.partition_point(|&line| (line as usize) < run.start);
+        for anchor in
+            own.anchors[first..].iter().map(|&line| line as usize).take_while(|line| run.contains(line))
+        {
+            if anchor < free || self.tries == MOST_NOTES {
+                continue;
+            }
+            let elsewhere = self.input.line_index.places.get(&own.lines[anchor]).into_iter().flatten();
+            let found = elsewhere
+                .filter_map(|&(source, line)| self.elsewhere(source, line as usize, anchor, free..run.end))
+                .chain(self.here(anchor, free..run.end))
+                .max_by_key(|found| found.lines.len());
+            let size = |found: &Match| {
+                self.lines[found.lines.clone()].iter().map(|line| line.body.trim_ascii().len()).sum::<usize>()
+            };
+            match found.filter(|found| size(found) >= SHORTEST_RUN) {
+                Some(found) => {
+                    (free, self.tries) = (found.lines.end, self.tries + 1);
+                    self.cite(&found, size(&found));
+                }
+                None => drop(self.seen.entry(own.lines[anchor]).or_insert(anchor)),
+            }
         }
+    }
+
+    fn may_cite(&self, source: FragmentId) -> bool {
+        let Input { id, plan, history, resources, .. } = self.input;
+        resources.may_cite && source < *id && plan.shows(source) && !history[source].unseen
+    }
+
+    fn elsewhere(&self, source: FragmentId, line: usize, anchor: usize, open: Range<usize>) -> Option<Match> {
+        let Input { plan, line_index, .. } = self.input;
+        let literal = around(self.input.facts_of(source).literal(plan.rendering(source)), line)?;
+        self.may_cite(source)
+            .then(|| self.grow(source, &line_index.sources[&source], line, literal, anchor, open))
+    }
+
+    /// A match further up in this text. A file keeps its own repetitions, since an edit must tell them apart.
+    fn here(&self, anchor: usize, open: Range<usize>) -> Option<Match> {
+        let is_file = self.input.call().is_some_and(|call| {
+            matches!(call.activity, Activity::Read | Activity::Write) || call.prints_file()
+        });
+        let line = *self.seen.get(&self.own.lines[anchor]).filter(|_| !is_file)?;
+        let elisions = &self.notes.elisions;
+        let next = elisions.partition_point(|elision| elision.lines.end <= line);
+        let start = next.checked_sub(1).map_or(0, |before| elisions[before].lines.end);
+        let literal = start..elisions.get(next).map_or(anchor, |after| after.lines.start);
+        // The two stretches must not overlap, so this one does not grow backwards.
+        literal
+            .contains(&line)
+            .then(|| self.grow(self.input.id, self.own, line, &literal, anchor, anchor..open.end))
+    }
+
+    /// The longest match of the `open` lines around `anchor` with the `literal` lines around `line`.
+    fn grow(
+        &self,
+        id: FragmentId,
+        source: &Source,
+        line: usize,
+        literal: &Range<usize>,
+        anchor: usize,
+        open: Range<usize>,
+    ) -> Match {
+        let (ours, theirs) = (&self.own.lines, &source.lines);
+        let back = ours[open.start..anchor].iter().rev().zip(theirs[literal.start..line].iter().rev());
+        let ahead = ours[anchor..open.end].iter().zip(&theirs[line..literal.end.min(theirs.len())]);
+        let (mut start, mut end) = (
+            anchor - back.take_while(|(a, b)| a == b).count(),
+            anchor + ahead.take_while(|(a, b)| a == b).count(),
+        );
+        // A note quotes its first and last line, so neither is a lone brace.
+        let is_bare = |at: usize| self.lines[at].body.trim().len() < 4;
+        while start < anchor && is_bare(start) {
+            start += 1;
+        }
+        while end > anchor + 1 && is_bare(end - 1) {
+            end -= 1;
+        }
+        Match { source: id, from: line - (anchor - start), lines: start..end }
+    }
+
+    /// Puts a note in place of a match of `size` bytes, if it is shorter and can be resolved.
+    fn cite(&mut self, found: &Match, size: usize) {
+        let Input { id, plan, history, line_index, .. } = self.input;
+        let (count, repeated) = (found.lines.len(), &self.lines[found.lines.clone()]);
+        let [first, last] = [0, count - 1].map(|at| note::opening_words(repeated[at].body, QUOTED));
+        let is_only_place =
+            line_index.places.get(&self.own.lines[found.lines.start]).is_some_and(|places| places.len() == 1);
+        let is_again = self.notes.sources.last() == Some(&found.source);
+        let (name, mut pointers) = match self.name(found.source, is_only_place) {
+            _ if found.source == *id => ("this result above".to_owned(), Vec::new()),
+            Some((_, pointer)) if is_again => {
+                ("that same text".to_owned(), vec![pointer, (found.source, first.into())])
+            }
+            Some((name, pointer)) => (name, vec![pointer, (found.source, first.into())]),
+            None => return,
+        };
+        let numbering = line_index.sources[&found.source]
+            .numbering
+            .as_ref()
+            .filter(|_| history[found.source].kind == Kind::Result);
+        let place = match numbering
+            .filter(|(lines, _)| lines.start <= found.from && found.from + count <= lines.end)
+        {
+            Some((lines, number)) => {
+                let number = *number as usize + found.from - lines.start;
+                let from = if is_again { String::new() } else { format!(", from `{first}`") };
+                format!("same as lines {number}-{} of {name}{from}", number + count - 1)
+            }
+            None if count == 1 => format!("same as the line that starts `{first}` in {name}"),
+            None => {
+                pointers.extend((found.source != *id).then(|| (found.source, last.into())));
+                format!("same as the {count} lines from `{first}` to `{last}` in {name}")
+            }
+        };
+        let note = format!("{OPENING}: {place}]");
+        let is_all = count == self.lines.len() && size < SHORTEST_WHOLE;
+        if !is_all
+            && note.len() * 5 / 4 <= size
+            && pointers.iter().all(|(place, words)| plan.finds(history, *place, words))
+        {
+            self.notes.elisions.push(Elision { lines: found.lines.clone(), note });
+            self.notes.sources.push(found.source);
+            self.notes.pointers.extend(pointers);
+        }
+    }
+
+    /// What a reader knows a call or its result by, and the words of that which stand in the call.
+    ///
+    /// One of many alike can be named only if the line that the note quotes `is_only_there`.
+    fn name(&self, source: FragmentId, is_only_there: bool) -> Option<(String, (FragmentId, String))> {
+        let Input { id, history, line_index, plan, .. } = self.input;
+        let (call, facts) = (history.call_of(source).unwrap_or(source), self.input.facts_of(source));
+        let (tool, words) = (history.tool_of(source)?, &facts.call.as_ref()?.name);
+        let ours = history.call_of(*id).unwrap_or(*id);
+        let namesakes = line_index.namesakes(tool, facts);
+        let earlier = &namesakes[..namesakes.partition_point(|&other| other < ours)];
+        let which = match earlier.len() - earlier.partition_point(|&other| other < call) {
+            _ if call == ours => "this".to_owned(),
+            0 => return None,
+            _ if earlier.len() == 1 => "the earlier".to_owned(),
+            1 => "the previous".to_owned(),
+            2 => "the second-last earlier".to_owned(),
+            3 => "the third-last earlier".to_owned(),
+            _ if earlier[0] == call => "the first".to_owned(),
+            _ if is_only_there => "an earlier".to_owned(),
+            _ => return None,
+        };
+        let part = if call == source { "call's text" } else { "result" };
+        let about = if words.is_empty() || call == ours { String::new() } else { format!(" for `{words}`") };
+        let name = format!("{which} {} {part}{about}", note::quoted(tool, 64));
+        (!words.contains(OPENING) && plan.finds(history, call, words)).then(|| (name, (call, words.clone())))
     }
 }

@@ -1,11 +1,14 @@
-//! Terminal output as it would be left on the screen: no colours, and each progress bar's last state.
+//! Terminal output without its colours, and with only the last state of each progress bar.
+//!
+//! Whatever could be more than that stays: other escapes, backspaces, and rows that end in a carriage return.
 
-use anstyle_parse::{DefaultCharAccumulator, Parser, Perform};
+use regex::Captures;
 use tersec_ir::{Kind, Loss, Rendering};
 
+use crate::call::Activity;
 use crate::input::{Input, Pass, Stage};
 use crate::listing;
-use crate::text::lines;
+use crate::text::{lines, pattern};
 
 pub(super) const PASS: Pass = Pass {
     kinds: &[Kind::Result, Kind::Data],
@@ -18,43 +21,52 @@ const CHANCE: f32 = 0.0005;
 
 fn propose(input: &Input) -> Option<Rendering> {
     let text = input.text();
-    let redraws =
-        text.contains('\x1b') || text.lines().any(|line| line.trim_end_matches('\r').contains('\r'));
-    if !redraws || input.facts.path.is_some() || !input.takes_notes() || input.has_offer_of("data") {
+    let is_file = input
+        .call()
+        .is_some_and(|call| matches!(call.activity, Activity::Read | Activity::Write) || call.prints_file());
+    if !text.contains(['\x1b', '\r']) || is_file || !input.takes_notes() || input.has_offer_of("data") {
         return None;
     }
-    let (mut parser, mut screen) = (Parser::<DefaultCharAccumulator>::new(), Screen::default());
-    text.bytes().for_each(|byte| parser.advance(&mut screen, byte));
-    let shown = listing::write(input, &lines::split(&screen.text), &[]);
-    let text = format!("{}\n{}", shown.trim_end(), input.hidden("colours and redrawn lines"));
+    let plain = undecorated(text).split('\n').map(last_states).collect::<Vec<_>>().join("\n");
+    let shown =
+        (plain.len() < text.len()).then(|| listing::write(input, &lines::split(&plain, false), &[], true))?;
+    let text = format!("{}\n{}", shown.text.trim_end(), input.hidden("colours and redrawn progress"));
     Some(input.rendering(text, Loss::Detail { chance: CHANCE }))
 }
 
-#[derive(Default)]
-struct Screen {
-    text: String,
-    line_start: usize,
-    /// The cursor went back, so the next character starts the line afresh.
-    returned: bool,
+/// `text` without colours, erasing to the end of the line and hiding of the cursor, unless they alone part two values.
+fn undecorated(text: &str) -> String {
+    let unless_parting = |found: &Captures| {
+        let found = found.get_match();
+        let (before, after) = (text[..found.start()].chars().next_back(), text[found.end()..].chars().next());
+        let joins = |a: char, b: char| {
+            a.is_alphanumeric() && b.is_alphanumeric() || a.is_numeric() && ".,-".contains(b)
+        };
+        let parts = before.zip(after).is_some_and(|(a, b)| joins(a, b) || joins(b, a));
+        &text[if parts { found.range() } else { 0..0 }]
+    };
+    pattern!(r"(?:\x1b\[(?:[0-9;]*m|0?K|\?25[hl]))+").replace_all(text, unless_parting).into_owned()
 }
 
-impl Perform for Screen {
-    fn print(&mut self, character: char) {
-        if std::mem::take(&mut self.returned) {
-            self.text.truncate(self.line_start);
-        }
-        self.text.push(character);
+/// `line` without the states of a progress bar that a later state overwrites.
+fn last_states(line: &str) -> String {
+    let states: Vec<_> = line.split('\r').collect();
+    let mut kept = Vec::new();
+    let follows =
+        |a: &&str, b: &&str| progress(a).zip(progress(b)).is_some_and(|(a, b)| a.0 == b.0 && a.1 <= b.1);
+    for run in states.chunk_by(follows) {
+        let last = run[run.len() - 1];
+        // Rows of figures can rise too, but do not end at 100% or draw a bar, and part their cells.
+        let is_bar = pattern!(r"(^|[^\d.])100(\.0+)?%|[█━▓]{2}|[#=]{4}").is_match(last)
+            && !pattern!(r"\t|[,;]\S").is_match(last);
+        kept.extend_from_slice(if is_bar { &run[run.len() - 1..] } else { run });
     }
+    kept.join("\r")
+}
 
-    fn execute(&mut self, byte: u8) {
-        match byte {
-            b'\r' => self.returned = true,
-            b'\t' => self.print('\t'),
-            b'\n' => {
-                self.text.push('\n');
-                (self.line_start, self.returned) = (self.text.len(), false);
-            }
-            _ => {}
-        }
-    }
+/// The words ahead of a state's percentage, and that percentage.
+fn progress(state: &str) -> Option<(String, f32)> {
+    let found = pattern!(r"(\d+(?:\.\d+)?)%").captures(state)?;
+    let label = state[..found.get_match().start()].replace(|c: char| !c.is_alphanumeric(), "");
+    Some((label, found[1].parse().ok()?))
 }

@@ -1,10 +1,13 @@
 //! Text as lines, with the numbers that tools such as `cat -n` put ahead of them.
 
-use std::ops::RangeInclusive;
-
-const SEPARATORS: [&str; 4] = ["→", "\t", "| ", ": "];
+/// What may follow a line's number. After a colon or a bar, a space could be the line's own.
+const SEPARATORS: [&str; 2] = ["→", "\t"];
+/// What else is taken for a separator when lines are only looked up, not rewritten.
+const LOOSE_SEPARATORS: [&str; 4] = ["→", "\t", "| ", ": "];
 /// Fewer numbered lines than this are as likely to be a list.
 const SHORTEST_RUN: usize = 4;
+const MOST_BYTES: usize = 4 << 20;
+const MOST_LINES: usize = 200_000;
 
 /// One line, without its line feed.
 #[derive(Clone, Copy, Debug)]
@@ -27,22 +30,23 @@ impl Line<'_> {
     }
 }
 
-pub(crate) fn split(text: &str) -> Vec<Line<'_>> {
+/// The lines of `text`. Unless it `is_listing` of a file, bare numbers ahead of a tab are a table's first column.
+pub(crate) fn split(text: &str, is_listing: bool) -> Vec<Line<'_>> {
+    split_at(text, &SEPARATORS, is_listing)
+}
+
+fn split_at<'a>(text: &'a str, separators: &[&str], is_listing: bool) -> Vec<Line<'a>> {
     let whole: Vec<_> = text.split('\n').map(|body| Line { number: None, gutter: "", body }).collect();
-    let mut lines: Vec<_> = whole.iter().map(|line| numbered(line.body).unwrap_or(*line)).collect();
+    let mut lines: Vec<_> =
+        whole.iter().map(|line| numbered(line.body, separators).unwrap_or(*line)).collect();
     let mut start = 0;
     for run in lines.chunk_by_mut(|line, next| line.leads_to(next)) {
-        // Rows that start with a bare serial number are data, and that number is their id.
-        let is_table = || {
-            run.iter().all(|line| {
-                !line.gutter.contains([' ', '→']) && line.body.starts_with(|c: char| !c.is_whitespace())
-            })
-        };
-        let is_list = || {
-            run[0].gutter.ends_with(": ")
-                && run.iter().all(|line| line.body.starts_with(|c: char| !c.is_whitespace()))
-        };
-        if run.len() < SHORTEST_RUN || is_table() || is_list() {
+        let is_bare = || !run[0].gutter.starts_with(' ') && !run[0].gutter.ends_with('→');
+        let is_flat = || run.iter().all(|line| line.body.starts_with(|c: char| !c.is_whitespace()));
+        let has_header =
+            || start > 0 && whole[start - 1].body.contains('\t') && !run[0].gutter.ends_with('→');
+        if run.len() < SHORTEST_RUN || is_bare() && (!is_listing || is_flat()) || !is_listing && has_header()
+        {
             run.copy_from_slice(&whole[start..start + run.len()]);
         }
         start += run.len();
@@ -50,13 +54,24 @@ pub(crate) fn split(text: &str) -> Vec<Line<'_>> {
     lines
 }
 
-fn numbered(line: &str) -> Option<Line<'_>> {
+fn numbered<'a>(line: &'a str, separators: &[&str]) -> Option<Line<'a>> {
     let digits = line.trim_start_matches(' ');
     let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
     let number = Some(&digits[..digits.len() - rest.len()])
         .filter(|number| number.len() < 9 && !number.starts_with('0'))?;
-    let body = SEPARATORS.iter().find_map(|separator| rest.strip_prefix(separator))?;
+    let body = separators.iter().find_map(|separator| rest.strip_prefix(separator))?;
     Some(Line { number: Some(number.parse().ok()?), gutter: &line[..line.len() - body.len()], body })
+}
+
+/// The stretches of `lines` that are numbered in one sequence, or not at all.
+pub(crate) fn runs<'a, 'b>(lines: &'b [Line<'a>]) -> impl Iterator<Item = &'b [Line<'a>]> {
+    lines.chunk_by(|line, next| line.leads_to(next) || line.number.or(next.number).is_none())
+}
+
+/// Whether `text` is small enough to be taken apart, which needs many times its size.
+pub(crate) fn is_readable(text: &str) -> bool {
+    text.len() <= MOST_LINES
+        || text.len() <= MOST_BYTES && text.bytes().filter(|&byte| byte == b'\n').count() <= MOST_LINES
 }
 
 /// Whether the lines hold exactly one numbered run, so that a number names one line.
@@ -64,19 +79,10 @@ pub(crate) fn one_run(lines: &[Line]) -> bool {
     lines.chunk_by(|line, next| line.leads_to(next)).filter(|run| run[0].number.is_some()).count() == 1
 }
 
-/// The lines of `text` in `range`: by the numbers that they show, or else counted from 1.
-pub fn slice(text: &str, range: &RangeInclusive<u32>) -> Option<String> {
-    let lines = split(text);
+/// Each line of `text` with its number: the one that it shows, or else its count from 1.
+pub fn with_numbers(text: &str) -> impl Iterator<Item = (Option<u32>, &str)> {
+    let lines = if is_readable(text) { split_at(text, &LOOSE_SEPARATORS, true) } else { Vec::new() };
     let by_number = one_run(&lines);
-    let wanted = (1..).zip(&lines).filter(|(count, line)| match by_number {
-        true => line.number.is_some_and(|number| range.contains(&number)),
-        false => range.contains(count),
-    });
-    let wanted: Vec<_> = wanted.map(|(_, line)| [line.gutter, line.body].concat()).collect();
-    (!wanted.is_empty()).then(|| wanted.join("\n"))
-}
-
-/// The lines of `text` without their numbers.
-pub(crate) fn bodies(text: &str) -> impl Iterator<Item = &str> {
-    split(text).into_iter().map(|line| line.body)
+    let number = move |index: usize| if by_number { lines[index].number } else { Some(index as u32 + 1) };
+    text.split('\n').enumerate().map(move |(index, line)| (number(index), line))
 }

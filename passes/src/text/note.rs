@@ -24,3 +24,20 @@ pub(crate) fn extent(text: &str) -> String {
 pub(crate) fn quoted(text: &str, limit: usize) -> String {
     excerpt(text, limit).replace('[', "(").replace(']', ")")
 }
+
+/// The same for text outside a note's brackets, which keeps its own. It is cut between words, never inside a value.
+pub(crate) fn clipped(text: &str, limit: usize) -> String {
+    let line = excerpt(text, limit).replace(OPENING, "(tersec");
+    match line.strip_suffix('…').and_then(|cut| cut.rsplit_once(' ')) {
+        Some((words, _)) if words.len() > limit / 3 => format!("{words} …"),
+        _ => line,
+    }
+}
+
+/// The first words of a line, letter for letter, by which a reader can find it.
+pub(crate) fn opening_words(line: &str, limit: usize) -> &str {
+    let line = line.trim().split(char::is_control).next().unwrap_or_default();
+    let start = &line[..line.floor_char_boundary(limit)];
+    let words = start.rsplit_once(' ').map(|(words, _)| words);
+    words.filter(|words| start.len() < line.len() && words.len() > limit / 2).unwrap_or(start)
+}

@@ -2,6 +2,7 @@
 
 pub(crate) mod notation;
 mod parse;
+mod repeats;
 mod tree;
 
 pub(crate) use parse::leading_json;

@@ -8,11 +8,12 @@
 //! ```
 //!
 //! A string is quoted where it could be taken for anything else. A list of maps may be a table,
-//! which opens with `[|` and in which an empty cell is a missing key.
+//! which opens with `[|` and in which an empty cell is a missing key. `…` stands where more would follow.
 
 use super::tree::{Value, quote};
 
 const FENCE: &str = "\"\"\"";
+const CUT: &str = "…";
 const MOST_COLUMNS: usize = 64;
 
 type Members<'a> = [(std::borrow::Cow<'a, str>, Value<'a>)];
@@ -27,6 +28,7 @@ pub(crate) fn write(value: &Value) -> String {
 fn put(value: &Value, separator: char, out: &mut String) {
     match value {
         Value::Word(word) => out.push_str(word),
+        Value::Cut => out.push_str(CUT),
         Value::Text(text) => put_text(text, separator, out),
         Value::Named(name, inner) => {
             out.push_str(name);
@@ -35,8 +37,10 @@ fn put(value: &Value, separator: char, out: &mut String) {
         Value::Map(members) => {
             out.push('{');
             separated(members, ',', out, |(key, value), out| {
-                put_key(key, out);
-                out.push(':');
+                if !key.is_empty() || *value != Value::Cut {
+                    put_key(key, out);
+                    out.push(':');
+                }
                 put(value, ',', out);
             });
             out.push('}');
@@ -73,7 +77,10 @@ fn put_table(columns: &[&str], rows: &[&Members], out: &mut String) {
 
 /// The columns and rows of a list of maps whose keys come in one order, if most cells are filled.
 fn table<'a>(items: &'a [Value<'a>]) -> Option<(Vec<&'a str>, Vec<&'a Members<'a>>)> {
-    let row = |item: &'a Value| if let Value::Map(members) = item { Some(&members[..]) } else { None };
+    let row = |item: &'a Value| match item {
+        Value::Map(members) if members.iter().all(|(_, value)| *value != Value::Cut) => Some(&members[..]),
+        _ => None,
+    };
     let rows: Vec<_> = items.iter().map(row).collect::<Option<_>>()?;
     let mut columns: Vec<&str> = Vec::new();
     for row in &rows {
@@ -119,7 +126,7 @@ fn is_plain(text: &str, separator: char) -> bool {
 
 /// Whether bare text would be read as a number or a constant.
 fn is_word(text: &str) -> bool {
-    matches!(text, "null" | "true" | "false" | "None" | "True" | "False") || text.parse::<f64>().is_ok()
+    matches!(text, CUT | "null" | "true" | "false" | "None" | "True" | "False") || text.parse::<f64>().is_ok()
 }
 
 /// Reads the notation back, and returns what follows the value.

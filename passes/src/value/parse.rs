@@ -5,10 +5,13 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::repeats::SAME_AS;
 use super::tree::Value;
 
 /// Deeper text is left as it is.
 const DEEPEST: usize = 48;
+/// A shorter text that ends early is as likely to be prose with a bracket in it.
+const SHORTEST_CUT: usize = 1000;
 /// How deep JSON inside strings inside JSON is unpacked.
 const DEEPEST_NESTING: usize = 4;
 
@@ -18,7 +21,13 @@ impl<'a> Value<'a> {
     }
 
     pub fn python(text: &'a str) -> Option<Self> {
-        python(text)
+        python(text, false)
+    }
+
+    /// A long value on one line that a tool has cut short. Each list and map that was still open ends in [`Value::Cut`].
+    pub fn cut_short(text: &'a str) -> Option<Self> {
+        (text.len() >= SHORTEST_CUT && !text.contains('\n'))
+            .then(|| cut_json(text).or_else(|| python(text, true)))?
     }
 
     /// The value with the JSON inside its strings unpacked.
@@ -28,7 +37,9 @@ impl<'a> Value<'a> {
 
     fn unnested_within(mut self, levels: usize) -> Self {
         self.edit_strings(&mut |text| {
-            let inner = (levels > 0 && text.starts_with(['{', '['])).then(|| Value::json(text))??;
+            let inner = (levels > 0 && text.starts_with(['{', '['])).then(|| {
+                Value::json(text).or_else(|| cut_json(text).filter(|_| text.len() >= SHORTEST_CUT))
+            })??;
             Some(Value::Named("json".into(), Box::new(inner.unnested_within(levels - 1).into_owned())))
         });
         self
@@ -37,13 +48,18 @@ impl<'a> Value<'a> {
 
 /// The JSON value that `text` starts with, and the text after it.
 pub(crate) fn leading_json(text: &str) -> Option<(Value<'_>, &str)> {
-    let mut reader = Reader { rest: text, python: false };
+    let mut reader = Reader { rest: text, python: false, may_end: false };
     Some((reader.value(DEEPEST)?, reader.rest))
 }
 
+fn cut_json(text: &str) -> Option<Value<'_>> {
+    let mut reader = Reader { rest: text, python: false, may_end: true };
+    reader.value(DEEPEST).filter(|_| reader.rest.is_empty())
+}
+
 /// A literal, an object such as `Point(x=1)`, or bare fields such as `x=1 y=2`.
-fn python(text: &str) -> Option<Value<'_>> {
-    let mut reader = Reader { rest: text, python: true };
+fn python(text: &str, may_end: bool) -> Option<Value<'_>> {
+    let mut reader = Reader { rest: text, python: true, may_end };
     let mut fields = Vec::new();
     while let Some(key) = reader.keyword() {
         fields.push((key, reader.value(DEEPEST)?));
@@ -55,19 +71,27 @@ fn python(text: &str) -> Option<Value<'_>> {
 struct Reader<'a> {
     rest: &'a str,
     python: bool,
+    /// The text may end in the middle of a value.
+    may_end: bool,
 }
 
 impl<'a> Reader<'a> {
     fn value(&mut self, depth: usize) -> Option<Value<'a>> {
         let depth = depth.checked_sub(1)?;
+        if self.has_ended() {
+            return Some(Value::Cut);
+        }
         if self.eat('[') {
-            return self.until(']', |reader| reader.value(depth)).map(Value::List);
+            return self.until(']', Value::Cut, |reader| reader.value(depth)).map(Value::List);
         }
         if self.eat('{') {
             let member = |reader: &mut Self| {
-                Some((reader.string().filter(|_| reader.eat(':'))?, reader.value(depth)?))
+                Some((
+                    reader.string().filter(|_| reader.eat(':') || reader.has_ended())?,
+                    reader.value(depth)?,
+                ))
             };
-            return self.until('}', member).map(Value::Map);
+            return self.until('}', Value::CUT_MEMBER, member).map(Value::Map);
         }
         if self.rest.starts_with(['"', '\'']) {
             return self.string().map(Value::Text);
@@ -76,13 +100,13 @@ impl<'a> Reader<'a> {
         if self.python && self.eat('(') {
             let has_fields = Self { ..*self }.keyword().is_some();
             let inner = match has_fields {
-                true => {
-                    Value::Map(self.until(')', |reader| Some((reader.keyword()?, reader.value(depth)?)))?)
-                }
-                false => Value::List(self.until(')', |reader| reader.value(depth))?),
+                true => Value::Map(self.until(')', Value::CUT_MEMBER, |reader| {
+                    Some((reader.keyword()?, reader.value(depth)?))
+                })?),
+                false => Value::List(self.until(')', Value::Cut, |reader| reader.value(depth))?),
             };
-            // `json` is the notation's own name for a string that holds JSON.
-            return (name != "json")
+            // These two names are the notation's own.
+            return (name != "json" && name != SAME_AS)
                 .then(|| Value::Named(if name.is_empty() { "tuple" } else { name }.into(), Box::new(inner)));
         }
         match name {
@@ -92,13 +116,28 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn until<T>(&mut self, close: char, mut element: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+    fn until<T>(
+        &mut self,
+        close: char,
+        cut: T,
+        mut element: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
         let mut elements = Vec::new();
         while !self.eat(close) {
-            (elements.is_empty() || self.eat(',')).then_some(())?;
+            let is_parted = elements.is_empty() || self.eat(',');
+            if self.has_ended() {
+                elements.push(cut);
+                break;
+            }
+            is_parted.then_some(())?;
             elements.push(element(self)?);
         }
         Some(elements)
+    }
+
+    fn has_ended(&mut self) -> bool {
+        self.rest = self.rest.trim_ascii_start();
+        self.may_end && self.rest.is_empty()
     }
 
     fn eat(&mut self, token: char) -> bool {
@@ -137,7 +176,13 @@ impl<'a> Reader<'a> {
                 .and_then(|quote| self.python_string(quote));
         }
         self.rest = self.rest.trim_ascii_start();
-        let raw = self.rest.starts_with('"').then(|| self.scalar())??;
+        let Some(raw) = self.rest.starts_with('"').then(|| self.scalar())? else {
+            // What is left of an escape at the very end cannot be read, so such a text is left alone.
+            let text: String =
+                serde_json::from_str(&format!("{}\"", self.may_end.then_some(self.rest)?)).ok()?;
+            self.rest = "";
+            return Some(text.into());
+        };
         if raw.contains('\\') {
             serde_json::from_str::<String>(raw).ok().map(Cow::Owned)
         } else {
@@ -148,7 +193,8 @@ impl<'a> Reader<'a> {
     fn python_string(&mut self, quote: char) -> Option<Cow<'a, str>> {
         let (mut text, mut characters) = (String::new(), self.rest.chars());
         loop {
-            let character = characters.next().filter(|&character| character != '\n')?;
+            let character =
+                characters.next().or(self.may_end.then_some(quote)).filter(|&character| character != '\n')?;
             if character == quote {
                 self.rest = characters.as_str();
                 return Some(text.into());

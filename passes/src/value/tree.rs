@@ -11,11 +11,15 @@ pub(crate) enum Value<'a> {
     Map(Vec<(Cow<'a, str>, Value<'a>)>),
     /// A list or a map with a name: a Python object, or `json` for a string that holds JSON.
     Named(Cow<'a, str>, Box<Value<'a>>),
+    /// Where more would follow in a list or a map.
+    Cut,
 }
 
 impl<'a> Value<'a> {
+    pub const CUT_MEMBER: (Cow<'a, str>, Self) = (Cow::Borrowed(""), Self::Cut);
+
     pub fn is_container(&self) -> bool {
-        !matches!(self, Self::Word(_) | Self::Text(_))
+        !matches!(self, Self::Word(_) | Self::Text(_) | Self::Cut)
     }
 
     /// Every string in order, with the nearest key above it.
@@ -30,7 +34,7 @@ impl<'a> Value<'a> {
                         pending.extend(members.iter().rev().map(|(key, value)| (&**key, value)))
                     }
                     (key, Self::Named(_, inner)) => pending.push((key, inner)),
-                    (_, Self::Word(_)) => {}
+                    (_, Self::Word(_) | Self::Cut) => {}
                 }
             }
         })
@@ -43,13 +47,14 @@ impl<'a> Value<'a> {
             Self::List(items) => items.iter_mut().for_each(|item| item.edit_strings(edit)),
             Self::Map(members) => members.iter_mut().for_each(|(_, value)| value.edit_strings(edit)),
             Self::Named(_, inner) => inner.edit_strings(edit),
-            Self::Word(_) => {}
+            Self::Word(_) | Self::Cut => {}
         }
     }
 
     pub fn into_owned(self) -> Value<'static> {
         let own = |text: Cow<str>| Cow::Owned(text.into_owned());
         match self {
+            Self::Cut => Value::Cut,
             Self::Word(word) => Value::Word(own(word)),
             Self::Text(text) => Value::Text(own(text)),
             Self::List(items) => Value::List(items.into_iter().map(Self::into_owned).collect()),
@@ -57,28 +62,6 @@ impl<'a> Value<'a> {
                 Value::Map(members.into_iter().map(|(key, value)| (own(key), value.into_owned())).collect())
             }
             Self::Named(name, inner) => Value::Named(own(name), Box::new(inner.into_owned())),
-        }
-    }
-
-    /// The value as compact JSON, which it must have been read from.
-    pub fn to_json(&self) -> String {
-        let joined = |parts: Vec<String>| parts.join(",");
-        match self {
-            Self::Word(word) => word.to_string(),
-            Self::Text(text) => quote(text),
-            Self::List(items) => format!("[{}]", joined(items.iter().map(Self::to_json).collect())),
-            Self::Map(members) => {
-                format!(
-                    "{{{}}}",
-                    joined(
-                        members
-                            .iter()
-                            .map(|(key, value)| format!("{}:{}", quote(key), value.to_json()))
-                            .collect()
-                    )
-                )
-            }
-            Self::Named(_, inner) => quote(&inner.to_json()),
         }
     }
 }

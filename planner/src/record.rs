@@ -1,0 +1,97 @@
+//! Writes the chosen plan into a step of the journal.
+
+use std::sync::Arc;
+
+use tersec_ir::{FragmentId, Kind, Rendering, Tokens};
+
+use crate::choose::{Attempt, Chooser};
+use crate::fold;
+use crate::journal::{PricedRewrite, Step};
+use crate::pricing::DROPPED;
+use crate::search::{Allowance, Terms};
+
+impl Chooser<'_> {
+    /// Writes an attempt into `step` as its difference from what was last sent.
+    pub(crate) fn record(&self, attempt: &Attempt, step: &mut Step) {
+        let state = self.pricer.state;
+        step.changes = self.changes(attempt).map(|(id, pick)| (id, pick.cloned())).collect();
+        step.overflows = attempt.tokens > self.limit();
+        let open = if step.overflows { 0 } else { self.hit(attempt.solution.point) };
+        fold::reopen_neighbours(&mut step.changes, state, open.max(state.frozen(state.bound(self.env))));
+        fold::join(&mut step.changes, self.env.counter, fold::framing(self.env.profile));
+        step.changes.retain(|(id, sent)| sent.as_ref() != state.plan.rendering(*id));
+        let changed = step.changes.len();
+        for id in self.unbound_reasoning(attempt) {
+            let is_gone = step.changes[..changed].binary_search_by_key(&id, |&(id, _)| id).is_ok();
+            match state.history[id].kind {
+                Kind::Reasoning => step.changes.extend((!is_gone).then(|| (id, Some(Arc::clone(&DROPPED))))),
+                _ => step.stripped.push(id),
+            }
+        }
+        step.changes.sort_by_key(|&(id, _)| id);
+        step.reshown = (attempt.scope.reshown != state.plan.reshown).then(|| attempt.scope.reshown.clone());
+        step.recall = attempt.scope.recall;
+        step.rewrite = self.rewrite(attempt, step);
+    }
+
+    /// The reasoning that an attempt gives up: what the provider refused, and what is bound to text that changes.
+    pub(crate) fn unbound_reasoning(&self, attempt: &Attempt) -> impl Iterator<Item = FragmentId> {
+        let (state, scope) = (self.pricer.state, &attempt.scope);
+        let first_change = self.changes(attempt).next().map(|(id, _)| id.index());
+        let broken = first_change
+            .filter(|&first| scope.may_drop_reasoning && first < state.frozen(state.bound(self.env)));
+        let from = broken.into_iter().chain(scope.unbind_from).min().unwrap_or(usize::MAX);
+        let all = &state.analysis.reasoning;
+        let later = all[all.partition_point(|id| id.index() < from)..].iter().copied();
+        later.filter(|&id| state.plan.sends_reasoning(&state.history, id))
+    }
+
+    fn changes<'a>(
+        &self,
+        attempt: &Attempt<'a>,
+    ) -> impl Iterator<Item = (FragmentId, Option<&'a Arc<Rendering>>)> {
+        let state = self.pricer.state;
+        let picks = state.history.ids().skip(attempt.priced.problem.first).zip(&attempt.solution.picks);
+        // A round that is folded again is listed whole, so that its index can be written anew.
+        let is_change = |&(id, &pick): &(FragmentId, &usize)| {
+            attempt.priced.problem.alternatives[pick].folds
+                || attempt.priced.renderings[pick].map(Arc::as_ptr)
+                    != state.plan.rendering(id).map(Arc::as_ptr)
+        };
+        picks.filter(is_change).map(|(id, &pick)| (id, attempt.priced.renderings[pick]))
+    }
+
+    /// The sum for what `step` changes of what had been sent, if it changes any.
+    fn rewrite(&self, attempt: &Attempt, step: &Step) -> Option<PricedRewrite> {
+        let (state, problem) = (self.pricer.state, &attempt.priced.problem);
+        let sent = state.plan.renderings.len();
+        let rewritten = || step.changes.iter().filter(|(id, _)| id.index() < sent);
+        let unshown = state
+            .plan
+            .reshown
+            .iter()
+            .find(|old| !attempt.scope.reshown.contains(old))
+            .map(|old| old.ahead_of);
+        let declared = (sent > 0 && step.recall != state.plan.recall).then_some(FragmentId::new(0));
+        let stripped = step.stripped.first().copied().filter(|id| id.index() < sent);
+        let from =
+            rewritten().map(|(id, _)| *id).take(1).chain(unshown).chain(declared).chain(stripped).min()?;
+
+        let before: Tokens =
+            rewritten().map(|&(id, _)| Rendering::size(state.plan.rendering(id), &state.history[id])).sum();
+        let after: Tokens =
+            rewritten().map(|(id, rendering)| Rendering::size(rendering.as_ref(), &state.history[*id])).sum();
+        let terms = Terms { cached: self.hit(sent), ..attempt.terms };
+        let mut unchanged = problem.solve(Terms { allowance: Allowance::Nothing, ..terms }, |_| true);
+        let already_sent = unchanged.picks.iter_mut().zip(&problem.fragments).take(sent - problem.first);
+        already_sent.for_each(|(pick, alternatives)| *pick = alternatives.start);
+        Some(PricedRewrite {
+            from: from.index(),
+            saved: before - after,
+            lost: self.read(sent) - self.read(attempt.solution.point),
+            gain: problem.value(&unchanged, terms)
+                - problem.value(&attempt.solution, terms)
+                - self.reasoning_charge(attempt),
+        })
+    }
+}

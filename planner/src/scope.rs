@@ -1,0 +1,184 @@
+//! What one attempt at a plan may and must do.
+
+use tersec_ir::{FOLD, FragmentId, Kind, Loss, Rendering, Reshown, Role, Tokens};
+
+use crate::choose::Chooser;
+use crate::images;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scope {
+    /// Fragments before this one stay as they are.
+    pub frozen: usize,
+    /// The recall tool is declared.
+    pub recall: bool,
+    /// The model could call it now, so more may be hidden.
+    pub may_hide: bool,
+    /// No larger text may be hidden, since the savings so far would not cover its recall.
+    pub insured: Option<Tokens>,
+    /// An image that must stay, lest the request be left with none.
+    pub held: Option<FragmentId>,
+    /// Images that must go, in order.
+    pub evicted: Vec<FragmentId>,
+    /// Not all images would fit, so none that is hidden may come back in its place.
+    pub crowded: bool,
+    /// Fragments that are planned afresh, in order. What was hidden of them may be hidden again.
+    pub reopened: Vec<FragmentId>,
+    /// Reasoning from this fragment on must go.
+    pub unbind_from: Option<usize>,
+    /// Reasoning may go: with its round in a fold, and wherever a change ahead of it breaks its binding.
+    pub may_drop_reasoning: bool,
+    /// Tools that must go; all others must be there. `None` leaves them as they are.
+    pub withdrawn: Option<Vec<FragmentId>>,
+    pub reshown: Vec<Reshown>,
+    /// It is the last request over again, so nothing changes unless it must.
+    pub settled: bool,
+    /// A limit is at stake, so even what was just recalled may be shortened.
+    pub pressed: bool,
+}
+
+impl Chooser<'_> {
+    /// The ordinary scope, and after it those with a special measure that might pay.
+    pub(crate) fn scopes(&self) -> Vec<Scope> {
+        let (state, scope) = (self.pricer.state, self.scope());
+        let mut rivals = Vec::new();
+        if self.input.recall.wanted && !scope.recall && scope.frozen == 0 && !self.repeats {
+            rivals.push(Scope { recall: true, may_hide: self.may_call_recall(), ..scope.clone() });
+        }
+        // Going without any image forfeits all cached messages, which no hedge could cover.
+        if !self.is_hedged()
+            && scope.held.is_some_and(|image| image.index() < state.plan.renderings.len())
+            && self.depth() >= state.history.len()
+        {
+            rivals.push(Scope { held: None, ..scope.clone() });
+        }
+        // Where reasoning binds, a tool that was left out could never come back.
+        let may_withdraw = self.live && !self.env.profile.binds_reasoning && scope.frozen == 0;
+        let unwanted = self.input.unwanted_tools.filter(|unwanted| may_withdraw && !unwanted.is_empty());
+        rivals.extend(unwanted.map(|unwanted| Scope { withdrawn: Some(unwanted.to_vec()), ..scope.clone() }));
+        if self.may_drop_reasoning() && scope.frozen > 0 && scope.may_hide && !self.repeats {
+            rivals.push(Scope { frozen: 0, may_drop_reasoning: true, ..scope.clone() });
+        }
+        [scope].into_iter().chain(rivals).collect()
+    }
+
+    /// The last resort for a request that does not fit: `scope` without any reasoning.
+    pub(crate) fn unbound(&self, scope: &Scope) -> Scope {
+        let recall = scope.recall || self.input.recall.wanted;
+        let may_hide = recall && self.may_call_recall();
+        Scope { frozen: 0, unbind_from: Some(0), may_drop_reasoning: true, recall, may_hide, ..scope.clone() }
+    }
+
+    /// The first fragment that `scope` keeps from being read from the cache, or else the first new one.
+    pub(crate) fn first_forced(&self, scope: &Scope) -> usize {
+        let state = self.pricer.state;
+        let (history, plan) = (&state.history, &state.plan);
+        let is_unbound =
+            |&&id: &&FragmentId| Some(id.index()) >= scope.unbind_from && plan.sends_reasoning(history, id);
+        let may_lose_images = self.env.profile.cache.keyed_on_images
+            && scope.held.is_none()
+            && !scope.pressed
+            && plan.reshown.is_empty();
+        let forced = [
+            (scope.recall != plan.recall || scope.withdrawn.is_some()).then_some(0),
+            scope.evicted.first().map(|image| image.index()),
+            scope.reopened.first().map(|id| id.index()),
+            scope
+                .unbind_from
+                .and_then(|_| state.analysis.reasoning.iter().find(is_unbound))
+                .map(|id| id.index()),
+            plan.reshown.iter().find(|old| !scope.reshown.contains(old)).map(|old| old.ahead_of.index()),
+            (may_lose_images && state.images_shown > 0).then_some(history.preamble()),
+        ];
+        forced.into_iter().flatten().fold(plan.renderings.len(), usize::min)
+    }
+
+    pub(crate) fn may_call_recall(&self) -> bool {
+        if self.live { self.input.recall.callable } else { self.input.recall.was_callable }
+    }
+
+    /// Whether the caller allows it, and the request starts a turn of the user's.
+    fn may_drop_reasoning(&self) -> bool {
+        let history = &self.pricer.state.history;
+        let tail =
+            || history.ids().rev().map(|id| history[id].role).take_while(|&role| role != Role::Assistant);
+        self.env.settings.may_drop_reasoning
+            && tail().any(|role| role == Role::User)
+            && tail().all(|role| role != Role::Tool)
+    }
+
+    fn scope(&self) -> Scope {
+        let (state, input) = (self.pricer.state, self.input);
+        let recall =
+            state.plan.recall || input.recall.is_given || state.steps == 0 && input.recall.from_start;
+        let unbind_from = input.unbind_from.filter(|_| self.live);
+        let frozen = state.frozen(state.bound(self.env).min(unbind_from.unwrap_or(usize::MAX)));
+        let is_warm = self.hit(state.history.len()) > state.history.preamble();
+        let held = state.analysis.images.iter().copied().rfind(|&image| state.shows_pixels(image));
+        let mut scope = Scope {
+            frozen,
+            recall,
+            may_hide: recall && self.may_call_recall(),
+            held: held.filter(|_| {
+                self.env.profile.cache.keyed_on_images && is_warm && state.plan.reshown.is_empty()
+            }),
+            insured: self.insured(),
+            settled: self.repeats,
+            unbind_from,
+            may_drop_reasoning: frozen == 0 && self.may_drop_reasoning(),
+            reshown: state.plan.reshown.clone(),
+            ..Scope::default()
+        };
+        // A tool that is wanted again must come back, whatever that costs.
+        let withdrawn =
+            || state.history.ids().take(state.history.preamble()).filter(|&id| state.plan.drops(id));
+        let unwanted = input.unwanted_tools.unwrap_or_default();
+        if self.live && withdrawn().any(|tool| !unwanted.contains(&tool)) {
+            scope.withdrawn = Some(withdrawn().filter(|tool| unwanted.contains(tool)).collect());
+        }
+        if self.live && (self.is_stranded() || !input.may_cite || self.has_new_settings) {
+            scope.reopened = self.reopened(frozen);
+        }
+        images::reshow(&self.pricer, self.env, input, &mut scope);
+        images::evict(&self.pricer, self.env, &mut scope);
+        scope
+    }
+
+    /// Whether content is hidden, the model cannot recall it on this turn, and it may be brought back.
+    ///
+    /// Where reasoning binds it may not: a later replay could not tell that this request was different.
+    pub(crate) fn is_stranded(&self) -> bool {
+        self.live
+            && self.pricer.state.plan.recall
+            && !self.input.recall.callable
+            && !self.env.profile.binds_reasoning
+    }
+
+    /// What is pinned since it was shortened, points to text that may be cleared, or is folded and cannot be recalled.
+    fn reopened(&self, frozen: usize) -> Vec<FragmentId> {
+        let state = self.pricer.state;
+        let must_go = |id: FragmentId, sent: &Rendering| {
+            state.analysis[id].pinned && sent.loss != Loss::Waived
+                || !self.input.may_cite && !sent.sources.is_empty()
+        };
+        let ids: Vec<_> = state.history.ids().take(state.plan.renderings.len()).collect();
+        // A folded round comes back whole, and with all others that share its index.
+        let is_joined = |&a: &FragmentId, &b: &FragmentId| {
+            let (history, plan) = (&state.history, &state.plan);
+            let is_in_reply = history[a].role == Role::Assistant && history.turn_of(a) == history.turn_of(b);
+            is_in_reply && (history[b].role == Role::Assistant || plan.folds(b))
+                || plan.folds(a) && plan.drops(a)
+        };
+        let runs = ids.chunk_by(is_joined).filter(|run| run[0].index() >= frozen);
+        let is_reopened = |run: &&[FragmentId]| {
+            let is_open = |id, sent: &Rendering| must_go(id, sent) || self.is_stranded() && sent.pass == FOLD;
+            run.iter().any(|&id| state.plan.rendering(id).is_some_and(|sent| is_open(id, sent)))
+        };
+        let reopened = runs.filter(is_reopened).flatten().copied();
+        reopened
+            .filter(|&id| {
+                state.plan.rendering(id).is_some()
+                    && !matches!(state.history[id].kind, Kind::Reasoning | Kind::Tool)
+            })
+            .collect()
+    }
+}

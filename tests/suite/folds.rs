@@ -1,0 +1,133 @@
+//! The old past, folded into an index.
+
+use serde_json::json;
+use tersec::{Builder, Format, Past, Piece, Reasoning, Target};
+
+use crate::common::*;
+
+fn eager(format: (Format, &str)) -> Builder {
+    for_format(format).target(Target::SPEED).horizon(200)
+}
+
+/// Two writes side by side, a conclusion beside a call, the user's words after a result, and then other work.
+fn session() -> Agent {
+    let mut agent = Agent::new();
+    agent.push(Piece::assistant("Writing both."));
+    for name in ["a", "b"] {
+        agent.push(Piece::call(
+            name,
+            "write",
+            &json!({"path": format!("{name}.txt"), "content": prose(name.len() + 40, 30)}),
+        ));
+    }
+    agent.push(Piece::result("a", "Wrote it.")).push(Piece::result("b", "Error: the disk is full"));
+    agent.push(Piece::assistant(prose(70, 9))).fetch(60).push(Piece::user("Never delete anything."));
+    (0..40).for_each(|_| _ = agent.fetch(30));
+    agent
+}
+
+#[test]
+fn a_fold_keeps_the_users_words_and_the_conclusions_and_says_what_was_done() {
+    for format in FORMATS {
+        let (body, compiler) = (session().body(format), eager(format).build().unwrap());
+        let compiled = compiler.compile(&body).unwrap();
+        // Read again as any request, it has each call with its result, and the index as the user's message.
+        let sent = for_format(format).target(Target::NONE).build().unwrap().compile(compiled.body()).unwrap();
+        let (prompt, count) = (sent.prompt(), |kind| {
+            sent.report().fragments.iter().filter(|fragment| fragment.kind == kind).count()
+        });
+        assert!(count("call") == count("result") && (3..20).contains(&count("call")), "{format:?}");
+        for kept in [
+            &prose(70, 9),
+            "Never delete anything.",
+            "message \n[tersec: your earlier tool calls",
+            "- write a.txt → done; recall f",
+            "- write b.txt → failed: \"Error: the disk is full\"",
+        ] {
+            assert!(prompt.contains(kept), "{format:?} {kept}");
+        }
+        assert!(!prompt.contains("Writing both.") && !compiled.body().contains("[]"));
+        assert!(sent.report().sent.tokens <= compiled.report().sent.tokens + 4);
+
+        let recalled =
+            compiler.recall(&body, &recall_call(format.0, &json!({"id": id_in(&prompt)}))).unwrap();
+        let expected = format!(
+            "--- you said\nWriting both.\n--- your call of write\n{{\"path\":\"a.txt\",\"content\":\"(below)\"}}\n--- content\n{}\n--- its result\nWrote it.",
+            prose(41, 30)
+        );
+        assert_eq!(recalled.text(), expected);
+    }
+}
+
+#[test]
+fn no_call_ever_holds_a_note_and_the_newest_stays_even_under_a_budget() {
+    let mut agent = session();
+    agent.call("write", json!({"path": "last.txt", "content": prose(5, 40)}), "Wrote it.");
+    let compiled = eager(FORMATS[0]).budget(4500).build().unwrap().compile(&agent.body(FORMATS[0])).unwrap();
+    let calls: Vec<_> =
+        blocks(compiled.body()).into_iter().filter(|block| block.contains("\"tool_use\"")).collect();
+    assert!(
+        calls.iter().all(|call| !call.contains("[tersec"))
+            && calls.last().unwrap().contains(json!(prose(5, 40)).to_string().as_str())
+    );
+}
+
+#[test]
+fn what_the_model_would_not_know_to_recall_stays() {
+    let mut agent = Agent::new();
+    agent.call("AskUserQuestion", json!({}), prose(80, 20)).call(
+        "read",
+        json!({"path": "AGENTS.md"}),
+        prose(81, 20),
+    );
+    agent.call("read", json!({"profile": "x", "sources": ["a.txt", "db/b.sql"]}), prose(82, 20));
+    agent.call("shell", json!({"command": "psql -f db/c.sql"}), prose(83, 20)).call(
+        "read",
+        json!({"path": "a.md"}),
+        prose(84, 20),
+    );
+    (0..30).for_each(|_| _ = agent.fetch(30));
+    let prompt = eager(FORMATS[0])
+        .pin_path("*.sql")
+        .build()
+        .unwrap()
+        .compile(&agent.body(FORMATS[0]))
+        .unwrap()
+        .prompt();
+    assert_eq!(
+        [80, 81, 82, 83, 84].map(|seed| prompt.contains(&prose(seed, 20))),
+        [true, true, true, true, false]
+    );
+}
+
+#[test]
+fn a_pin_that_is_added_later_undoes_a_fold() {
+    let (body, mut first) = (session().body(FORMATS[1]), eager(FORMATS[1]).build().unwrap().conversation());
+    assert!(first.compile(&body).unwrap().prompt().contains("- write a.txt"));
+    let mut pinned = eager(FORMATS[1]).pin_tool("write").build().unwrap().restore(&first.save()).unwrap();
+    assert!(pinned.compile(&body).unwrap().prompt().contains("Writing both."));
+}
+
+#[test]
+fn reasoning_is_given_up_only_if_allowed_and_only_between_the_users_turns() {
+    for model in ["claude-opus-5-5", "claude-sonnet-5"] {
+        let format = (Format::Anthropic, model);
+        let thinking = |agent: &Agent, reasoning| {
+            let body = agent.body(format).replace(
+                r#"{"type":"tool_use""#,
+                r#"{"type":"thinking","thinking":"","signature":"s"},{"type":"tool_use""#,
+            );
+            let compiled =
+                builder().past(Past::Replay).reasoning(reasoning).build().unwrap().compile(&body).unwrap();
+            (
+                compiled.body().matches("\"signature\"").count(),
+                compiled.prompt().contains("earlier tool calls"),
+            )
+        };
+        let mut agent = Agent::fetches(50, 80);
+        assert_eq!(thinking(&agent, Reasoning::MayDrop), (50, false));
+        agent.push(Piece::assistant("Done.")).push(Piece::user("Next."));
+        assert_eq!(thinking(&agent, Reasoning::Keep), (50, false));
+        assert!(matches!(thinking(&agent, Reasoning::MayDrop), (..40, true)), "{model}");
+    }
+}
