@@ -11,7 +11,7 @@ use crate::input::{Environment, PlanInput};
 use crate::need::Need;
 use crate::pricing::{Priced, Pricer};
 use crate::rates::Rates;
-use crate::scope::Scope;
+use crate::scope::{self, Scope};
 use crate::search::{Allowance, Solution, Terms};
 use crate::state::State;
 
@@ -62,7 +62,10 @@ impl<'a> Chooser<'a> {
         env: &'a Environment,
         input: &'a PlanInput,
     ) -> Self {
-        let (horizon, sent, totals) = (horizon(state, env), state.plan.renderings.len(), state.totals);
+        let is_stranded = scope::is_stranded(state, env, input);
+        // What comes back for a turn that cannot recall may leave again after it.
+        let horizon = if is_stranded { Horizon::new(1.0) } else { horizon(state, env) };
+        let (sent, totals) = (state.plan.renderings.len(), state.totals);
         let new: Tokens = state.history.ids().skip(sent).map(|id| state.history[id].tokens).sum();
         let context = (state.upto(sent, input) + new).float();
         // Until the provider has been seen to miss a good deal, it is taken at its word.
@@ -99,8 +102,8 @@ impl<'a> Chooser<'a> {
             has_new_settings: false,
             follows_overflow: false,
         };
-        if chooser.is_stranded() {
-            chooser.pricer.rates.round_trip += env.settings.numbers.miss;
+        if is_stranded {
+            chooser.pricer.rates.round_trip += env.settings.numbers.unmet_need;
         }
         chooser
     }

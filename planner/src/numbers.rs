@@ -62,8 +62,10 @@ pub struct Numbers {
     pub(crate) recall_regret: f64,
     /// The replies over which that grows from nothing, since a short conversation has no time to earn a loss back.
     pub(crate) established: f64,
-    /// What hiding something that is needed is charged: under quality, or on a turn that cannot recall it.
+    /// What hiding something that is needed is charged under quality.
     pub(crate) miss: f64,
+    /// And under any target, on a turn that cannot recall it.
+    pub(crate) unmet_need: f64,
     /// How much a token of idle text distracts, beside one of an idle image.
     pub(crate) idle_text: f64,
     /// Anchors go ahead of these shares of what could still be hidden: nearly all of it, and its newer part.

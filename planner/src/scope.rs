@@ -4,6 +4,8 @@ use tersec_ir::{FOLD, FragmentId, Kind, Loss, Rendering, Reshown, Role, Tokens};
 
 use crate::choose::Chooser;
 use crate::images;
+use crate::input::{Environment, PlanInput};
+use crate::state::State;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
@@ -143,14 +145,8 @@ impl Chooser<'_> {
         scope
     }
 
-    /// Whether content is hidden, the model cannot recall it on this turn, and it may be brought back.
-    ///
-    /// Where reasoning binds it may not: a later replay could not tell that this request was different.
     pub(crate) fn is_stranded(&self) -> bool {
-        self.live
-            && self.pricer.state.plan.recall
-            && !self.input.recall.callable
-            && !self.env.profile.binds_reasoning
+        is_stranded(self.pricer.state, self.env, self.input)
     }
 
     /// What is pinned since it was shortened, points to text that may be cleared, or is folded and cannot be recalled.
@@ -181,4 +177,14 @@ impl Chooser<'_> {
             })
             .collect()
     }
+}
+
+/// Whether content is hidden, the model cannot recall it on this turn, and it may be brought back.
+///
+/// Where reasoning binds it may not: a later replay could not tell that this request was different.
+pub(crate) fn is_stranded(state: &State, env: &Environment, input: &PlanInput) -> bool {
+    state.history.len() == input.fragments.len()
+        && state.plan.recall
+        && !input.recall.callable
+        && !env.profile.binds_reasoning
 }

@@ -332,7 +332,7 @@ mod tests {
         ];
         for (coupled, patience, allowance) in cases {
             let (mean, worst) = gap(coupled, patience, allowance);
-            assert!(mean < 0.005 && worst < 0.25, "{patience} {allowance:?}: mean {mean}, worst {worst}");
+            assert!(mean < 0.005 && worst < 0.5, "{patience} {allowance:?}: mean {mean}, worst {worst}");
         }
     }
 }

@@ -45,6 +45,8 @@ class Settings(TypedDict, total=False):
     budget: int
     overflow: Literal["refuse", "drop-reasoning", "provider-clears"]
     lifetime: Literal["short", "long"]
+    markers: bool | Literal["on", "off"]
+    reasoning: Literal["keep", "may-drop"]
     recall: bool | Literal["auto", "on", "off"]
     pin_tools: Sequence[str]
     pin_paths: Sequence[str]

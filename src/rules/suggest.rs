@@ -66,7 +66,8 @@ pub fn suggest(
     }
     let with = |rules: &str| compiler.to_builder().rules(rules).build();
     let (old, mut tallies) = (with(current)?, BTreeMap::<Subject, Tally>::new());
-    for recording in recordings.iter().step_by(2) {
+    let (tallied, held_out) = (recordings.iter().step_by(2), recordings.iter().skip(1).step_by(2));
+    for recording in tallied.clone() {
         let findings = corrections::find(recording, &old)?;
         for (subject, count) in findings.hidden {
             let tally = tallies.entry(subject).or_default();
@@ -82,14 +83,21 @@ pub fn suggest(
         recalls.filter_map(|record| Some((record.candidates.first()?, record.fingerprint()))).collect();
     recalled.into_iter().for_each(|(tool, _)| tallies.entry((tool.clone(), None)).or_default().need(1));
 
-    let has = |line: &&String| current.contains(line.split("  #").next().unwrap_or_default());
-    let found: Vec<_> = tallies.iter().filter_map(|(subject, tally)| tally.rule(subject)).collect();
-    let added: String = found.iter().filter(|line| !has(line)).map(String::as_str).collect();
     let start = if current.trim().is_empty() {
         format!("rules(version={VERSION})")
     } else {
         current.trim_end().to_owned()
     };
+    let has = |line: &String| current.contains(line.split("  #").next().unwrap_or_default());
+    let bill = |rules: &str| Ok::<_, Error>(replay(tallied.clone(), &with(rules)?)?.cautious_dollars());
+    // A rule that spares recalls can cost more than they did, so each must earn its place.
+    let (mut added, mut lowest) = (String::new(), bill(current)?);
+    for line in tallies.iter().filter_map(|(subject, tally)| tally.rule(subject)).filter(|line| !has(line)) {
+        let with_line = bill(&format!("{start}\n{added}{line}"))?;
+        if with_line <= lowest {
+            (added, lowest) = (added + &line, with_line);
+        }
+    }
     let prompt = Prompt {
         system: DRAFT,
         turns: vec![json!({"current": start, "evidence": added}).to_string()],
@@ -111,20 +119,16 @@ pub fn suggest(
         draft.map_or(format!("{start}\n{added}"), |draft| draft + "\n")
     };
 
-    let (new, held_out) = (with(&rules)?, recordings.iter().skip(1).step_by(2));
-    let (mut before, mut after) = (Outcome::default(), Outcome::default());
-    for recording in held_out.clone() {
-        before += recording.replay(&old, |_, _| {})?;
-        after += recording.replay(&new, |_, _| {})?;
+    let (before, after) = (replay(held_out.clone(), &old)?, replay(held_out.clone(), &with(&rules)?)?);
+    Ok(Suggestion { rules, drafted, tallied: tallied.len(), replayed: held_out.len(), before, after })
+}
+
+fn replay<'a>(recordings: impl Iterator<Item = &'a Recording>, compiler: &Compiler) -> Result<Outcome> {
+    let mut total = Outcome::default();
+    for recording in recordings {
+        total += recording.replay(compiler, |_, _| {})?;
     }
-    Ok(Suggestion {
-        rules,
-        drafted,
-        tallied: recordings.len() - held_out.len(),
-        replayed: held_out.len(),
-        before,
-        after,
-    })
+    Ok(total)
 }
 
 impl Tally {

@@ -2,7 +2,7 @@
 
 mod released;
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -50,6 +50,33 @@ fn state_is_kept_between_runs_and_a_damaged_one_is_left_as_it_is() {
     let (code, output, message) = tersec(folder.path(), "compile --state s.json", HELLO.as_bytes());
     assert!(code == 2 && output.is_empty() && message.contains("s.json: the state is damaged"));
     assert_eq!(std::fs::read_to_string(folder.path().join("s.json")).unwrap(), "{\"vers");
+}
+
+#[test]
+fn a_running_compile_keeps_what_observe_saved_and_the_time_on_each_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tersec"));
+    command
+        .current_dir(folder.path())
+        .args(["compile", "--lines", "--state", "s.json"])
+        .env("TERSEC_MODELS", "none");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) =
+        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut send = |time: &str, request: &str| {
+        writeln!(input, r#"{{"time": {time}, "request": {request}}}"#).unwrap();
+        output.next().unwrap().unwrap()
+    };
+    assert_eq!(send("1700000000", HELLO), HELLO);
+    assert_eq!(tersec(folder.path(), "observe --state s.json", br#"{"prompt_tokens": 7654321}"#).0, 0);
+    let next =
+        HELLO.replace("}]", r#"},{"role":"assistant","content":"Hi"},{"role":"user","content":"Bye"}]"#);
+    assert_eq!(send("1700000060", &next), next);
+    assert!(send("-1", &next).contains("$.time"));
+    drop(input);
+    child.wait().unwrap();
+    let state = std::fs::read_to_string(folder.path().join("s.json")).unwrap();
+    assert!(state.contains("7654321") && state.contains("1700000060"), "{state}");
 }
 
 #[test]
