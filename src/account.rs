@@ -20,7 +20,7 @@ pub(crate) struct Account {
     pub spent: [f64; 3],
     decision: Option<Decision>,
     options: Arc<Options>,
-    betas: Vec<&'static str>,
+    pub betas: Vec<&'static str>,
     scale: f64,
     miss: Option<Miss>,
     rules: Vec<Option<usize>>,

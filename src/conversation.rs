@@ -34,6 +34,11 @@ impl Conversation {
         Self { options, state, last: None }
     }
 
+    /// Goes on under options that differ only in how a request is read.
+    pub(crate) fn read_with(&mut self, options: Arc<Options>) {
+        self.options = options;
+    }
+
     /// Compiles the next request, which holds the whole history as the caller keeps it.
     ///
     /// After an error the conversation is as it was, and can go on.
@@ -93,9 +98,19 @@ impl Conversation {
     /// holds, the request that carries the answers is returned: send it, and take its reply in turn.
     /// At the end, hand the caller a reply without recall calls, and pass that to [`Self::shown`].
     pub fn take_reply(&mut self, reply: &str, go_on: bool) -> Result<Option<Compiled>> {
+        self.answer_reply(reply, go_on, None)
+    }
+
+    /// As [`Self::take_reply`], with `refusal` in place of each answer if there is one.
+    pub(crate) fn answer_reply(
+        &mut self,
+        reply: &str,
+        go_on: bool,
+        refusal: Option<&str>,
+    ) -> Result<Option<Compiled>> {
         let (last, messages) = (self.last("there is no request for this reply")?, parse_list(reply)?);
         let (answers, calls_others) =
-            recall::answer_reply(&messages, last, self.state.planner.current(), &self.meter(last))?;
+            recall::answer_reply(&messages, last, self.state.planner.current(), &self.meter(last), refusal)?;
         let mut hidden = self.state.hidden.clone();
         if !hidden.is_open() && !answers.is_empty() {
             hidden.open(last.messages(), &last.lowered, last.stable);

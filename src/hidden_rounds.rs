@@ -107,8 +107,9 @@ impl HiddenRounds {
                 .iter()
                 .take_while(|message| role_of(message, format, meter) == Some(Role::Tool))
                 .count();
-            format.insert_answers(messages, end..end + results, &hidden.answers);
             messages.splice(at..end, hidden.messages.iter().cloned());
+            let end = at + hidden.messages.len();
+            format.insert_answers(messages, end..end + results, &hidden.answers);
         }
         document
     }

@@ -2,6 +2,7 @@
 
 mod account;
 pub mod bench;
+mod bounded;
 mod builder;
 mod bundle;
 #[cfg(feature = "scorers")]
@@ -12,6 +13,7 @@ mod config;
 mod context;
 mod conversation;
 mod diff;
+pub mod exchange;
 mod feedback;
 mod hidden_rounds;
 mod lookup;
@@ -30,6 +32,7 @@ mod rules_file;
 #[cfg_attr(not(feature = "scorers"), path = "unscored.rs")]
 mod scoring;
 mod state;
+pub mod store;
 
 pub use builder::Builder;
 pub use compiled::Compiled;
@@ -39,6 +42,7 @@ pub use config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, Si
 pub use config::{Form, Setting};
 pub use context::Context;
 pub use conversation::Conversation;
+pub use exchange::{Exchange, Exchanger};
 pub use piece::Piece;
 pub use recall::Recalled;
 pub use report::Report;

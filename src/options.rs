@@ -15,6 +15,8 @@ use crate::scoring::Scorers;
 pub(crate) struct Options {
     /// Without its catalogue, rules and scorers, which have been made into the next three.
     pub config: Config,
+    /// The model that the request's address names, for a body that names none.
+    pub addressed_model: Option<String>,
     pub catalogue: Catalogue,
     pub rules: Vec<Rule>,
     pub scorers: Scorers,

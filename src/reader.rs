@@ -80,7 +80,8 @@ impl Reader<'_> {
 
     fn name_and_format(self, given: &Document) -> Result<(String, Format)> {
         let config = &self.options.config;
-        let name = config.model.clone().or_else(|| given.model()).unwrap_or_default();
+        let name = config.model.clone().or_else(|| given.model());
+        let name = name.or_else(|| self.options.addressed_model.clone()).unwrap_or_default();
         let format = config.format.map_or_else(|| given.format(Some(&name)), Ok)?;
         Ok((name, format))
     }

@@ -36,6 +36,14 @@ impl Recalled {
         self.result.failed
     }
 
+    pub(crate) fn or_refused(mut self, refusal: Option<&str>) -> Self {
+        if let Some(refusal) = refusal {
+            self.result =
+                ToolResult { text: refusal.into(), images: Vec::new(), failed: true, ..self.result };
+        }
+        self
+    }
+
     /// The answer as messages or items to append to the request, after any other tools' results.
     pub fn messages(&self) -> Vec<Value> {
         let mut draft = Draft::default();
@@ -60,13 +68,16 @@ pub(crate) fn answer_reply(
     request: &Prepared,
     plan: &Plan,
     meter: &Meter,
+    refusal: Option<&str>,
 ) -> Result<(Vec<Arc<str>>, bool)> {
     let reply = Lowered::stretch(reply, request.model.format, meter)?;
     let calls = (0..reply.fragments.len()).filter(|&index| reply.fragments[index].kind == Kind::Call);
     let (mut answers, mut calls_others) = (Draft::default(), false);
     for call in calls.map(|index| reply.call(FragmentId::new(index))) {
         match call.filter(|call| is_ours(call, request)) {
-            Some(call) => answers.parts.push(Part::Result(answer(&call, request, Some(plan)).result)),
+            Some(call) => {
+                answers.parts.push(Part::Result(answer(&call, request, Some(plan)).or_refused(refusal).result))
+            }
             None => calls_others = true,
         }
     }
@@ -74,6 +85,13 @@ pub(crate) fn answer_reply(
         answers.messages(request.model.format).iter().map(|message| message.get().into()).collect(),
         calls_others,
     ))
+}
+
+/// The messages that carry the answers to the calls of one reply.
+pub(crate) fn messages(answers: Vec<Recalled>, format: Format) -> Vec<Arc<str>> {
+    let mut draft = Draft::default();
+    draft.parts.extend(answers.into_iter().map(|answer| Part::Result(answer.result)));
+    draft.messages(format).iter().map(|message| message.get().into()).collect()
 }
 
 /// Whether `arguments` hold a note that the history does not: one that tersec wrote, and the model copied.

@@ -12,9 +12,10 @@ use crate::draft::{Call, Draft, Part, ToolChoice, ToolSpec};
 use crate::json::{Json, Object, Raw};
 use crate::lowering::Lowering;
 use crate::picture::ImageSource;
+use crate::wire::Wire;
 
 /// All that is particular to one API.
-pub(crate) trait Dialect: ReadRequest + WriteRequest + ReadUsage {
+pub(crate) trait Dialect: ReadRequest + WriteRequest + ReadUsage + Wire {
     fn facts(&self) -> &'static Facts;
     /// The path of a request, after a base URL that ends in its version.
     fn path(&self, model: &str) -> String;
@@ -199,6 +200,8 @@ pub(crate) struct Header<'a> {
     /// The answer must be JSON, whether or not there is a schema.
     pub json: bool,
     pub detail: Detail,
+    /// What the caller should know of the request's shape.
+    pub warning: Option<&'static str>,
 }
 
 /// A marker that is to be written.

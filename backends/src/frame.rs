@@ -77,6 +77,7 @@ impl Frame {
             setup: settings.map(Json::minified).fold(Digest::default(), Digest::and),
             hidden: hidden(header, has_tools, meter),
             unseen: fragments.iter().filter(|fragment| fragment.unseen).count(),
+            warnings: header.warning.into_iter().map(str::to_owned).collect(),
             ..Self::default()
         }
     }

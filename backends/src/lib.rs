@@ -13,7 +13,7 @@
 //! | `document`, `picture`, `draft` | A request's top level, its images, and its content in no format |
 //! | `count` | Token estimates |
 //! | `lowering` | One tool, message or item to fragments |
-//! | `dialect` | What an API provides |
+//! | `dialect`, `wire` | What an API provides; routes, replies and streams |
 //! | `openai`, then a folder for each API | What is particular to it |
 //! | `format` | The table of APIs |
 //! | `layout`, then `frame`, then `lower` | A whole request to fragments |
@@ -40,6 +40,7 @@ mod openai_chat;
 mod openai_responses;
 mod picture;
 mod response;
+mod wire;
 
 pub use catalogue::{Catalogue, Found};
 pub use count::{Meter, Tokenizer};
@@ -53,3 +54,4 @@ pub use json::Raw;
 pub use lower::Lowered;
 pub use picture::{ImageSource, MAX_PIXELS};
 pub use response::Response;
+pub use wire::{Framing, Joiner, Round, Route, Shown, Trail, released_keys};

@@ -6,7 +6,7 @@ use crate::count::Detail;
 use crate::dialect::Marking;
 use crate::document::Document;
 use crate::draft::{Draft, ToolChoice, ToolResult};
-use crate::json::{Json, Raw, object, raw};
+use crate::json::{Json, Object, Raw, object, raw};
 use crate::lowering::Lowering;
 
 pub(crate) fn role(name: Option<&str>) -> Option<Role> {
@@ -108,4 +108,17 @@ pub(crate) fn detail(value: Option<Json>, lowering: &mut Lowering) -> Detail {
 /// These formats have no flag for a failure, so the text has to say it.
 pub(crate) fn result_text(result: &ToolResult) -> String {
     if result.failed { format!("Error: {}", result.text) } else { result.text.clone() }
+}
+
+/// The text of a message, whether its content is a string or a list of parts.
+pub(crate) fn words(message: &Object) -> Vec<String> {
+    let parts =
+        message.whole.items_at(&["content"]).into_iter().filter_map(|part| part.at(&["text"])?.string());
+    message.string("content").into_iter().chain(parts).collect()
+}
+
+/// The body of an error.
+pub(crate) fn error(status: u16, message: &str) -> serde_json::Value {
+    let kind = if status >= 500 { "server_error" } else { "invalid_request_error" };
+    serde_json::json!({"error": {"message": message, "type": kind, "param": null, "code": null}})
 }

@@ -1,6 +1,8 @@
 //! Anthropic Messages.
 
 mod read;
+mod reply;
+mod stream;
 mod usage;
 mod write;
 

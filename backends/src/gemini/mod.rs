@@ -1,6 +1,8 @@
 //! Gemini `generateContent`, in both spellings of its keys.
 
 mod read;
+mod reply;
+mod stream;
 mod usage;
 mod write;
 

@@ -16,6 +16,9 @@ use crate::picture::ImageSource;
 /// Text has to be wrapped in an object here. These keys say nothing of their own.
 const WRAPPERS: [&str; 7] = ["output", "error", "result", "content", "text", "response", "return_value"];
 
+const SDK_KEYWORDS: &str = "`config` is a keyword of the google-genai SDK, so the tools and the system prompt in it are \
+    not seen, and nothing is hidden; give the body of the REST request, or wrap the client with `tersec.wrap`";
+
 impl ReadRequest for Gemini {
     fn header<'a>(&self, document: &'a Document) -> Header<'a> {
         let calling = |key| document.at(&["toolConfig", "functionCallingConfig", key]);
@@ -31,6 +34,7 @@ impl ReadRequest for Gemini {
         Header {
             server_held: document.get("cachedContent").is_some(),
             must_repeat: document.get("continuationToken").is_some(),
+            warning: document.get("config").map(|_| SDK_KEYWORDS),
             choice,
             schema: document.at(&["generationConfig", "responseJsonSchema"]),
             json: document.at(&["generationConfig", "responseMimeType"]).and_then(Json::word) == Some(JSON),

@@ -1,5 +1,8 @@
 //! Writes and amends a `generateContent` request.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use tersec_ir::Role;
 
@@ -9,6 +12,7 @@ use crate::document::Document;
 use crate::draft::{Draft, Part, ToolChoice, ToolSpec, split_system, turns};
 use crate::json::{Json, Raw, object, object_of};
 use crate::picture::ImageSource;
+use crate::wire::list;
 
 impl WriteRequest for Gemini {
     fn text_block(&self, text: &str) -> Raw {
@@ -113,6 +117,28 @@ impl WriteRequest for Gemini {
                 }
             }
         }
+    }
+
+    /// The results of one reply must stand in one message, in the order of its calls.
+    fn insert_answers(&self, messages: &mut Vec<Arc<str>>, results: Range<usize>, answers: &[Arc<str>]) {
+        let Some(first) = answers.first() else { return };
+        let all = messages[results.clone()].iter().chain(answers);
+        let mut parts: Vec<_> = all.flat_map(|message| Json(message).items_at(&["parts"])).collect();
+        let reply = results.start.checked_sub(1).map(|index| Json(&messages[index]).items_at(&["parts"]));
+        let mut ordered = Vec::new();
+        for call in reply.into_iter().flatten().filter_map(|part| part.at(&["functionCall"])) {
+            let answers_it = |part: &Json| {
+                let is_same = |key| {
+                    call.at(&[key])
+                        .is_none_or(|own| part.at(&["functionResponse", key]).is_some_and(|it| it.0 == own.0))
+                };
+                is_same("name") && is_same("id")
+            };
+            ordered.extend(parts.iter().position(answers_it).map(|index| parts.remove(index).0));
+        }
+        let joined =
+            Json(first).with("parts", &list(ordered.into_iter().chain(parts.iter().map(|part| part.0))));
+        messages.splice(results, [joined.into()]);
     }
 
     fn narrow(&self, document: &mut Document, names: &[String]) {

@@ -1,6 +1,8 @@
 //! OpenAI Chat Completions.
 
 mod read;
+mod reply;
+mod stream;
 mod usage;
 mod write;
 

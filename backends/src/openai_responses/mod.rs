@@ -2,6 +2,8 @@
 
 mod built_in;
 mod read;
+mod reply;
+mod stream;
 mod tools;
 mod usage;
 mod write;

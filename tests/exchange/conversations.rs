@@ -1,0 +1,157 @@
+//! Each request finds its own past.
+
+use serde_json::json;
+use tersec::Format;
+use tersec::exchange::Exchanger;
+
+use crate::agent::{Agent, Got, agents, eager, exchanger};
+use crate::provider::{Provider, extends};
+
+/// An agent and a provider for which any wrong state ends in a refusal.
+fn bound(exchanger: Exchanger) -> (Agent, Provider) {
+    let agent = Agent { model: "claude-opus-5-5", ..Agent::new(Format::Anthropic, exchanger) };
+    (agent, Provider { binds: true, ..Provider::default() })
+}
+
+fn id(got: &Got) -> &str {
+    &got.outcome().conversation
+}
+
+#[test]
+fn tenants_with_one_greeting_share_nothing() {
+    let differences: [fn(&mut Agent); 3] = [
+        |agent| agent.key = "other",
+        |agent| agent.system = "Be other.",
+        |agent| agent.extra = json!({"user": "other"}),
+    ];
+    for differ in differences {
+        let (mut first, mut provider) = (Agent::new(Format::OpenAiChat, eager()), Provider::default());
+        let mut second = first.clone();
+        differ(&mut second);
+        provider.expect(&[&["recall"]]);
+        let opening = first.step(&mut provider);
+        let mut canned = Agent { history: first.history.clone(), ..second.clone() };
+        assert_ne!(id(&canned.step(&mut provider)), id(&opening));
+
+        provider.greeting = Some("Réply 2.");
+        let other = second.step(&mut provider);
+        assert_eq!(id(&second.step(&mut provider)), id(&other));
+        assert!(!provider.last().contains("call_1_0"));
+        assert_eq!(id(&first.step(&mut provider)), id(&opening));
+        assert!(provider.last().contains("call_1_0") && id(&opening) != id(&other));
+    }
+}
+
+#[test]
+fn a_new_token_or_system_prompt_keeps_the_conversation() {
+    for mut agent in agents(eager()) {
+        let mut provider = Provider::default();
+        let opening = agent.run(&mut provider, &[&["recall"], &["fetch"]]).remove(0);
+        agent.key = "refreshed";
+        assert_eq!(id(&agent.step(&mut provider)), id(&opening));
+        assert!(provider.last().contains("call_1_0"));
+        agent.system = "It is noon.";
+        assert_eq!(id(&agent.step(&mut provider)), id(&opening));
+    }
+}
+
+#[test]
+fn edits_retries_side_requests_and_subagents_each_find_their_past() {
+    let (mut main, mut provider) = bound(exchanger(""));
+    let opening = main.run(&mut provider, &[&["recall"], &[]]).remove(0);
+    let early = main.clone();
+    let mut script: Vec<&[&str]> = vec![&["fetch"]; 12];
+    script.insert(3, &["recall"]);
+    main.run(&mut provider, &script);
+
+    let (mut edited, mut regenerated, mut side) = (early.clone(), early, main.clone());
+    edited.history.pop();
+    edited.say("No, stop.");
+    side.say("Give this a title.");
+    let mut subagent = Agent { system: "You search.", ..bound(main.exchanger.clone()).0 };
+    assert_ne!(id(&subagent.step(&mut provider)), id(&opening));
+    main.ask(&mut provider);
+    for _ in 0..2 {
+        for agent in [&mut edited, &mut side, &mut regenerated, &mut main] {
+            assert_eq!(id(&agent.run(&mut provider, &[&["recall"], &["fetch"]])[0]), id(&opening));
+        }
+    }
+    assert_eq!(provider.refusals, 0);
+}
+
+#[test]
+fn markers_reminders_and_cleared_results_do_not_lose_the_conversation() {
+    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+    let block = json!([{"type": "text", "text": "Read the pages.", "cache_control": {"type": "ephemeral"}}]);
+    agent.history[0]["content"] = block;
+    let opening = agent.run(&mut provider, &[&["recall"], &[]]).remove(0);
+    agent.history[0]["content"] = json!("Read the pages.");
+    agent.history.push(json!({"role": "system", "content": "Tokens are short."}));
+    agent.run(&mut provider, &[&["fetch"], &["fetch"]]);
+    agent.history[5]["content"][0]["content"] = json!("[cleared]");
+    assert_eq!(id(&agent.step(&mut provider)), id(&opening));
+    assert!(provider.last().contains("call_1_0"));
+}
+
+#[test]
+fn a_refused_request_leaves_the_state_as_it_was() {
+    let bodies = |fails: bool| {
+        let (mut agent, mut provider) = (Agent::new(Format::Anthropic, exchanger("")), Provider::default());
+        agent.run(&mut provider, &[&["fetch"], &["recall"], &["fetch"], &["fetch"]]);
+        if fails {
+            provider.expect(&[&["429"]]);
+            let got = Agent { seconds: 9000, ..agent.clone() }.ask(&mut provider);
+            assert!(got.status == 429 && got.text.contains("Overloaded"));
+        }
+        agent.step(&mut provider);
+        provider.bodies
+    };
+    assert_eq!(bodies(true), bodies(false));
+}
+
+#[test]
+fn with_the_state_lost_the_provider_tells_replay_from_adoption() {
+    for (format, model) in
+        [(Format::Anthropic, "claude-opus-5-5"), (Format::OpenAiResponses, "gpt-6.2-astra")]
+    {
+        for (settings, streams) in [("", false), ("", true), ("target = 'none'", true)] {
+            let (_, mut provider) = bound(exchanger(""));
+            let mut agent = Agent { model, streams, ..Agent::new(format, exchanger(settings)) };
+            agent.run(&mut provider, &[&["fetch"], &["fetch"]]);
+            let before = provider.bodies[1].clone();
+            agent.exchanger = exchanger("");
+            for _ in 0..2 {
+                let got = agent.step(&mut provider);
+                assert!(
+                    extends(provider.bodies.last().unwrap(), &before) && !got.warned("earlier reasoning")
+                );
+                assert!(!got.text.contains("prefix_mismatch"));
+            }
+            let tries = provider.refusals + provider.bodies.len() - 4;
+            assert_eq!(tries, usize::from(settings.is_empty()), "{format} {settings}");
+        }
+    }
+}
+
+#[test]
+fn only_the_reasoning_that_no_guess_saves_is_given_up() {
+    let (mut agent, mut provider) = bound(exchanger(""));
+    agent.run(&mut provider, &[&["fetch"], &["fetch"], &["recall"], &["fetch"]]);
+    agent.exchanger = exchanger("");
+    assert!(agent.step(&mut provider).warned("refused earlier reasoning"));
+    assert_eq!(provider.last().matches("\"signature\"").count(), 2);
+    let refusals = provider.refusals;
+    agent.step(&mut provider);
+    assert_eq!(provider.refusals, refusals);
+}
+
+#[test]
+fn a_count_is_of_what_would_be_sent_and_changes_nothing() {
+    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+    agent.run(&mut provider, &[&["fetch"], &["recall"], &["fetch"]]);
+    let mut request = agent.request();
+    *request.uri_mut() = "/v1/messages/count_tokens?beta=true".parse().unwrap();
+    let counted = agent.send(request, |request| provider.answer(Format::Anthropic, false, request.body()));
+    agent.step(&mut provider);
+    assert!(counted.exchange.outcome().is_none() && provider.bodies[3] == provider.bodies[4]);
+}

@@ -1,0 +1,11 @@
+//! The exchange, between a caller that knows nothing of tersec and a provider that checks what it is sent.
+
+mod agent;
+mod conversations;
+#[cfg(feature = "reqwest")]
+mod middleware;
+mod outcomes;
+mod provider;
+mod recalls;
+mod stores;
+mod streams;

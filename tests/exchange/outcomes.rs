@@ -1,0 +1,124 @@
+//! What an exchange says of itself.
+
+use serde_json::{Value, json};
+use tersec::Format;
+use tersec::exchange::Mode;
+
+use crate::agent::{Agent, agents, eager, exchanger};
+use crate::provider::{Answer, Provider, input_tokens};
+
+const FETCHES: &[&[&str]] = &[&["fetch"], &["fetch"], &["fetch"], &["fetch"]];
+
+#[test]
+fn the_plain_estimate_agrees_with_a_run_without_tersec_and_a_recall_is_a_loss() {
+    for mut agent in agents(eager()) {
+        let mut plain = Agent { exchanger: eager().shadow(true), ..agent.clone() };
+        let [compiled, plain] =
+            [&mut agent, &mut plain].map(|it| it.run(&mut Provider::default(), FETCHES).remove(3));
+        let (compiled, plain) = (compiled.outcome(), plain.outcome());
+        assert!(compiled.billed.input < compiled.plain_tokens / 2 && compiled.recall_dollars == 0.0);
+        assert!(compiled.plain_dollars <= plain.billed.dollars * 1.15);
+        assert!(
+            (f64::from(compiled.plain_tokens) / f64::from(plain.billed.input) - 1.0).abs() < 0.15,
+            "{compiled:?} {plain:?}"
+        );
+
+        let mut agent = Agent::new(agent.format, eager());
+        let recalled = agent.run(&mut Provider::default(), &[&["recall"], &[]]).remove(0);
+        assert!(recalled.outcome().saved_dollars <= -recalled.outcome().recall_dollars);
+        assert!(recalled.outcome().recall_dollars > 0.0 && recalled.outcome().to_string().contains("lost $"));
+    }
+}
+
+#[test]
+fn shadow_and_holdout_send_the_callers_own_bytes() {
+    for (exchanger, mode) in [(eager().shadow(true), Mode::Shadow), (eager().holdout(1.0), Mode::Holdout)] {
+        for mut agent in agents(exchanger) {
+            let mut provider = Provider::default();
+            let opening = agent.run(&mut provider, FETCHES).remove(0);
+            // A conversation stays on its side when the share changes.
+            agent.exchanger = agent.exchanger.holdout(0.0);
+            let (own, got) = (agent.request(), agent.ask(&mut provider));
+            assert_eq!(provider.last().as_bytes(), own.body());
+            let outcome = got.outcome();
+            assert_eq!((outcome.mode, &outcome.conversation), (mode, &opening.outcome().conversation));
+            assert_eq!(u64::from(outcome.billed.input), input_tokens(&provider.bodies[4]));
+            assert_eq!(outcome.saved_dollars.abs() > 1e-9, mode == Mode::Shadow);
+        }
+    }
+}
+
+#[test]
+fn a_share_of_conversations_is_held_out() {
+    let mut agent = Agent::new(Format::OpenAiChat, eager().holdout(0.25));
+    let held =
+        (0..400).filter(|_| agent.ask(&mut Provider::default()).outcome().mode == Mode::Holdout).count();
+    assert!((50..150).contains(&held), "{held}");
+}
+
+#[test]
+fn an_outcome_names_a_miss_and_holds_no_content() {
+    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, exchanger("")), Provider::default());
+    agent.run(&mut provider, FETCHES);
+    agent.system = "The secret is out.";
+    let got = agent.step(&mut provider);
+    assert_eq!(got.outcome().miss.as_deref(), Some("changed"));
+    assert!(!json!(got.outcome()).to_string().contains("secret"));
+}
+
+#[test]
+fn whatever_is_left_alone_says_why() {
+    let check = |format,
+                 extra: Value,
+                 change: fn(&mut http::Request<bytes::Bytes>),
+                 cause: &str,
+                 cure: &str| {
+        let mut agent = Agent { extra, ..Agent::new(format, eager()) };
+        let mut request = agent.request();
+        change(&mut request);
+        let got =
+            agent.send(request, |_| Answer { status: 200, content_type: "text/plain", body: "Fine".into() });
+        assert_eq!(got.outcome().notice.as_ref().map(|notice| notice.cause), Some(cause));
+        assert!(got.warned(cure) && got.text == "Fine", "{:?}", got.exchange.warnings());
+    };
+    check(
+        Format::Anthropic,
+        json!({"thread": {"type": "create"}}),
+        |_| {},
+        "history_on_server",
+        "thread=False",
+    );
+    check(
+        Format::OpenAiResponses,
+        json!({"conversation": "c"}),
+        |_| {},
+        "history_on_server",
+        "whole history",
+    );
+    check(Format::Anthropic, json!({"tools": []}), |_| {}, "no_tools", "--recall on");
+    check(Format::OpenAiChat, json!({"n": 2}), |_| {}, "unsupported", "`n`");
+    check(Format::OpenAiResponses, json!({"background": true}), |_| {}, "unsupported", "background");
+    check(Format::Gemini, json!({}), |it| *it.body_mut() = "{".into(), "unreadable", "not JSON");
+    check(
+        Format::Gemini,
+        json!({}),
+        |it| *it.uri_mut() = "/model/x/converse".parse().unwrap(),
+        "unknown_api",
+        "use",
+    );
+    let sign = |it: &mut http::Request<_>| {
+        drop(it.headers_mut().insert("authorization", "AWS4-HMAC".parse().unwrap()))
+    };
+    check(Format::Anthropic, json!({}), sign, "signed", "after compiling");
+}
+
+#[test]
+fn a_stream_without_usage_has_an_estimate() {
+    let (mut agent, mut provider) =
+        (Agent { streams: true, ..Agent::new(Format::OpenAiChat, eager()) }, Provider::default());
+    let got = agent.ask_with(|request| {
+        let answer = provider.answer(Format::OpenAiChat, true, request.body());
+        Answer { body: answer.body.replace("usage", "other"), ..answer }
+    });
+    assert!(got.outcome().billed.estimated && got.outcome().billed.input > 0);
+}
