@@ -1,10 +1,12 @@
 //! The native half of the Python package. JSON crosses as text, and the GIL is released for all work.
 
 mod context;
+mod exchange;
+mod terms;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use pyo3::prelude::*;
@@ -20,6 +22,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Conversation>()?;
     module.add_class::<Compiled>()?;
     module.add_class::<Context>()?;
+    module.add_class::<exchange::Exchanger>()?;
+    module.add_class::<exchange::Exchange>()?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }
 
@@ -42,7 +46,9 @@ fn work<T: Send>(py: Python, work: impl FnOnce() -> tersec::Result<T> + Send) ->
             _ => "Error",
         };
         Err(PyErr::from_value(
-            py.import("tersec._errors")?.getattr(class)?.call1((error.to_string(), error.place()))?,
+            py.import("tersec._errors")?
+                .getattr(class)?
+                .call1((terms::for_python(&error.to_string()), error.place()))?,
         ))
     })
 }
@@ -71,7 +77,7 @@ impl Source {
         if let Self::Context(context) = self {
             context.raise_failure(py)?;
         }
-        compiled.map(Compiled)
+        compiled.map(|compiled| Compiled(Arc::new(compiled)))
     }
 
     fn request(&self) -> Request<'_> {
@@ -102,11 +108,6 @@ impl Compiler {
     fn configured(&self, py: Python, keywords: &str, file: Option<PathBuf>) -> PyResult<Self> {
         let config = || Ok(Config::load(file.as_deref())?.with(config(keywords)?));
         work(py, || self.0.to_builder().config(config()?).build()).map(Self)
-    }
-
-    /// The same with `keywords` alone.
-    fn derive(&self, py: Python, keywords: &str) -> PyResult<Self> {
-        work(py, || self.0.to_builder().config(config(keywords)?).build()).map(Self)
     }
 
     fn conversation(&self, py: Python, state: Option<&str>) -> PyResult<Conversation> {
@@ -179,14 +180,6 @@ impl Conversation {
         py.detach(|| self.lock().within_bundle(tool))
     }
 
-    fn take_reply(&self, py: Python, reply: &str, go_on: bool) -> PyResult<Option<Compiled>> {
-        work(py, || Ok(self.lock().take_reply(reply, go_on)?.map(Compiled)))
-    }
-
-    fn shown(&self, py: Python, reply: &str) -> PyResult<()> {
-        work(py, || self.lock().shown(reply))
-    }
-
     fn observe(&self, py: Python, response: &str) -> PyResult<String> {
         work(py, || Ok(json!(self.lock().observe(response)?).to_string()))
     }
@@ -205,7 +198,7 @@ impl Conversation {
 }
 
 #[pyclass(frozen)]
-struct Compiled(tersec::Compiled);
+struct Compiled(Arc<tersec::Compiled>);
 
 #[pymethods]
 impl Compiled {
@@ -214,7 +207,7 @@ impl Compiled {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.0.warnings()
+        self.0.warnings().iter().map(|warning| terms::for_python(warning)).collect()
     }
 
     fn report(&self, py: Python) -> String {

@@ -13,10 +13,13 @@ from ._errors import (
     StateError,
     UnsupportedError,
 )
-from ._stores import MemoryStore, RedisStore, Store
-from ._wrap import wrap
+from ._outcomes import Billed, Notice, Outcome, Totals
+from ._stores import MemoryStore, RedisStore, SqliteStore, Store
+from ._transport import Transport
+from ._wrap import totals, wrap
 
 __all__ = [
+    "Billed",
     "BudgetError",
     "Choice",
     "CompileWarning",
@@ -29,13 +32,19 @@ __all__ = [
     "InputError",
     "LimitError",
     "MemoryStore",
+    "Notice",
+    "Outcome",
     "RedisStore",
     "Report",
     "Settings",
     "SettingsError",
+    "SqliteStore",
     "StateError",
     "Store",
+    "Totals",
+    "Transport",
     "UnsupportedError",
     "compile",
+    "totals",
     "wrap",
 ]

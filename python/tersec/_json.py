@@ -38,10 +38,6 @@ def dumps(value: Any) -> str:
         raise InputError(f"cannot write this as JSON: {cause}") from cause
 
 
-def plain(value: Any) -> Any:
-    return json.loads(dumps(value))
-
-
 def text(value: Any) -> str:
     """JSON text as it is, and anything else written as JSON."""
     return value if isinstance(value, str) else dumps(value)

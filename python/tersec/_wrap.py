@@ -1,179 +1,124 @@
-"""`wrap`: an official SDK's client with the compiler in front of it.
-
-Every method of both SDKs that creates a reply (`create`, `stream`, `parse`, and their beta forms) ends in the
-client's `post` with the finished body, so that is the one place where a wrapped client differs.
-"""
+"""`wrap`: a copy of a client, whose HTTP client has a `Transport` under it."""
 
 from __future__ import annotations
 
-import asyncio
-import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._apis import APIS
-from ._compiler import Compiler, Report, Settings
-from ._exchange import Exchange, Wrapping, tolerated
-from ._json import Json, plain
-from ._stores import MemoryStore, Store
+from ._compiler import Report, Settings
+from ._errors import UnsupportedError
+from ._outcomes import Outcome, Totals
+from ._rounds import library_of
+from ._stores import SqliteStore, Store
+from ._transport import Transport
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Client = TypeVar("Client")
 
+CAN_WRAP = (
+    "tersec.wrap takes a client of anthropic, openai, google-genai, httpx2 or httpx, or LangChain's ChatOpenAI or "
+    "ChatAnthropic; for another library, wrap the client that it takes, or give it one with a tersec.Transport"
+)
+
 
 def wrap(
     client: Client,
     *,
-    store: Store | None = None,
+    store: Store | SqliteStore | None = None,
     max_recalls: int = 4,
     shadow: bool = False,
     on_report: Callable[[Report], object] | None = None,
+    on_outcome: Callable[[Outcome], object] | None = None,
     **settings: Unpack[Settings],
 ) -> Client:
-    """A copy of an `anthropic` or `openai` client that compiles each request and answers recalls itself.
+    """A copy of a client that compiles each request and answers recalls itself.
 
-    `max_recalls` bounds the extra rounds of one call. With `shadow`, requests go out unchanged and `on_report`
-    (by default, `print`) gets what would have been saved.
+    `max_recalls` bounds the rounds of recall in one call. `on_outcome` gets what each call cost and saved, and
+    `on_report` the plan of each request. With `shadow`, requests go out unchanged, and reports are printed unless
+    there is a callback.
     """
-    if shadow:
-        settings.setdefault("past", "replay")
-    store = MemoryStore() if store is None else store
-    wrapping = Wrapping(Compiler(**settings), store, max_recalls, shadow, on_report or (print if shadow else None))
-    return _attach(client.copy(), wrapping)  # type: ignore[attr-defined, no-any-return]
+    transport = Transport(
+        store=store, max_recalls=max_recalls, shadow=shadow, on_report=on_report, on_outcome=on_outcome, **settings
+    )
+    wrapped: Client = _attach(client, transport)
+    return wrapped
 
 
-def _attach(client: Any, wrapping: Wrapping) -> Any:
-    post, copy = client.post, client.copy
-
-    def wrapped(path: str, **arguments: Any) -> Any:
-        call = _Call.begin(wrapping, post, path, arguments)
-        return call.run() if call else post(path, **arguments)
-
-    async def wrapped_async(path: str, **arguments: Any) -> Any:
-        call = await asyncio.to_thread(_Call.begin, wrapping, post, path, arguments)
-        return await (call.run_async() if call else post(path, **arguments))
-
-    client.post = wrapped_async if inspect.iscoroutinefunction(post) else wrapped
-    client.copy = client.with_options = lambda **options: _attach(copy(**options), wrapping)
-    return client
+def totals(client: object) -> Totals:
+    """The sums of the outcomes of a wrapped client and its copies."""
+    transport = getattr(client, "_tersec", None) or getattr(client, "_transport", None)
+    if not isinstance(transport, Transport):
+        raise UnsupportedError(f"this {type(client).__name__} did not come from tersec.wrap")
+    return transport.totals
 
 
-class _Call:
-    def __init__(self, exchange: Exchange, post: Any, path: str, arguments: Json) -> None:
-        self.exchange, self.post, self.path = exchange, post, path
-        self.arguments, self.options = arguments, dict(arguments.get("options") or {})
-        # `parse` would choke on a round that holds only a recall, so it is applied to the last alone.
-        self.parser = None if arguments.get("stream") else self.options.pop("post_parser", None)
-        self.stream = exchange.api.stream(exchange.is_recall)
-        self.last_events: dict[str | None, Any] = {}
-
-    @classmethod
-    def begin(cls, wrapping: Wrapping, post: Any, path: str, arguments: Json) -> _Call | None:
-        api = next((api for api in APIS if path.partition("?")[0] in (api.path, "/v1" + api.path)), None)
-        headers = (arguments.get("options") or {}).get("headers") or {}
-        if api and arguments.get("body") and not any("raw-response" in name.lower() for name in headers):
-            with tolerated("the request could not be read, so it is sent as it is"):
-                body = {
-                    key: value
-                    for key, value in arguments["body"].items()
-                    if type(value).__name__ not in ("Omit", "NotGiven")
-                }
-                if not body.get("background") and (body.get("n") or 1) == 1:
-                    return cls(Exchange(wrapping, api, plain(body)), post, path, arguments)
-        return None
-
-    def request(self) -> Any:
-        options = dict(self.options)
-        if self.exchange.betas:
-            headers = dict(options.get("headers") or {})
-            betas = ",".join(filter(None, [headers.get("anthropic-beta"), *self.exchange.betas]))
-            options["headers"] = {**headers, "anthropic-beta": betas}
-        return self.post(self.path, **{**self.arguments, "body": self.exchange.body, "options": options})
-
-    def reply(self, last: Any) -> Any:
-        reply = _like(last, self.exchange.finish())
-        return self.parser(reply) if callable(self.parser) else reply
-
-    def shown(self, event: Any) -> list[Any]:
-        self.last_events[getattr(event, "type", None)] = event
-        shown = self.stream.feed(plain(event))
-        return [_like(event, shown)] if shown else []
-
-    def ending(self) -> list[Any] | None:
-        """The events that end the stream, unless there is to be another round."""
-        if not self.stream.held:
-            return []
-        if self.exchange.receive(self.stream.reply):
-            self.stream.begin()
-            return None
-        events = self.stream.end(self.exchange.finish(self.stream.join))
-        return [_like(self.last_events[event.get("type")], event) for event in events]
-
-    def send(self) -> Any:
-        try:
-            return self.request()
-        except Exception as error:
-            if not self.exchange.refused(error):
-                raise
-        return self.request()
-
-    async def send_async(self) -> Any:
-        try:
-            return await self.request()
-        except Exception as error:
-            if not await asyncio.to_thread(self.exchange.refused, error):
-                raise
-        return await self.request()
-
-    def run(self) -> Any:
-        response = self.send()
-        if self.arguments.get("stream"):
-            # The SDK's own stream object stays, so that its helpers and `close` go on working.
-            response._iterator = self.events(response, response._iterator)
-            return response
-        while self.exchange.receive(plain(response)):
-            response = self.send()
-        return self.reply(response)
-
-    async def run_async(self) -> Any:
-        response = await self.send_async()
-        if self.arguments.get("stream"):
-            response._iterator = self.events_async(response, response._iterator)
-            return response
-        while await asyncio.to_thread(self.exchange.receive, plain(response)):
-            response = await self.send_async()
-        return await asyncio.to_thread(self.reply, response)
-
-    def events(self, outer: Any, events: Any) -> Iterator[Any]:
-        while True:
-            for event in events:
-                yield from self.shown(event)
-            if (ending := self.ending()) is not None:
-                yield from ending
-                return
-            events = self.send()
-            outer.response = events.response
-
-    async def events_async(self, outer: Any, events: Any) -> AsyncIterator[Any]:
-        while True:
-            async for event in events:
-                for shown in self.shown(event):
-                    yield shown
-            if (ending := await asyncio.to_thread(self.ending)) is not None:
-                for shown in ending:
-                    yield shown
-                return
-            events = await self.send_async()
-            outer.response = events.response
+def _attach(client: Any, transport: Transport) -> Any:
+    # By name, so that no library is imported that the caller does not use.
+    attachers = (
+        attach
+        for kind in type(client).__mro__
+        for package, name, attach in ATTACHERS
+        if kind.__name__ == name and f"{kind.__module__}.".startswith(f"{package}.")
+    )
+    attach = next(attachers, None)
+    if attach is None:
+        raise UnsupportedError(f"cannot wrap a {type(client).__name__}: {CAN_WRAP}")
+    wrapped = attach(client, transport)
+    vars(wrapped)["_tersec"] = transport
+    return wrapped
 
 
-def _like(original: Any, fields: Json) -> Any:
-    """An SDK object of the same class as `original`, which is itself returned if nothing differs."""
-    if plain(original) == fields:
-        return original
-    changed = type(original).construct(**fields)
-    if hasattr(original, "_request_id"):
-        changed._request_id = original._request_id
-    return changed
+def _http(client: Any, transport: Transport) -> Any:
+    return transport._around(client)
+
+
+def _sdk(client: Any, transport: Transport) -> Any:
+    wrapped = type(client).copy(client, http_client=transport._around(client._client, client))
+    # A copy may get another HTTP client, or other keys to sign with.
+    wrapped.copy = wrapped.with_options = lambda **options: _attach(type(wrapped).copy(wrapped, **options), transport)
+    return wrapped
+
+
+def _genai(client: Any, transport: Transport) -> Any:
+    api = client._api_client
+    if not library_of(api._async_httpx_client) or api._use_google_auth_sync():
+        cure = "give it httpx clients with a tersec.Transport, in `http_options`"
+        raise UnsupportedError(f"cannot wrap a google-genai client that sends through google-auth; {cure}")
+    clients = {
+        "httpx_client": transport._around(api._httpx_client, client),
+        "httpx_async_client": transport._around(api._async_httpx_client, client),
+    }
+    return type(client)(
+        vertexai=bool(api.vertexai),
+        api_key=api.api_key,
+        credentials=None if api.api_key else api._credentials,
+        **({"project": api.project, "location": api.location} if api.vertexai else {}),
+        http_options=api._http_options.model_copy(update=clients),
+    )
+
+
+def _chat_openai(model: Any, transport: Transport) -> Any:
+    clients = {}
+    for root, completions in (("root_client", "client"), ("root_async_client", "async_client")):
+        if getattr(model, root) is not None:
+            clients[root] = _attach(getattr(model, root), transport)
+            clients[completions] = clients[root].chat.completions
+    return model.model_copy(update=clients)
+
+
+def _chat_anthropic(model: Any, transport: Transport) -> Any:
+    wrapped = model.model_copy()
+    # These are cached properties.
+    vars(wrapped).update({name: _attach(getattr(model, name), transport) for name in ("_client", "_async_client")})
+    return wrapped
+
+
+ATTACHERS: list[tuple[str, str, Callable[[Any, Transport], Any]]] = [
+    *((package, name, _http) for package in ("httpx2", "httpx") for name in ("Client", "AsyncClient")),
+    *((package, name, _sdk) for package in ("anthropic", "openai") for name in ("SyncAPIClient", "AsyncAPIClient")),
+    ("google.genai", "Client", _genai),
+    ("langchain_openai", "BaseChatOpenAI", _chat_openai),
+    ("langchain_anthropic", "ChatAnthropic", _chat_anthropic),
+]

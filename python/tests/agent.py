@@ -20,10 +20,11 @@ def page(topic, lines=150):
 
 
 class Agent:
-    def __init__(self, api, client, task="Read the pages.", stream=False, model=None):
+    def __init__(self, api, client, task="Read the pages.", stream=False, model=None, result=None):
         self.api, self.client, self.stream, self.task = api, client, stream, task
         self.model = model or ("claude-sonnet-5" if api == "anthropic" else "gpt-5.4")
         self.history = [{"role": "user", "content": task}]
+        self.result = lambda id: result(int(id.split("_")[1])) if result else page(task + id)
         self.loop = asyncio.new_event_loop()
 
     def endpoint(self):
@@ -59,7 +60,7 @@ class Agent:
         reply = self.ask()
         if self.api == "anthropic":
             calls = [(block.id, block.name) for block in reply.content if block.type == "tool_use"]
-            results = [{"type": "tool_result", "tool_use_id": id, "content": page(self.task + id)} for id, _ in calls]
+            results = [{"type": "tool_result", "tool_use_id": id, "content": self.result(id)} for id, _ in calls]
             self.history += [{"role": "assistant", "content": reply.content}]
             self.history += [{"role": "user", "content": results}] * bool(calls)
         elif self.api == "chat":
@@ -67,13 +68,11 @@ class Agent:
             calls = [(call.id, call.function.name) for call in message.tool_calls or []]
             self.history += [
                 message,
-                *({"role": "tool", "tool_call_id": i, "content": page(self.task + i)} for i, _ in calls),
+                *({"role": "tool", "tool_call_id": i, "content": self.result(i)} for i, _ in calls),
             ]
         else:
             calls = [(item.call_id, item.name) for item in reply.output if item.type == "function_call"]
             self.history += reply.output
-            self.history += [
-                {"type": "function_call_output", "call_id": i, "output": page(self.task + i)} for i, _ in calls
-            ]
+            self.history += [{"type": "function_call_output", "call_id": i, "output": self.result(i)} for i, _ in calls]
         self.history += [{"role": "user", "content": "Go on."}] * (not calls)
         return [name for _, name in calls], getattr(reply.usage, "output_tokens", None) or reply.usage.completion_tokens

@@ -1,28 +1,50 @@
 """A scripted provider on loopback. It refuses what a real one would: bad pairing, markers or signatures."""
 
+import base64
+import gzip
 import hashlib
 import json
 import re
+import struct
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+AWS_KEYS = ("dummy-id", "dummy-secret")
 
 
 def unmarked(value):
     if isinstance(value, dict):
-        value = {key: unmarked(item) for key, item in value.items() if key != "cache_control" and item is not None}
-        if isinstance(value.get("content"), str):
-            value["content"] = [{"type": "text", "text": value["content"]}]
+        marks = ("cache_control", "prompt_cache_breakpoint")
+        value = {key: unmarked(item) for key, item in value.items() if key not in marks and item is not None}
+        for key in ("content", "output"):
+            if isinstance(value.get(key), str):
+                value[key] = [{"type": "text", "text": value[key]}]
+        if value.get("type") == "input_text":
+            value["type"] = "text"
     return [unmarked(item) for item in value] if isinstance(value, list) else value
 
 
+def history(body):
+    return unmarked(body.get("messages") or body.get("input") or body["contents"])
+
+
+def extends(later, earlier):
+    return history(later)[: len(history(earlier))] == history(earlier)
+
+
 def signature(body, messages):
-    ahead = unmarked([body.get("tools"), messages])
+    ahead = unmarked([body.get("system"), body.get("tools"), messages])
     return hashlib.sha256(json.dumps(ahead, sort_keys=True).encode()).hexdigest()
 
 
 def check_anthropic(body):
-    assert json.dumps(body).count('"cache_control"') <= 4, "too many markers"
-    messages, calls = unmarked(body["messages"]), []
+    marks = re.findall(
+        r'"cache_control": \{([^}]*)\}', json.dumps([body.get(k) for k in ("tools", "system", "messages")])
+    )
+    assert len(marks) + ("cache_control" in body) <= 4, "too many markers"
+    assert sorted(marks, key=lambda mark: "1h" not in mark) == marks, "a long marker after a short one"
+    messages, calls = history(body), []
     for index, message in enumerate(messages):
         blocks = message["content"]
         results = [block.get("tool_use_id") for block in blocks[: len(calls)]]
@@ -36,24 +58,65 @@ def check_anthropic(body):
 
 
 def check_openai(body):
-    waiting = set()
-    for item in body.get("messages") or body["input"]:
-        if answered := item.get("tool_call_id") or (item.get("type") == "function_call_output" and item["call_id"]):
+    waiting, items = set(), history(body)
+    for index, item in enumerate(items):
+        if answered := item.get("tool_call_id") or (item.get("type", "").endswith("_output") and item["call_id"]):
             assert answered in waiting, "an orphan result"
             waiting.remove(answered)
         else:
             assert not waiting or "type" in item, "calls without results"
             waiting |= {call["id"] for call in item.get("tool_calls") or []} | ({item.get("call_id")} - {None})
+        if item.get("type") == "reasoning":
+            assert item["encrypted_content"] == reasoning_seal(items[:index]), "reasoning after a changed history"
     assert not waiting, "calls without results"
 
 
+def reasoning_seal(items):
+    """Covers what the caller and its tools said. Callers respell the model's own items."""
+    said = [
+        item.get("output") or item.get("content") for item in items if item.get("role") == "user" or "output" in item
+    ]
+    return signature({}, said)
+
+
+def check_gemini(body):
+    calls = []
+    for content in body["contents"]:
+        results = [part["functionResponse"]["name"] for part in content["parts"] if "functionResponse" in part]
+        parts = [part for part in content["parts"] if "functionCall" in part]
+        assert not parts or calls or parts[0].get("thoughtSignature"), "a call without its signature"
+        assert content["role"] == "model" or results == calls, "results that do not match the calls"
+        calls = [*calls, *(part["functionCall"]["name"] for part in parts)] if content["role"] == "model" else []
+    assert not calls, "calls without results"
+
+
+def check_aws(handler, data):
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
+
+    given = re.search(r"/([\w-]+)/bedrock/.*SignedHeaders=(.*), Signature=(.*)", handler.headers["authorization"])
+    headers = {name: handler.headers[name] for name in given[2].split(";")}
+    request = AWSRequest("POST", handler.server.url + handler.path, headers, data=data)
+    request.context["timestamp"] = handler.headers["x-amz-date"]
+    signer = SigV4Auth(Credentials(*AWS_KEYS), "bedrock", given[1])
+    text = signer.string_to_sign(request, signer.canonical_request(request))
+    assert signer.signature(text, request) == given[3], "the signature does not match"
+
+
 def anthropic(body, text, calls, thinks):
-    thinking = {"type": "thinking", "thinking": "", "signature": signature(body, unmarked(body["messages"]))}
+    thinking = {"type": "thinking", "thinking": "", "signature": signature(body, history(body))}
     uses = [{"type": "tool_use", "id": id, "name": name, "input": arguments} for id, name, arguments in calls]
     content = [thinking] * thinks + [{"type": "text", "text": text}] + uses
     usage = {"input_tokens": len(json.dumps(body)) // 3, "cache_creation_input_tokens": 1, "output_tokens": 10}
     stop = "tool_use" if calls else "end_turn"
-    reply = {"id": "m", "type": "message", "role": "assistant", "model": body["model"], "usage": usage}
+    reply = {
+        "id": f"msg_{text}",
+        "type": "message",
+        "role": "assistant",
+        "model": body.get("model", "m"),
+        "usage": usage,
+    }
     events = [{"type": "message_start", "message": {**reply, "content": []}}]
     for index, block in enumerate(content):
         start, delta = {
@@ -72,40 +135,98 @@ def anthropic(body, text, calls, thinks):
 
 def chat(body, text, calls, _thinks):
     calls = [{"id": id, "type": "function", "function": {"name": n, "arguments": json.dumps(a)}} for id, n, a in calls]
-    usage = {"prompt_tokens": len(json.dumps(body)) // 4, "completion_tokens": 10, "total_tokens": 0}
-    head, stop = {"id": "c", "created": 0, "model": body["model"]}, "tool_calls" if calls else "stop"
+    size = len(json.dumps(body)) // 4
+    usage = {"prompt_tokens": size, "completion_tokens": 10, "total_tokens": size + 10}
+    head, stop = {"id": "c", "created": 1, "model": body["model"]}, "tool_calls" if calls else "stop"
     deltas = [{"role": "assistant", "content": text}]
     deltas += [{"tool_calls": [{**call, "index": index}]} for index, call in enumerate(calls)]
-    choices = [[{"index": 0, "delta": delta}] for delta in deltas] + [
-        [{"index": 0, "delta": {}, "finish_reason": stop}]
-    ]
-    events = [{**head, "object": "chat.completion.chunk", "choices": one} for one in [*choices, []]]
+    choices = [[{"index": 0, "delta": delta}] for delta in deltas]
+    choices += [[{"index": 0, "delta": {}, "finish_reason": stop}], []]
+    events = [{**head, "object": "chat.completion.chunk", "choices": one} for one in choices]
     events[-1]["usage"] = usage
-    message = {"role": "assistant", "content": text, "tool_calls": calls or None}
-    return {**head, "choices": [{"index": 0, "message": message, "finish_reason": stop}], "usage": usage}, events
+    choice = {"index": 0, "message": {"role": "assistant", "content": text, "tool_calls": calls or None}}
+    return {**head, "object": "chat.completion", "choices": [{**choice, "finish_reason": stop}], "usage": usage}, events
 
 
-def responses(body, text, calls, _thinks):
-    part = {"type": "output_text", "text": text, "annotations": []}
-    output = [{"type": "message", "id": text, "role": "assistant", "content": [part]}]
-    output += [{"type": "function_call", "call_id": id, "name": n, "arguments": json.dumps(a)} for id, n, a in calls]
-    usage = {"input_tokens": len(json.dumps(body)) // 4, "output_tokens": 10}
-    reply = {"id": text, "object": "response", "model": body["model"], "output": output, "usage": usage}
+def responses(body, text, calls, thinks):
+    number, part = re.sub(r"\W", "", text), {"type": "output_text", "text": text, "annotations": []}
+    seal = reasoning_seal(history(body))
+    output = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": seal}] * thinks
+    output += [
+        {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed", "content": [part]}
+    ]
+    for id, name, arguments in calls:
+        custom = {"type": "custom_tool_call", "input": arguments}
+        kind = custom if isinstance(arguments, str) else {"type": "function_call", "arguments": json.dumps(arguments)}
+        output.append({"id": f"fc_{id}", "call_id": id, "name": name, **kind})
+    size = len(json.dumps(body)) // 4
+    usage = {"input_tokens": size, "output_tokens": 10, "total_tokens": size + 10}
+    usage |= {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+    reply = {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1,
+        "model": body["model"],
+        "status": "completed",
+    }
     events = [{"type": "response.created", "response": {**reply, "output": [], "usage": None}}]
     for index, item in enumerate(output):
-        events += [
-            {"type": f"response.output_item.{s}", "output_index": index, "item": item} for s in ("added", "done")
-        ]
-    return reply, [*events, {"type": "response.completed", "response": reply}]
+        place = {"output_index": index, "item_id": item["id"], "content_index": 0}
+        begun = {**item, "content": []} if item["type"] == "message" else item
+        events += [{"type": "response.output_item.added", "output_index": index, "item": begun}]
+        if item["type"] == "message":
+            events += [{"type": "response.content_part.added", **place, "part": {**part, "text": ""}}]
+            events += [{"type": "response.output_text.delta", **place, "delta": text, "logprobs": []}]
+        events += [{"type": "response.output_item.done", "output_index": index, "item": item}]
+    reply |= {"output": output, "usage": usage}
+    events += [{"type": "response.completed", "response": reply}]
+    return reply, [{**event, "sequence_number": number} for number, event in enumerate(events)]
+
+
+def gemini(body, text, calls, _thinks):
+    def chunk(parts, **ending):
+        size = len(json.dumps(body)) // 4
+        usage = {"promptTokenCount": size, "candidatesTokenCount": 10, "totalTokenCount": size + 10}
+        return {"candidates": [{"content": {"role": "model", "parts": parts}, **ending}], "usageMetadata": usage}
+
+    parts = [{"functionCall": {"name": name, "args": arguments}} for _, name, arguments in calls]
+    for part in parts[:1]:
+        part["thoughtSignature"] = base64.b64encode(b"\xfb\xff" + text.encode()).decode()
+    events = [chunk([{"text": text}]), chunk(parts or [{"text": ""}], finishReason="STOP")]
+    return chunk([{"text": text}, *parts], finishReason="STOP"), events
+
+
+def frame(event):
+    """An event as Bedrock streams it."""
+    names = {b":message-type": b"event", b":event-type": b"chunk", b":content-type": b"application/json"}
+    headers = b"".join(bytes([len(k)]) + k + struct.pack(">BH", 7, len(v)) + v for k, v in names.items())
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode(), "p": "abc"}).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    whole = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return whole + struct.pack(">I", zlib.crc32(whole))
+
+
+def line(event):
+    return (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+
+
+APIS = [
+    (r"/chat/completions", check_openai, chat),
+    (r"/responses", check_openai, responses),
+    (r"[gG]enerateContent", check_gemini, gemini),
+    (r"/messages|/invoke|[rR]awPredict", check_anthropic, anthropic),
+]
 
 
 class Provider(ThreadingHTTPServer):
     """Replies with the next entry of `script`: the tools to call, where `recall` asks for the first hidden thing."""
 
+    request_queue_size = 256
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.script, self.bodies, self.thinks = [], [], False
+        self.script, self.bodies, self.refusals, self.thinks, self.compresses = [], [], [], False, False
         self.may_end_stream = threading.Event()
         self.may_end_stream.set()
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
@@ -119,28 +240,38 @@ class Provider(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        write = anthropic if "/messages" in self.path else chat if "/chat" in self.path else responses
+        self.reply(self.rfile.read(int(self.headers["content-length"])))
+
+    def reply(self, data):
+        body = json.loads(data)
+        check, write = next((check, write) for route, check, write in APIS if re.search(route, self.path))
         try:
-            (check_anthropic if write is anthropic else check_openai)(body)
+            if self.headers.get("authorization", "").startswith("AWS4"):
+                check_aws(self, data)
+            check(body)
         except AssertionError as fault:
-            return self.answer(400, "application/json", json.dumps({"error": {"message": str(fault)}}))
+            self.server.refusals.append(str(fault))
+            error = {"type": "error", "error": {"type": "invalid_request_error", "message": str(fault)}}
+            return self.answer(400, "application/json", json.dumps(error).encode())
         self.server.bodies.append(body)
         text = f"Reply {len(self.server.bodies)}."
         reply, events = write(body, text, list(self.server.calls(body)), self.server.thinks)
-        if not body.get("stream"):
-            return self.answer(200, "application/json", json.dumps(reply))
-        lines = [f"event: {e['type']}\n" if "type" in e else "" for e in events]
-        lines = [f"{line}data: {json.dumps(event)}\n\n" for line, event in zip(lines, events, strict=True)]
-        self.answer(200, "text/event-stream", "".join(lines[:-2]))
+        if "response-stream" in self.path:
+            return self.answer(200, "application/vnd.amazon.eventstream", b"".join(map(frame, events)))
+        if not body.get("stream") and "alt=sse" not in self.path:
+            data, encoding = json.dumps(reply).encode(), {"content-encoding": "gzip"} if self.server.compresses else {}
+            return self.answer(200, "application/json", gzip.compress(data) if encoding else data, encoding)
+        lines = [*map(line, events), *["data: [DONE]\n\n"] * (write is chat)]
+        self.answer(200, "text/event-stream", "".join(lines[:-2]).encode())
         assert self.server.may_end_stream.wait(10)
         self.wfile.write("".join(lines[-2:]).encode())
 
-    def answer(self, status, kind, text):
+    def answer(self, status, kind, data, headers=None):
         self.send_response(status)
-        self.send_header("content-type", kind)
+        for name, value in {"content-type": kind, "request-id": "r1", **(headers or {})}.items():
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(data)
 
     def log_message(self, *_):
         pass

@@ -91,3 +91,8 @@ def test_keywords_win_over_the_environment_and_that_over_a_file(tmp_path, monkey
         target()
     with pytest.raises(tersec.SettingsError, match="did you mean `target`"):
         target(traget="cost")
+
+
+def test_the_keywords_of_google_genai_are_not_taken_for_a_request_in_silence():
+    with pytest.warns(tersec.CompileWarning, match="`config` is a keyword"):
+        tersec.compile({"model": "gemini-2.5-pro", "contents": [], "config": {"tools": []}})

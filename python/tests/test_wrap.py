@@ -1,26 +1,24 @@
 import json
+import logging
 import multiprocessing
 import pickle
 import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
+import anthropic
+import httpx
+import httpx2
+import openai
 import pytest
 import redis
 import tersec
 from agent import APIS, Agent, client, page
-from provider import unmarked
+from provider import AWS_KEYS, extends, history
 
 pytestmark = pytest.mark.filterwarnings("error::tersec.CompileWarning")
 EAGER = {"rules": 'shorten(tool="fetch", after=1)', "horizon": 50}
-
-
-def history(body):
-    return unmarked(body.get("messages") or body["input"])
-
-
-def extends(later, earlier):
-    return history(later)[: len(history(earlier))] == history(earlier)
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
@@ -57,13 +55,14 @@ def test_refused_reasoning_is_repaired_once_and_for_good(provider):
     assert json.dumps(provider.bodies[-1]).count('"signature"') == 1
 
 
+@pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("api", APIS)
-def test_recalls_are_bounded_and_none_reaches_the_caller(provider, api):
-    agent = Agent(api, tersec.wrap(client(api, provider.url), max_recalls=2))
+def test_a_model_that_only_recalls_gives_an_error(provider, api, stream):
+    agent = Agent(api, tersec.wrap(client(api, provider.url), max_recalls=1), stream=stream)
     provider.script = [["recall"]] * 3
-    with pytest.warns(tersec.CompileWarning, match="cut short"):
-        assert agent.step() == ([], 30)
-    assert agent.step() == ([], 10)
+    with pytest.warns(tersec.CompileWarning), pytest.raises((anthropic.APIError, openai.APIError), match="cut short"):
+        agent.step()
+    assert len(provider.bodies) == 3 and agent.step() == ([], 10)
 
 
 def test_text_arrives_before_the_stream_ends(provider):
@@ -97,9 +96,7 @@ def test_a_failed_compile_sends_the_prefix_as_last_sent(provider):
     }
     with pytest.warns(tersec.CompileWarning, match="corrupt image"):
         agent.step()
-    assert extends(provider.bodies[-1], provider.bodies[-2]) and "[tersec" in json.dumps(
-        provider.bodies[-1]["messages"]
-    )
+    assert extends(provider.bodies[-1], provider.bodies[-2]) and "recall f" in json.dumps(history(provider.bodies[-1]))
     assert provider.bodies[-1]["messages"][-1] == agent.history[-3]
 
 
@@ -139,3 +136,112 @@ def test_two_workers_share_a_conversation_through_redis(provider, tmp_path):
     finally:
         server.terminate()
     assert len(provider.bodies) == 5 and all(map(extends, provider.bodies[1:], provider.bodies))
+
+
+def test_a_file_outlasts_its_client(provider, tmp_path):
+    agent, provider.script = Agent("chat", None), [["recall"], [], []]
+    for _ in range(2):
+        agent.client = tersec.wrap(client("chat", provider.url), store=tersec.SqliteStore(tmp_path / "state.sqlite"))
+        agent.step()
+    assert extends(provider.bodies[2], provider.bodies[1])
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_state_that_the_first_release_stored_is_found(provider, api):
+    released = json.loads((Path(__file__).parent / "released_store.json").read_text("utf-8"))[api]
+    store = tersec.MemoryStore()
+    for key, state in released["entries"].items():
+        store.put(key, state)
+    agent = Agent(api, tersec.wrap(client(api, provider.url), store=store))
+    agent.history = released["history"]
+    agent.step()
+    assert extends(provider.bodies[0], released["sent"]) and "tersec_recall" in json.dumps(history(released["sent"]))
+
+
+def test_a_store_that_fails_is_a_warning(provider):
+    class Broken(tersec.MemoryStore):
+        def put(self, key, state):
+            raise OSError("the disk is full")
+
+    with pytest.warns(tersec.CompileWarning, match="could not be kept.*the disk is full"):
+        assert Agent("chat", tersec.wrap(client("chat", provider.url), store=Broken())).step() == ([], 10)
+
+
+@pytest.mark.parametrize("thing", [object(), "gpt-5.4", anthropic.Anthropic, client("chat", "http://127.0.0.1").chat])
+def test_what_cannot_be_wrapped_is_an_error_at_once(thing):
+    with pytest.raises(tersec.UnsupportedError, match="takes a client of anthropic"):
+        tersec.wrap(thing)
+
+
+@pytest.mark.parametrize(
+    ("extra", "cure"),
+    [
+        ({"tools": []}, 'recall="on"'),
+        ({"extra_body": {"thread": {"type": "create"}}}, "thread=False"),
+        ({"model": "claude-of-the-future"}, "catalogue_file="),
+    ],
+)
+def test_a_warning_has_its_cure_in_pythons_terms(provider, extra, cure):
+    endpoint, arguments = Agent("anthropic", tersec.wrap(client("anthropic", provider.url))).endpoint()
+    request = {"model": "claude-sonnet-5", **arguments, **extra}
+    with pytest.warns(tersec.CompileWarning, match=cure) as caught:
+        assert [endpoint.create(**request) for _ in range(1 if "model" in extra else 3)]
+    assert ["--" in str(it.message) for it in caught if it.category is tersec.CompileWarning] == [False]
+
+
+def test_outcomes_go_to_a_callback_the_log_the_totals_and_a_span(provider, caplog):
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    spans, tracing, outcomes = InMemorySpanExporter(), TracerProvider(), []
+    tracing.add_span_processor(SimpleSpanProcessor(spans))
+    trace.set_tracer_provider(tracing)
+    caplog.set_level(logging.INFO, "tersec")
+    wrapped = tersec.wrap(client("chat", provider.url), on_outcome=outcomes.append)
+    provider.script = [["recall"], [], []]
+    agent = Agent("chat", wrapped.with_options(timeout=5), stream=True)
+    for _ in range(2):
+        agent.step()
+
+    assert [(it.rounds, it.recalls, it.billed.output) for it in outcomes] == [(2, 1, 20), (1, 0, 10)]
+    assert [record.outcome for record in caplog.records if record.name == "tersec"] == outcomes
+    totals = tersec.totals(wrapped)
+    assert (totals.calls, totals.recalls, totals.dollars) == (2, 1, sum(it.billed.dollars for it in outcomes))
+    attributes = next(span for span in spans.get_finished_spans() if span.name == "tersec exchange").attributes
+    assert attributes["gen_ai.usage.input_tokens"] == outcomes[0].billed.input > 0
+    assert attributes["gen_ai.conversation.id"] == outcomes[1].conversation
+
+
+def test_a_stream_that_is_closed_early_has_an_outcome(provider):
+    outcomes = []
+    wrapped = tersec.wrap(client("chat", provider.url), on_outcome=outcomes.append)
+    endpoint, arguments = Agent("chat", wrapped).endpoint()
+    provider.may_end_stream.clear()
+    endpoint.create(model="gpt-5.4", stream=True, **arguments).close()
+    provider.may_end_stream.set()
+    assert [outcome.complete for outcome in outcomes] == [False]
+
+
+@pytest.mark.parametrize("library", [httpx, httpx2])
+def test_the_clients_own_hooks_headers_and_compression_still_work(provider, library):
+    seen, provider.compresses, provider.script = [], True, [["recall"], []]
+    hooks = {"request": [lambda request: seen.append(request.headers["x-own"])]}
+    own = library.Client(headers={"x-own": "yes"}, event_hooks=hooks)
+    twice = tersec.wrap(tersec.wrap(openai.OpenAI(base_url=provider.url, api_key="k", http_client=own)))
+    endpoint, arguments = Agent("chat", twice).endpoint()
+    raw = endpoint.with_raw_response.create(model="gpt-5.4", **arguments)
+    assert (raw.headers["request-id"], raw.parse().choices[0].message.content) == ("r1", "Reply 2.")
+    assert seen == ["yes"] * 2 and len(provider.bodies[0]["tools"]) == 2
+
+
+@pytest.mark.parametrize("kind", [anthropic.AnthropicBedrock, anthropic.AsyncAnthropicBedrock])
+def test_a_copy_of_a_bedrock_client_signs_with_its_own_keys(provider, kind):
+    wrong = kind(base_url=provider.url, aws_region="us-east-1", aws_access_key=AWS_KEYS[0], aws_secret_key="wrong")
+    agent = Agent("anthropic", tersec.wrap(wrong, max_recalls=0), stream=True)
+    with pytest.raises(anthropic.BadRequestError, match="does not match"):
+        agent.step()
+    agent.client, provider.script = agent.client.with_options(aws_secret_key=AWS_KEYS[1]), [["recall"]] * 2
+    with pytest.warns(tersec.CompileWarning), pytest.raises(anthropic.APIError, match="cut short"):
+        agent.step()

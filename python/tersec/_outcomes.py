@@ -1,0 +1,162 @@
+"""What each call cost and saved, and where that is told."""
+
+from __future__ import annotations
+
+import json
+import logging
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Literal
+
+from . import _native
+from ._compiler import Report
+from ._errors import CompileWarning
+
+LOGGER = logging.getLogger("tersec")
+
+
+@dataclass(frozen=True)
+class Billed:
+    """The tokens of all rounds of a call. `input` includes those `read` from the cache and `written` to it."""
+
+    input: int
+    read: int
+    written: int
+    output: int
+    dollars: float
+    estimated: bool
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Why a request was not compiled, or nothing in it could be hidden."""
+
+    cause: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The account of one call, without any of its content. `docs/exchange.md` explains the fields."""
+
+    conversation: str
+    model: str
+    format: str | None
+    mode: Literal["compiled", "fallback", "shadow", "holdout", "unchanged"]
+    notice: Notice | None
+    status: int | None
+    complete: bool
+    rounds: int
+    recalls: int
+    billed: Billed
+    recall_dollars: float
+    plain_tokens: int
+    plain_dollars: float
+    saved_dollars: float
+    miss: str | None
+
+
+@dataclass
+class Totals:
+    """The sums of a client's outcomes so far."""
+
+    calls: int = 0
+    compiled: int = 0
+    recalls: int = 0
+    misses: int = 0
+    dollars: float = 0.0
+    recall_dollars: float = 0.0
+    saved_dollars: float = 0.0
+
+
+@dataclass
+class Audience:
+    """All who hear of one client's calls."""
+
+    on_report: Callable[[Report], object] | None
+    on_outcome: Callable[[Outcome], object] | None
+    totals: Totals = field(default_factory=Totals)
+    noticed: set[str] = field(default_factory=set)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    traces: bool = field(default_factory=lambda: bool(find_spec("opentelemetry") and find_spec("opentelemetry.trace")))
+
+    def count(self, outcome: Outcome) -> None:
+        with self.lock:
+            self.totals.calls += 1
+            self.totals.compiled += outcome.mode == "compiled"
+            self.totals.recalls += outcome.recalls
+            self.totals.misses += outcome.miss is not None
+            self.totals.dollars += outcome.billed.dollars
+            self.totals.recall_dollars += outcome.recall_dollars
+            self.totals.saved_dollars += outcome.saved_dollars
+
+
+class Narrator:
+    """Tells an audience of one exchange, and each thing once."""
+
+    def __init__(self, audience: Audience, exchange: _native.Exchange) -> None:
+        self._audience, self._exchange = audience, exchange
+        self._start, self._reports, self._has_ended = time.time_ns(), 0, False
+        self._warned: set[str] = set()
+
+    def update(self) -> None:
+        """Tells of what has been compiled, before it is sent."""
+        if on_report := self._audience.on_report:
+            for compiled in self._exchange.compiled()[self._reports :]:
+                self._reports += 1
+                _call("on_report", on_report, Report(compiled))
+        for warning in self._exchange.warnings():
+            if warning not in self._warned and warning not in self._audience.noticed:
+                self._warned.add(warning)
+                warnings.warn(warning, CompileWarning, stacklevel=2)
+
+    def end(self) -> None:
+        if self._has_ended or not (text := self._exchange.outcome()):
+            return
+        self._has_ended = True
+        fields, line, provider = json.loads(text)
+        notice = fields["notice"] and Notice(**fields["notice"])
+        outcome = Outcome(**{**fields, "notice": notice, "billed": Billed(**fields["billed"])})
+        self._audience.count(outcome)
+        LOGGER.info("%s", line, extra={"outcome": outcome})
+        if self._audience.traces:
+            _trace(outcome, provider, self._start)
+        if self._audience.on_outcome:
+            _call("on_outcome", self._audience.on_outcome, outcome)
+        self.update()
+        if notice and notice.cause != "failed":
+            self._audience.noticed.add(notice.detail)
+
+
+def _call(name: str, callback: Callable[..., object], argument: object) -> None:
+    """A callback that fails does not fail the request."""
+    try:
+        callback(argument)
+    except Exception as cause:  # noqa: BLE001
+        warnings.warn(f"{name} failed: {cause}", CompileWarning, stacklevel=2)
+
+
+def _trace(outcome: Outcome, provider: str | None, start: int) -> None:
+    from opentelemetry import trace
+
+    attributes: dict[str, str | int | float | None] = {
+        "gen_ai.provider.name": provider,
+        "gen_ai.request.model": outcome.model,
+        "gen_ai.conversation.id": outcome.conversation,
+        "gen_ai.usage.input_tokens": outcome.billed.input,
+        "gen_ai.usage.output_tokens": outcome.billed.output,
+        "gen_ai.usage.cache_read.input_tokens": outcome.billed.read,
+        "gen_ai.usage.cache_creation.input_tokens": outcome.billed.written,
+        "tersec.mode": outcome.mode,
+        "tersec.notice": outcome.notice.cause if outcome.notice else None,
+        "tersec.miss": outcome.miss,
+        "tersec.recalls": outcome.recalls,
+        "tersec.dollars": outcome.billed.dollars,
+        "tersec.saved_dollars": outcome.saved_dollars,
+    }
+    given = {name: value for name, value in attributes.items() if value is not None}
+    trace.get_tracer("tersec").start_span("tersec exchange", attributes=given, start_time=start).end()

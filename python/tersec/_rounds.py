@@ -1,0 +1,133 @@
+"""Moves the bytes of one exchange between an HTTP client and the native module, sync and async.
+
+`httpx` and `httpx2` have the same interface and different classes, so each request says which one to use.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from functools import cache
+from typing import Any
+
+from . import _native
+from ._outcomes import Audience, Narrator
+
+Headers = list[tuple[bytes, bytes]]
+
+
+def library_of(value: object) -> Any:
+    """`httpx2` or `httpx`, if `value` is of one of their classes."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((sys.modules[package] for package in packages if package in ("httpx2", "httpx")), None)
+
+
+class _Rounds:
+    def __init__(self, request: Any, exchange: _native.Exchange, audience: Audience) -> None:
+        self.request, self.exchange, self.narrator = request, exchange, Narrator(audience, exchange)
+        self.library = library_of(request)
+        self.upstream: Any = None
+
+    def next_request(self, headers: Headers, body: bytes) -> Any:
+        self.narrator.update()
+        method, url, extensions = self.request.method, self.request.url, self.request.extensions
+        headers = [(name, value) for name, value in headers if name != b"transfer-encoding"]
+        return self.library.Request(method, url, headers=headers, content=body, extensions=extensions)
+
+    def take_head(self, response: Any) -> None:
+        # The body is read decompressed.
+        stale = (b"content-encoding", b"content-length") if "content-encoding" in response.headers else ()
+        self.upstream = response
+        self.exchange.receive_head(
+            response.status_code, [it for it in response.headers.raw if it[0].lower() not in stale]
+        )
+
+    def response(self, head: tuple[int, Headers], steps: Any, base: type) -> Any:
+        stream = _body_class(base)(steps)
+        version = {key: value for key, value in self.upstream.extensions.items() if key == "http_version"}
+        return self.library.Response(head[0], headers=head[1], stream=stream, extensions=version)
+
+
+class Rounds(_Rounds):
+    def run(self, send: Callable[[Any], Any]) -> Any:
+        """The response for the caller. Reading its body takes the exchange to its end."""
+        steps = self._steps(send)
+        return self.response(next(steps), steps, self.library.SyncByteStream)
+
+    def _steps(self, send: Callable[[Any], Any]) -> Generator[Any, None, None]:
+        """Yields the head, and then the bytes."""
+        try:
+            while action := self.exchange.poll():
+                match action:
+                    case "send", _, headers, body:
+                        self.take_head(send(self.next_request(headers, body)))
+                        chunks = self.upstream.iter_bytes()
+                    case "read", *_:
+                        if (chunk := next(chunks, None)) is None:
+                            self.exchange.receive_end()
+                        else:
+                            self.exchange.receive(chunk)
+                    case kind, status, headers, data:
+                        yield (status, headers) if kind == "head" else data
+        finally:
+            if self.upstream is not None:
+                self.upstream.close()
+            self.narrator.end()
+
+
+class AsyncRounds(_Rounds):
+    async def run(self, send: Callable[[Any], Awaitable[Any]]) -> Any:
+        steps = self._steps(send)
+        return self.response(await anext(steps), steps, self.library.AsyncByteStream)
+
+    async def _steps(self, send: Callable[[Any], Awaitable[Any]]) -> AsyncGenerator[Any, None]:
+        try:
+            while action := self.exchange.poll():
+                match action:
+                    case "send", _, headers, body:
+                        self.take_head(await send(self.next_request(headers, body)))
+                        chunks = self.upstream.aiter_bytes()
+                    case "read", *_:
+                        if (chunk := await anext(chunks, None)) is None:
+                            await in_thread(self.exchange.receive_end)
+                        else:
+                            self.exchange.receive(chunk)
+                    case kind, status, headers, data:
+                        yield (status, headers) if kind == "head" else data
+        finally:
+            try:
+                if self.upstream is not None:
+                    await self.upstream.aclose()
+            finally:
+                self.narrator.end()
+
+
+async def in_thread(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Compiling and the store would hold up the event loop."""
+    from anyio import to_thread
+
+    return await to_thread.run_sync(work, *arguments)
+
+
+class _Body:
+    def __init__(self, steps: Any) -> None:
+        self._steps = steps
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._steps
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for data in self._steps:
+            yield data
+
+    def close(self) -> None:
+        self._steps.close()
+
+    async def aclose(self) -> None:
+        await self._steps.aclose()
+
+
+@cache
+def _body_class(base: type) -> type:
+    """The libraries take only subclasses of their own streams."""
+    return type("Body", (_Body, base), {})
