@@ -93,18 +93,16 @@ fn plain(compiled: &Compiled, billed: Usage) -> Usage {
         return billed;
     }
     let scale = billed.total().float() / sent.total().float().max(1.0);
-    let [read, written, written_long, rest] =
-        [plain.read, plain.written, plain.written_long, plain.plain].map(|part| part.scaled(scale));
-    // It would have met the same cache: as much of it lost, and writes billed only if these were.
-    let share = match sent.read.scaled(scale) {
-        Tokens(0) => 1.0,
-        expected => (billed.read.float() / expected.float()).min(1.0),
-    };
-    let (read, missed) = (read.scaled(share), read - read.scaled(share));
-    match billed.written + billed.written_long {
-        Tokens(0) => Usage { read, plain: missed + written + written_long + rest, ..Usage::default() },
-        _ => Usage { read, written: written + missed, written_long, plain: rest },
-    }
+    let share =
+        |part: Tokens, whole: Tokens| (whole > Tokens(0)).then(|| (part.float() / whole.float()).min(1.0));
+    let written_share = |usage: Usage| share(usage.written + usage.written_long, usage.total() - usage.read);
+    // It would have met the same cache: as much of it lost, and as much of the rest billed as written.
+    let read = plain.read.scaled(scale * share(billed.read, sent.read.scaled(scale)).unwrap_or(1.0));
+    let unread = plain.total().scaled(scale) - read;
+    let written = unread.scaled(written_share(billed).or(written_share(plain)).unwrap_or(0.0));
+    let written_long =
+        written.scaled(share(plain.written_long, plain.written + plain.written_long).unwrap_or(0.0));
+    Usage { read, written: written - written_long, written_long, plain: unread - written }
 }
 
 /// The tokens of earlier recalls, which the caller's own request does not hold.

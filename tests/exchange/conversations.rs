@@ -155,3 +155,27 @@ fn a_count_is_of_what_would_be_sent_and_changes_nothing() {
     agent.step(&mut provider);
     assert!(counted.exchange.outcome().is_none() && provider.bodies[3] == provider.bodies[4]);
 }
+
+#[test]
+fn a_history_that_has_outgrown_the_window_goes_on_with_or_without_its_state() {
+    let small = || exchanger("catalogue = \"[small]\\nlike = 'claude-sonnet-5'\\nlimits.input = 9000\"");
+    let (mut agent, mut provider) =
+        (Agent { model: "small", ..Agent::new(Format::Anthropic, small()) }, Provider::default());
+    agent.run(&mut provider, &[&["fetch"][..]; 15]);
+    agent.exchanger = small();
+    let got = agent.run(&mut provider, &[&["recall"], &["fetch"]]).remove(0);
+    assert!(got.outcome().plain_tokens > 18_000 && got.outcome().recalls == 1);
+    assert!(provider.bodies.iter().all(|body| crate::provider::input_tokens(body) < 9000));
+}
+
+#[test]
+fn a_read_that_a_tool_calls_unchanged_can_still_be_had() {
+    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+    agent.run(&mut provider, &[&["fetch"][..]; 3]);
+    agent.history[5]["content"][2]["input"] = agent.history[1]["content"][2]["input"].clone();
+    agent.history[6]["content"][0]["content"] =
+        json!("File unchanged since last read. Refer to the earlier result.");
+    agent.run(&mut provider, &[&["recall"], &[]]);
+    let holds_text = |body: &serde_json::Value| body.to_string().contains(&crate::agent::page("call_1_0"));
+    assert!(holds_text(&provider.bodies[4]) && provider.last().contains("File unchanged"));
+}

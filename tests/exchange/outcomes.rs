@@ -122,3 +122,17 @@ fn a_stream_without_usage_has_an_estimate() {
     });
     assert!(got.outcome().billed.estimated && got.outcome().billed.input > 0);
 }
+
+#[test]
+fn a_bill_that_differs_from_the_prediction_is_no_saving() {
+    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, exchanger("")), Provider::default());
+    agent.say(&crate::agent::page("task"));
+    let got = agent.ask_with(|request| {
+        let answer = provider.answer(Format::Anthropic, false, request.body());
+        Answer {
+            body: answer.body.replace("\"usage\": {", "\"usage\": {\"cache_creation_input_tokens\": 1,"),
+            ..answer
+        }
+    });
+    assert!(got.outcome().billed.written == 1 && got.outcome().saved_dollars <= 0.0, "{:?}", got.outcome());
+}
