@@ -136,3 +136,23 @@ fn a_bill_that_differs_from_the_prediction_is_no_saving() {
     });
     assert!(got.outcome().billed.written == 1 && got.outcome().saved_dollars <= 0.0, "{:?}", got.outcome());
 }
+
+#[test]
+fn what_is_not_worth_a_warm_cache_is_rewritten_once_that_has_expired() {
+    let is_rewritten = |pause| {
+        let (mut agent, mut provider) =
+            (Agent::new(Format::Anthropic, exchanger("horizon = 3")), Provider::default());
+        // Without usage, the cache is taken to work as predicted.
+        provider.expect(&[&["fetch"][..]; 13]);
+        for turn in 0..13 {
+            agent.seconds = if turn == 12 { pause } else { 0 };
+            let got = agent.ask_with(|request| {
+                let answer = provider.answer(Format::Anthropic, false, request.body());
+                Answer { body: answer.body.replace("usage", "other"), ..answer }
+            });
+            agent.take(&got.text);
+        }
+        !crate::provider::extends(&provider.bodies[12], &provider.bodies[11])
+    };
+    assert!(is_rewritten(7200) && !is_rewritten(10));
+}

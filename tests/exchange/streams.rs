@@ -116,8 +116,10 @@ fn text_passes_at_once_and_a_held_call_is_covered_by_a_ping() {
             exchange.receive(event.as_bytes());
             if event.contains("call_1_0") {
                 assert!(matches!(exchange.poll(), Some(Action::Read)));
+                // An SDK takes any copy of the response for all that there is so far.
+                assert!(!String::from_utf8_lossy(&exchange.ping().unwrap()).contains("response"));
                 // After that the silence is the provider's.
-                assert!(exchange.ping().is_some() && exchange.ping().is_none());
+                assert_eq!(exchange.ping(), None);
                 break;
             }
             assert!(matches!(exchange.poll(), Some(Action::Data(data)) if data == event));

@@ -131,12 +131,12 @@ impl Relay for Stream {
         self.blocks.holds_any()
     }
 
-    /// A real event, since clients that time silences do not count comments.
+    /// The API's own event, since clients that time silences do not count comments. None may precede the opening.
     fn ping(&mut self) -> Option<Event> {
-        let (name, opening) = ("response.in_progress", self.opening.as_ref()?);
+        self.opening.as_ref()?;
         self.sequence = self.sequence.map(|last| last.saturating_add(1));
-        let event = json!({"type": name, SEQUENCE: self.sequence.unwrap_or_default()}).to_string();
-        Some(Event::new(Some(name), Json(&event).with("response", opening)))
+        let event = json!({"type": "keepalive", SEQUENCE: self.sequence.unwrap_or_default()});
+        Some(Event::new(Some("keepalive"), event.to_string()))
     }
 }
 
