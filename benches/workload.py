@@ -29,11 +29,11 @@ class Conversation:
         while size > 0:
             size -= self.grow()
 
-    def grow(self) -> int:
+    def grow(self, lines: int = LINES_READ) -> int:
         """Adds the provider's reply and its result, and returns their size."""
         id, start = f"call_{self.seed}_{self.turn}", self.random.randrange(len(SOURCE) - LINES_READ)
         self.turn += 1
-        text = "\n".join([*SOURCE[start : start + LINES_READ], f"next call_{self.seed}_{self.turn}"])
+        text = "\n".join([*SOURCE[start : start + lines], f"next call_{self.seed}_{self.turn}"])
         block = {"type": "tool_result", "tool_use_id": id, "content": text}
         tool = {"role": "tool", "tool_call_id": id, "content": text}
         self.messages += [reply(self.api, id), tool if self.api == "chat" else {"role": "user", "content": [block]}]

@@ -54,4 +54,4 @@ pub use json::Raw;
 pub use lower::Lowered;
 pub use picture::{ImageSource, MAX_PIXELS};
 pub use response::Response;
-pub use wire::{Framing, Joiner, Round, Route, Shown, Trail, released_keys};
+pub use wire::{Addressee, Framing, Joiner, Round, Route, Shown, Trail, released_keys};

@@ -7,6 +7,7 @@ mod html;
 mod inspect;
 mod rules;
 mod scorers;
+mod serve;
 mod settings;
 mod table;
 
@@ -25,6 +26,14 @@ const REFUSED: u8 = 2;
 #[derive(Parser)]
 #[command(name = "tersec", version)]
 enum Command {
+    /// Run a coding agent or any command through the proxy, and print what was saved
+    Run(serve::Run),
+    /// Run the proxy
+    Serve(Box<serve::Serve>),
+    /// Print what the proxy's requests cost and saved
+    Stats(serve::Stats),
+    /// Erase all that the proxy has stored
+    Purge(serve::Purge),
     /// Compile a request, and print the body to send
     Compile(compile::Compile),
     /// Print the estimated input tokens of a request
@@ -65,7 +74,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         }
     };
     match dispatch(command) {
-        Ok(()) => 0,
+        Ok(code) => code,
         // The reader has all that it wanted, as with `| head`.
         Err(error)
             if error
@@ -81,8 +90,12 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     }
 }
 
-fn dispatch(command: Command) -> Result<()> {
+fn dispatch(command: Command) -> Result<u8> {
     match command {
+        Command::Run(command) => return command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Stats(command) => command.run(),
+        Command::Purge(command) => command.run(),
         Command::Compile(command) => command.run(),
         Command::Count(command) => command.run(),
         Command::Inspect(command) => command.run(),
@@ -101,6 +114,7 @@ fn dispatch(command: Command) -> Result<()> {
             Ok(io::stdout().write_all(&script)?)
         }
     }
+    .map(|()| 0)
 }
 
 /// Prints a line of data. Styles are left out where the terminal or `NO_COLOR` asks for that.

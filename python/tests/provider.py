@@ -11,6 +11,8 @@ import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 AWS_KEYS = ("dummy-id", "dummy-secret")
+# The signature of reasoning that must come back unchanged, after any history.
+UNBOUND = "c2lnbmVkIGJ5IHRoZSBwcm92aWRlcg"
 
 
 def unmarked(value):
@@ -52,7 +54,7 @@ def check_anthropic(body):
         assert all(block["type"] != "tool_result" for block in blocks[len(calls) :]), "an orphan result"
         calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
         for block in blocks:
-            if block["type"] == "thinking" and block["signature"] != signature(body, messages[:index]):
+            if block["type"] == "thinking" and block["signature"] not in (UNBOUND, signature(body, messages[:index])):
                 raise AssertionError(f"messages.{index}.content.0: The block is bound to a different conversation")
     assert not calls, "calls without results"
 
@@ -67,7 +69,9 @@ def check_openai(body):
             assert not waiting or "type" in item, "calls without results"
             waiting |= {call["id"] for call in item.get("tool_calls") or []} | ({item.get("call_id")} - {None})
         if item.get("type") == "reasoning":
-            assert item["encrypted_content"] == reasoning_seal(items[:index]), "reasoning after a changed history"
+            assert item["encrypted_content"] in (UNBOUND, reasoning_seal(items[:index])), (
+                "reasoning after a changed history"
+            )
     assert not waiting, "calls without results"
 
 
@@ -105,9 +109,10 @@ def check_aws(handler, data):
 
 
 def anthropic(body, text, calls, thinks):
-    thinking = {"type": "thinking", "thinking": "", "signature": signature(body, history(body))}
+    seal = UNBOUND if thinks == "unbound" else signature(body, history(body))
+    thinking = {"type": "thinking", "thinking": "", "signature": seal}
     uses = [{"type": "tool_use", "id": id, "name": name, "input": arguments} for id, name, arguments in calls]
-    content = [thinking] * thinks + [{"type": "text", "text": text}] + uses
+    content = [thinking] * bool(thinks) + [{"type": "text", "text": text}] + uses
     usage = {"input_tokens": len(json.dumps(body)) // 3, "cache_creation_input_tokens": 1, "output_tokens": 10}
     stop = "tool_use" if calls else "end_turn"
     reply = {
@@ -150,8 +155,8 @@ def chat(body, text, calls, _thinks):
 
 def responses(body, text, calls, thinks):
     number, part = re.sub(r"\W", "", text), {"type": "output_text", "text": text, "annotations": []}
-    seal = reasoning_seal(history(body))
-    output = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": seal}] * thinks
+    seal = UNBOUND if thinks == "unbound" else reasoning_seal(history(body))
+    output = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": seal}] * bool(thinks)
     output += [
         {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed", "content": [part]}
     ]

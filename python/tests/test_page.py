@@ -1,4 +1,4 @@
-"""The pages of `inspect` and `bench`, in headless Chromium."""
+"""The pages of `inspect`, `bench` and the proxy, in headless Chromium."""
 
 import json
 import shutil
@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from agent import Agent, client
 from playwright.sync_api import sync_playwright
+from proxy import Proxy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOSTILE = '</script><script>window.ran = 1</script><img src=x onerror="window.ran = 1"><!-- {{ 7 * 7 }}'
@@ -24,7 +26,12 @@ def page():
         faults = []
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(request.url)
+            ),
+        )
         yield page
         assert faults == [] and page.evaluate("window.ran") is None
 
@@ -63,3 +70,26 @@ def test_images_and_plots_are_drawn(page, tmp_path):
     tersec("bench", EXAMPLES, "--html", tmp_path / "bench.html")
     page.goto((tmp_path / "bench.html").as_uri())
     assert [page.locator(f"#{plot} circle").count() for plot in ("tradeoff", "conversations")] == [5, 8]
+
+
+def test_the_dashboard_shows_savings_losses_and_a_recorded_conversation(page, provider, tmp_path):
+    (tmp_path / "rules").write_text('shorten(tool="fetch", after=1)')
+    with Proxy(provider.url, tmp_path, "--record", "--rules", tmp_path / "rules", "--horizon=50") as proxy:
+        page.goto(f"{proxy.url}/tersec")
+        assert "No request has come through" in page.inner_text("main")
+        provider.script = [["recall"], [], *[["fetch"]] * 8]
+        Agent("chat", client("chat", proxy.url), model=HOSTILE).step()
+        saving = Agent("anthropic", client("anthropic", proxy.url), task=HOSTILE)
+        for _ in range(8):
+            saving.step()
+        page.reload()
+
+        total = json.loads(tersec("stats", "--json", "--data", tmp_path))["total"]
+        assert page.locator("#total b").all_inner_texts()[:3] == [
+            *(f"${total[name]:.4f}" for name in ("dollars", "saved_dollars")),
+            "1",
+        ]
+        assert page.locator("#models tr", has=page.locator(".loss")).locator("td").first.inner_text() == HOSTILE
+        assert "no longer had the entry" in page.inner_text("#misses") and page.locator("#days tr").count() == 2
+        page.locator("#conversations a").first.click()
+        assert HOSTILE[:30] in page.inner_text("main")

@@ -2,8 +2,6 @@ import json
 import logging
 import multiprocessing
 import pickle
-import subprocess
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -16,6 +14,7 @@ import redis
 import tersec
 from agent import APIS, Agent, client, page
 from provider import AWS_KEYS, extends, history
+from proxy import redis_server
 
 pytestmark = pytest.mark.filterwarnings("error::tersec.CompileWarning")
 EAGER = {"rules": 'shorten(tool="fetch", after=1)', "horizon": 50}
@@ -122,19 +121,16 @@ def work(url, socket, history):
 
 
 def test_two_workers_share_a_conversation_through_redis(provider, tmp_path):
-    socket = tmp_path / "redis.sock"
-    server = subprocess.Popen(["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""], cwd=tmp_path)
     provider.thinks, provider.script = True, [["fetch"], ["recall"], ["fetch"], ["recall", "fetch"], []]
     spawn = multiprocessing.get_context("spawn")
-    try:
-        while not socket.exists() and server.poll() is None:
-            time.sleep(0.02)
-        with ProcessPoolExecutor(1, spawn) as first, ProcessPoolExecutor(1, spawn) as second:
-            history = pickle.dumps([{"role": "user", "content": "Read."}])
-            for worker in (first, second, first, second):
-                history = worker.submit(work, provider.url, str(socket), history).result()
-    finally:
-        server.terminate()
+    with (
+        redis_server(tmp_path) as socket,
+        ProcessPoolExecutor(1, spawn) as first,
+        ProcessPoolExecutor(1, spawn) as second,
+    ):
+        history = pickle.dumps([{"role": "user", "content": "Read."}])
+        for worker in (first, second, first, second):
+            history = worker.submit(work, provider.url, socket, history).result()
     assert len(provider.bodies) == 5 and all(map(extends, provider.bodies[1:], provider.bodies))
 
 

@@ -51,4 +51,4 @@ pub use machine::{Action, Exchange};
 pub use middleware::Middleware;
 pub use outcome::{Billed, Mode, Notice, Outcome};
 #[doc(hidden)]
-pub use tersec_backends::{Joiner, Route, Vendor};
+pub use tersec_backends::{Addressee, Vendor};

@@ -2,6 +2,7 @@
 //!
 //! Each API's folder has a `reply.rs` that implements [`Wire`], and a `stream.rs` with its [`Relay`].
 
+mod addressee;
 mod blocks;
 mod edit;
 mod event;
@@ -11,6 +12,7 @@ mod route;
 mod trail;
 mod usage;
 
+pub use addressee::Addressee;
 pub(crate) use blocks::Blocks;
 pub(crate) use edit::list;
 pub(crate) use event::Event;

@@ -4,7 +4,6 @@ use http::{HeaderMap, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
 use super::Framing;
-use crate::dialect::Vendor;
 use crate::document::Document;
 use crate::format::Format;
 use crate::json::Json;
@@ -46,18 +45,6 @@ impl Route {
     /// Whether a `POST` to `uri` asks a model for a reply in an API that is not known.
     pub fn is_other_api(uri: &Uri) -> bool {
         Self::find(uri).is_none() && OTHER_APIS.iter().any(|end| uri.path().ends_with(end))
-    }
-
-    /// Whose API a request of any kind is meant for.
-    pub fn vendor(uri: &Uri, headers: &HeaderMap) -> Vendor {
-        let is_google = headers.contains_key("x-goog-api-key") || uri.path().contains("/v1beta");
-        let is_anthropic = ["anthropic-version", "x-api-key"].iter().any(|name| headers.contains_key(*name));
-        match Self::find(uri) {
-            Some(route) => route.format.facts().vendor,
-            None if is_google => Vendor::Google,
-            None if is_anthropic || uri.path().starts_with("/api/") => Vendor::Anthropic,
-            None => Vendor::OpenAi,
-        }
     }
 
     pub(crate) fn new(format: Format) -> Self {

@@ -1,0 +1,329 @@
+"""`tersec serve` and `tersec run`, between real SDKs and a provider on loopback."""
+
+import gzip
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+from agent import APIS, Agent, client, page
+from provider import Handler, extends
+from proxy import TERSEC, Proxy, redis_server
+
+HELLO = {"model": "claude-sonnet-5", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
+TOKEN = "a-token-of-some-length"
+
+
+@pytest.fixture
+def start(provider, tmp_path):
+    (tmp_path / "rules").write_text('shorten(tool="fetch", after=1)')
+    return lambda *flags: Proxy(provider.url, tmp_path / "data", "--rules", tmp_path / "rules", "--horizon=50", *flags)
+
+
+@pytest.fixture
+def proxy(start):
+    with start() as proxy:
+        yield proxy
+
+
+def answer_with(provider, respond):
+    """Has `respond` take the handler of each request, and returns the list that those requests go to."""
+    seen = []
+
+    class Custom(Handler):
+        def do_POST(self):
+            seen.append((self.path, self.headers, self.rfile.read(int(self.headers.get("content-length", 0)))))
+            respond(self, seen[-1][2])
+
+        do_GET = do_POST
+
+    provider.RequestHandlerClass = Custom
+    return seen
+
+
+def stats(folder):
+    return json.loads(subprocess.check_output([*TERSEC, "stats", "--json", "--data", folder]))
+
+
+def opening(handler):
+    """The start of a stream, in chunks, so that its end is not the connection's."""
+    event = b'event: message_start\ndata: {"type":"message_start","message":{"content":[]}}\n\n'
+    handler.protocol_version = "HTTP/1.1"
+    handler.answer(200, "text/event-stream", b"%x\r\n%s\r\n" % (len(event), event), {"transfer-encoding": "chunked"})
+    return event
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", APIS)
+def test_recalls_are_answered_and_usage_is_the_last_rounds(provider, proxy, api, stream):
+    agent = Agent(api, client(api, proxy.url), stream=stream)
+    provider.script = [["fetch"], ["fetch"], ["recall"], []]
+    assert [agent.step()[0] for _ in range(2)] == [["fetch"]] * 2
+    usage = agent.ask().usage
+    size = len(json.dumps(provider.bodies[3])) // (3 if api == "anthropic" else 4)
+    assert size == (getattr(usage, "input_tokens", None) or usage.prompt_tokens)
+    assert [json.dumps(page("Read the pages.call_1_0")) in json.dumps(it) for it in provider.bodies[2:]] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("path", ["/v1/messages?beta=true&a=%20b", "/v1/files/x?purpose=y"])
+@pytest.mark.parametrize("status", [200, 307, 429, 500])
+def test_headers_queries_and_errors_pass_unchanged(provider, proxy, path, status):
+    back = {"retry-after": "7", "anthropic-ratelimit-unified-status": "allowed", "location": f"{provider.url}/moved"}
+    seen = answer_with(provider, lambda handler, _: handler.answer(status, "application/json", b'{"own":  1}', back))
+    sent = {"x-api-key": "sk-ant-secret", "anthropic-beta": "a,b", "x-unknown": "1"}
+    response = httpx2.post(proxy.url + path, json=HELLO, headers=sent | {"host": "elsewhere.test"})
+    assert (response.status_code, response.content) == (status, b'{"own":  1}')
+    assert {name: response.headers[name] for name in back} == back
+    [(target, headers, body)] = seen
+    assert (target, json.loads(body)["max_tokens"], headers["host"]) == (path, 9, provider.url.removeprefix("http://"))
+    assert {name: headers[name] for name in sent} == sent
+
+
+def zstd(data):
+    """One frame of one block that is not compressed."""
+    return b"\x28\xb5\x2f\xfd\x00\x58" + (len(data) << 3 | 1).to_bytes(3, "little") + data
+
+
+@pytest.mark.parametrize(("name", "encode"), [("gzip", gzip.compress), ("deflate", zlib.compress), ("zstd", zstd)])
+def test_compressed_bodies_are_compiled(provider, proxy, name, encode):
+    provider.compresses, provider.script = True, [["recall"], []]
+    body = json.dumps({**HELLO, "tools": [{"name": "fetch", "input_schema": {}}]}).encode()
+    response = httpx2.post(f"{proxy.url}/v1/messages", content=encode(body), headers={"content-encoding": name})
+    assert response.json()["content"][0]["text"] == "Reply 2."
+
+
+def test_a_body_past_the_limit_is_refused_unread(provider, start):
+    with start("--max-body=1") as proxy, socket.create_connection(("127.0.0.1", int(proxy.url.split(":")[2]))) as raw:
+        raw.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: x\r\ncontent-length: 2000000\r\n\r\n")
+        assert raw.recv(12) == b"HTTP/1.1 413"
+        packed = gzip.compress(b" " * (2 << 20))
+        response = httpx2.post(f"{proxy.url}/v1/messages", content=packed, headers={"content-encoding": "gzip"})
+        assert response.json()["error"]["type"] == "request_too_large" and not provider.bodies
+
+
+def test_a_websocket_attempt_is_told_to_fall_back(proxy):
+    headers = {"connection": "upgrade", "upgrade": "websocket"}
+    assert httpx2.get(f"{proxy.url}/v1/responses", headers=headers).status_code == 426
+
+
+def test_a_cut_stream_is_cut_for_the_caller(provider, proxy):
+    sent, got = [], b""
+    answer_with(provider, lambda handler, _: sent.append(opening(handler)))
+    request = httpx2.stream("POST", f"{proxy.url}/v1/messages", json={**HELLO, "stream": True})
+    with request as response, pytest.raises(httpx2.RemoteProtocolError):
+        for chunk in response.iter_bytes():
+            got += chunk
+    assert [got] == sent
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_a_stall_reaches_the_caller_and_its_hanging_up_the_provider(provider, proxy, has_begun):
+    dropped = threading.Event()
+
+    def stall(handler, _):
+        if has_begun:
+            opening(handler)
+        if handler.rfile.read(1) == b"":
+            dropped.set()
+
+    answer_with(provider, stall)
+    with pytest.raises(httpx2.ReadTimeout):
+        httpx2.post(f"{proxy.url}/v1/messages", json={**HELLO, "stream": True}, timeout=1)
+    assert dropped.wait(10)
+
+
+def test_an_upstream_that_is_down_is_an_error_without_the_key(provider, proxy):
+    answer_with(provider, lambda *_: None)
+    response = httpx2.post(f"{proxy.url}/v1beta/models/m:generateContent?key=secret", json={"contents": []})
+    proxy.stop()
+    assert response.status_code == 502 and "did not answer" in response.json()["error"]["message"]
+    assert "secret" not in response.text + "".join(proxy.log)
+
+
+def test_a_subscription_gets_no_markers(provider, proxy):
+    for headers in ({}, {"chatgpt-account-id": "1"}):
+        agent = Agent(
+            "responses", client("responses", proxy.url).with_options(default_headers=headers), model="gpt-5.6-sol"
+        )
+        provider.script, provider.bodies = [["fetch"]] * 4, []
+        agent.history.insert(0, {"role": "developer", "content": [{"type": "input_text", "text": page("Rules")}]})
+        for _ in range(4):
+            agent.step()
+        assert ("prompt_cache_breakpoint" in json.dumps(provider.bodies)) == (not headers)
+
+
+def run_bound(provider, urls):
+    """A conversation whose every request must extend the last, with each turn at the next of `urls`."""
+    provider.thinks, provider.script = True, [["fetch"], ["recall"], ["fetch"], ["recall", "fetch"], ["fetch"], []]
+    agent = Agent("anthropic", None, stream=True, model="claude-opus-5-5")
+    for url in urls:
+        agent.client = client("anthropic", url).with_options(api_key="sk-ant-secret")
+        agent.step()
+    assert len(provider.bodies) == 6 and not provider.refusals
+    assert all(map(extends, provider.bodies[1:], provider.bodies))
+
+
+def test_a_killed_proxy_goes_on_where_it_was_and_has_kept_no_key(provider, start, tmp_path):
+    def restarting():
+        for _ in range(5):
+            with start("--record") as proxy:
+                yield proxy.url
+
+    run_bound(provider, restarting())
+    files = list((tmp_path / "data").iterdir())
+    assert files and not any(b"secret" in file.read_bytes() for file in files)
+    assert not any(path.stat().st_mode & 0o077 for path in [tmp_path / "data", *files])
+
+
+def test_two_replicas_take_turns_through_redis(provider, tmp_path):
+    with redis_server(tmp_path) as path:
+        flags = ("--redis", f"redis+unix://{path}")
+        with Proxy(provider.url, tmp_path / "a", *flags) as a, Proxy(provider.url, tmp_path / "b", *flags) as b:
+            run_bound(provider, [a.url, b.url, a.url, b.url, a.url])
+
+
+def test_stopping_lets_a_stream_finish(provider, proxy, tmp_path):
+    provider.may_end_stream.clear()
+    with ThreadPoolExecutor() as pool:
+        step = pool.submit(Agent("anthropic", client("anthropic", proxy.url), stream=True).step)
+        while not provider.bodies:
+            time.sleep(0.01)
+        proxy.process.terminate()
+        while not any("stopping" in line for line in proxy.log):
+            time.sleep(0.01)
+        provider.may_end_stream.set()
+        assert step.result() == ([], 10)
+    assert proxy.process.wait(10) == 0 and stats(tmp_path / "data")["total"]["requests"] == 1
+
+
+def test_metrics_stats_and_purge(provider, start, tmp_path):
+    with start("--record") as proxy:
+        provider.script = [["recall"], []]
+        Agent("chat", client("chat", proxy.url), task="A private task.").step()
+        metrics = httpx2.get(f"{proxy.url}/tersec/metrics").text
+        assert 'tersec_recalls_total{model="gpt-5.4",mode="compiled"} 1' in metrics
+        proxy.stop()
+    total = stats(tmp_path / "data")["total"]
+    assert total["recalls"] == 1 and total["saved_dollars"] <= -total["recall_dollars"] < 0
+    assert "lost $" in subprocess.check_output([*TERSEC, "stats", "--data", tmp_path / "data"], text=True)
+
+    def holds(text):
+        return any(text in file.read_bytes() for file in (tmp_path / "data").iterdir())
+
+    assert holds(b"private task") and holds(b"tersec_recall")
+    subprocess.run([*TERSEC, "purge", "--data", tmp_path / "data"], check=True)
+    assert not holds(b"private task") and not holds(b"tersec_recall")
+
+
+def test_content_is_recorded_only_when_asked_and_expires(provider, start, tmp_path):
+    for flags, is_kept in [((), False), (("--record",), True)]:
+        with start(*flags) as proxy:
+            Agent("chat", client("chat", proxy.url), task="A private task.").step()
+            proxy.stop()
+        assert (b"private task" in (tmp_path / "data/ledger.sqlite").read_bytes()) == is_kept
+    time.sleep(2)
+    with start(f"--keep={1.5 / 86400}") as proxy:
+        proxy.stop()
+    assert not any(
+        b"private task" in it.read_bytes() or b"journal" in it.read_bytes() for it in (tmp_path / "data").iterdir()
+    )
+
+
+@pytest.mark.parametrize(("flag", "mode"), [("--shadow", "shadow"), ("--holdout=1", "holdout")])
+def test_shadow_and_holdout_change_nothing(provider, start, tmp_path, flag, mode):
+    with start(flag) as proxy:
+        sent = []
+        for url in (provider.url, proxy.url):
+            provider.script, provider.bodies, agent = (
+                [["fetch"]] * 4,
+                [],
+                Agent("chat", client("chat", url), stream=True),
+            )
+            for _ in range(4):
+                agent.step()
+            sent.append(provider.bodies)
+        proxy.stop()
+    [row] = stats(tmp_path / "data")["by_mode"]
+    assert sent[0] == sent[1] and (row["name"], row["conversations"], row["requests"]) == (mode, 1, 4)
+    assert abs(row["saved_dollars"]) < 1e-9 and (row["would_save_dollars"] != 0) == (mode == "shadow")
+
+
+def test_the_dashboard_refuses_other_sites(proxy):
+    def status(**headers):
+        return httpx2.get(f"{proxy.url}/tersec/", headers=headers).status_code
+
+    assert [status(), status(origin=proxy.url), status(host="localhost:1")] == [200] * 3
+    assert [status(host="other.test"), status(origin="http://other.test"), status(origin="null")] == [403] * 3
+
+
+def test_beyond_loopback_a_token_is_needed(provider, start, tmp_path):
+    command = [*TERSEC, "serve", "--host", "0.0.0.0", "--upstream", provider.url, "--data", tmp_path]
+    refused = subprocess.run(command, capture_output=True, text=True, check=False, timeout=20)
+    assert refused.returncode == 2 and "needs a token" in refused.stderr
+
+    seen = answer_with(provider, lambda handler, _: handler.answer(200, "text/plain", b""))
+    with start("--token", TOKEN) as proxy:
+
+        def status(path, **options):
+            return httpx2.get(proxy.url + path, **options).status_code
+
+        assert [status(path) for path in ("/v1/models", "/token/wrong/v1/models", "/tersec/", "/tersec/metrics")] == [
+            401
+        ] * 4
+        assert status(f"/token/{TOKEN}/v1/models") == status("/v1/models", headers={"x-tersec-token": TOKEN}) == 200
+        assert status("/tersec/health") == status("/tersec/", auth=("", TOKEN)) == 200
+        assert status("/tersec/metrics", headers={"authorization": f"Bearer {TOKEN}", "host": "tersec.svc"}) == 200
+    assert [path for path, *_ in seen] == ["/v1/models"] * 2 and TOKEN not in str(seen[1][1])
+
+
+def run(provider, folder, *command, **variables):
+    """Runs a command with nothing of this machine's settings."""
+    own = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    urls = dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), provider.url)
+    env = {name: value for name, value in (own | urls | {"HOME": str(folder)} | variables).items() if value}
+    return subprocess.run([*TERSEC, "run", *command], env=env, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def test_run_points_any_command_at_its_own_endpoint_and_passes_its_exit_code_on(provider, tmp_path):
+    seen, provider.script = answer_with(provider, Handler.reply), [["recall"], []]
+    tools = [{"type": "function", "function": {"name": "fetch"}}]
+    ask = f"openai.OpenAI(api_key='k').chat.completions.create(model='gpt-5.4', messages={HELLO['messages']}, tools={tools})"
+    program = f"import openai; print({ask}.choices[0].message.content); exit(3)"
+    ran = run(provider, tmp_path, "--", sys.executable, "-c", program, OPENAI_BASE_URL=f"{provider.url}/team/v1")
+    assert (ran.returncode, ran.stdout) == (3, "Reply 2.\n") and "Recalls: 1" in ran.stderr
+    assert [path for path, *_ in seen] == ["/team/v1/chat/completions"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "text", "variables", "why"),
+    [
+        ("claude", ".claude/settings.json", '{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}', {}, "USE_BEDROCK is set"),
+        (
+            "claude",
+            ".claude/settings.local.json",
+            '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1"}}',
+            {},
+            "--upstream",
+        ),
+        ("claude", ".claude/settings.json", "{", {}, "is not JSON"),
+        ("codex", ".codex/config.toml", "model_provider = 'ollama'", {}, "has no `base_url`"),
+        ("codex", ".codex/config.toml", "", {"OPENAI_BASE_URL": "http://127.0.0.1"}, "only some versions"),
+        ("gemini", ".gemini/settings.json", '{"security": {"auth": {"selectedType": "oauth-personal"}}}', {}, "login"),
+        ("program", ".env", "OPENAI_BASE_URL=http://127.0.0.1", {}, ".env sets OPENAI_BASE_URL"),
+    ],
+)
+def test_run_refuses_where_it_cannot_tell_the_endpoint(provider, tmp_path, name, file, text, variables, why):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text(text)
+    ran = run(provider, tmp_path, "--", f"./{name}", **variables)
+    assert ran.returncode == 2 and "cannot tell" in ran.stderr and why in ran.stderr

@@ -1,0 +1,140 @@
+//! One request, from the caller to its upstream and back.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, UPGRADE};
+use http::{HeaderMap, StatusCode};
+use tersec::Exchanger;
+use tersec::exchange::{Addressee, Middleware};
+
+use crate::server::Proxy;
+
+/// Well under the shortest silence that a client allows.
+const PING_AFTER: Duration = Duration::from_secs(10);
+/// Headers that belong to one connection.
+const HOP_BY_HOP: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+type Refusal = (StatusCode, String);
+
+pub(crate) async fn forward(State(proxy): State<Arc<Proxy>>, mut request: Request) -> Response {
+    let is_admitted = proxy.guard.admits(&mut request);
+    let addressee = Addressee::of(request.uri(), request.headers());
+    let response = match is_admitted {
+        true => send(proxy, request, addressee).await,
+        false => Err((
+            StatusCode::UNAUTHORIZED,
+            "give this proxy's token in `x-tersec-token`, or after /token/".into(),
+        )),
+    };
+    response.unwrap_or_else(|(status, why)| {
+        (status, [(CONTENT_TYPE, "application/json")], addressee.error(status.as_u16(), &why)).into_response()
+    })
+}
+
+async fn send(proxy: Arc<Proxy>, request: Request, addressee: Addressee) -> Result<Response, Refusal> {
+    let (mut head, body) = request.into_parts();
+    // This status makes Codex use HTTP at once.
+    if head.headers.get(UPGRADE).is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        return Err((StatusCode::UPGRADE_REQUIRED, "WebSockets are not forwarded; use HTTP".into()));
+    }
+    let url = proxy.routing.url(&head.uri, &addressee).map_err(|(status, why)| (status, why.into()))?;
+    let is_concerned = url.as_str().parse().is_ok_and(|uri| Exchanger::concerns(&head.method, &uri));
+    drop_hop_by_hop(&mut head.headers);
+    [HOST, EXPECT].iter().for_each(|name| drop(head.headers.remove(name)));
+
+    let mut request = reqwest::Request::new(head.method, url);
+    let mut middleware = None;
+    if is_concerned {
+        let body = read(&mut head.headers, body, proxy.options.max_body).await?;
+        let exchanger = if addressee.is_subscription { &proxy.unmarked } else { &proxy.exchanger };
+        let (noting, recorded) = (Arc::clone(&proxy), proxy.options.record.then(|| body.clone()));
+        let noted = Middleware::new(exchanger.clone())
+            .on_end(move |exchange| noting.note(exchange, recorded.clone()));
+        (middleware, *request.body_mut()) = (Some(noted.ping_after(PING_AFTER)), Some(body.into()));
+    } else if !body.is_end_stream() {
+        *request.body_mut() = Some(reqwest::Body::wrap_stream(body.into_data_stream()));
+    }
+    *request.headers_mut() = head.headers;
+    let client = proxy.client.clone();
+    let client = match middleware {
+        Some(middleware) => middleware.around(client),
+        None => client.into(),
+    };
+    client.execute(request).await.map(respond).map_err(|cause| {
+        // The URL may hold a key.
+        let why = format!("the upstream did not answer: {:#}", anyhow::Error::from(cause.without_url()));
+        proxy.warn(&why);
+        (StatusCode::BAD_GATEWAY, why)
+    })
+}
+
+fn respond(mut response: reqwest::Response) -> Response {
+    let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
+    drop_hop_by_hop(&mut headers);
+    // The server drops what it has not flushed when a body fails, so it gets a turn to flush first.
+    let data = response.bytes_stream().or_else(|cause| async {
+        tokio::task::yield_now().await;
+        Err(cause)
+    });
+    let mut response = Response::new(Body::from_stream(data));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+/// The whole body, decompressed. One in an encoding that is not known stays as it is.
+async fn read(headers: &mut HeaderMap, body: Body, limit: usize) -> Result<Bytes, Refusal> {
+    let too_large =
+        || (StatusCode::PAYLOAD_TOO_LARGE, format!("the request is over {} MiB (--max-body)", limit >> 20));
+    let broken = |cause: &dyn std::fmt::Display| {
+        (StatusCode::BAD_REQUEST, format!("cannot read the request: {cause}"))
+    };
+    let announced =
+        usize::try_from(body.size_hint().lower()).ok().filter(|&size| size <= limit).ok_or_else(too_large)?;
+    let (mut bytes, mut chunks) = (Vec::with_capacity(announced), body.into_data_stream());
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|cause| broken(&cause))?;
+        (bytes.len() + chunk.len() <= limit)
+            .then(|| bytes.extend_from_slice(&chunk))
+            .ok_or_else(too_large)?;
+    }
+    let encoding = headers.get(CONTENT_ENCODING).map(|name| name.as_bytes().to_ascii_lowercase());
+    let decoder: Box<dyn Read + Send> = match (encoding.as_deref(), std::io::Cursor::new(bytes)) {
+        (Some(b"gzip"), bytes) => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),
+        (Some(b"deflate"), bytes) => Box::new(flate2::bufread::ZlibDecoder::new(bytes)),
+        (Some(b"zstd"), bytes) => {
+            Box::new(zstd::Decoder::with_buffer(bytes).map_err(|cause| broken(&cause))?)
+        }
+        (_, bytes) => return Ok(bytes.into_inner().into()),
+    };
+    let decode = move || {
+        let mut decoded = Vec::new();
+        decoder.take(limit as u64 + 1).read_to_end(&mut decoded).map(|_| decoded)
+    };
+    let decoded = tokio::task::spawn_blocking(decode)
+        .await
+        .map_err(|cause| broken(&cause))?
+        .map_err(|cause| broken(&cause))?;
+    [CONTENT_ENCODING, CONTENT_LENGTH].iter().for_each(|name| drop(headers.remove(name)));
+    (decoded.len() <= limit).then(|| decoded.into()).ok_or_else(too_large)
+}
+
+fn drop_hop_by_hop(headers: &mut HeaderMap) {
+    let named = headers.get(CONNECTION).and_then(|names| names.to_str().ok()).unwrap_or_default().to_owned();
+    named.split(',').map(str::trim).chain(HOP_BY_HOP).for_each(|name| drop(headers.remove(name)));
+}

@@ -1,0 +1,22 @@
+//! The proxy: an HTTP server that runs an exchange for each request to a model, and forwards all else.
+//!
+//! [`serve`] runs it for good, and [`run`] for the life of one command. It moves bytes and knows no wire format.
+
+mod clients;
+mod dashboard;
+mod forward;
+mod guard;
+mod ledger;
+mod metrics;
+mod options;
+mod run;
+mod server;
+mod signals;
+mod summary;
+mod upstream;
+
+pub use options::{Data, Inspector, Options};
+pub use run::{Ran, run};
+pub use server::serve;
+pub use summary::{Row, Summary};
+pub use upstream::{Upstream, Upstreams};

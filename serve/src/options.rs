@@ -1,0 +1,84 @@
+//! How a proxy is set up, and the folder that it keeps its data in.
+
+use std::fs::DirBuilder;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tersec::Compiler;
+use tersec::store::{RedisStore, SqliteStore};
+
+use crate::ledger::Ledger;
+use crate::summary::Summary;
+
+/// Makes the inspector's page of a request: its title, its model and its body.
+pub type Inspector = fn(&Compiler, &str, &str, &str) -> Result<String>;
+
+/// What `serve` and `run` have in common.
+pub struct Options {
+    /// Compiles the requests.
+    pub compiler: Compiler,
+    /// Where state and outcomes are kept.
+    pub data: Data,
+    /// How long stored content is kept.
+    pub lifetime: Duration,
+    /// The rounds of recall in one exchange.
+    pub max_recalls: u32,
+    /// The largest request to a model, in bytes.
+    pub max_body: usize,
+    /// Send every request unchanged.
+    pub shadow: bool,
+    /// The share of conversations to leave uncompiled.
+    pub holdout: f64,
+    /// Keep each conversation's latest request.
+    pub record: bool,
+    /// Shows such a request.
+    pub inspector: Inspector,
+}
+
+/// Where a proxy keeps things.
+pub struct Data {
+    /// The folder of its outcomes, and of its state unless that is in Redis.
+    pub folder: PathBuf,
+    /// The URL of a Redis server for the state.
+    pub redis: Option<String>,
+}
+
+impl Data {
+    /// What the exchanges of the last `days` days cost and saved.
+    pub fn summary(&self, days: u32) -> Result<Summary> {
+        self.ledger()?.summary(days)
+    }
+
+    /// Erases all state, recordings and outcomes.
+    pub fn purge(&self) -> Result<()> {
+        self.sqlite()?.purge().map_err(|cause| anyhow!(cause))?;
+        self.ledger()?.purge()?;
+        self.redis()?.map_or(Ok(()), |redis| redis.purge().map_err(|cause| anyhow!(cause)))
+    }
+
+    pub(crate) fn ledger(&self) -> Result<Ledger> {
+        Ledger::open(&self.file("ledger.sqlite")?)
+    }
+
+    pub(crate) fn sqlite(&self) -> Result<SqliteStore> {
+        SqliteStore::open(self.file("state.sqlite")?).map_err(|cause| anyhow!(cause))
+    }
+
+    /// The error leaves the URL out, since it may hold a password.
+    pub(crate) fn redis(&self) -> Result<Option<RedisStore>> {
+        let store = self.redis.as_deref().map(RedisStore::connect).transpose();
+        store.map_err(|cause| anyhow!("cannot connect to Redis (--redis): {cause}"))
+    }
+
+    fn file(&self, name: &str) -> Result<PathBuf> {
+        let mut folder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder
+            .recursive(true)
+            .create(&self.folder)
+            .with_context(|| format!("cannot create {}", self.folder.display()))?;
+        Ok(self.folder.join(name))
+    }
+}
