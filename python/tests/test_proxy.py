@@ -142,6 +142,16 @@ def test_a_stall_reaches_the_caller_and_its_hanging_up_the_provider(provider, pr
     assert dropped.wait(10)
 
 
+def test_a_provider_that_lingers_after_the_last_event_holds_nothing_up(provider, proxy):
+    def linger(handler, body):
+        handler.reply(body)
+        handler.rfile.read(1)
+
+    answer_with(provider, linger)
+    provider.script = [["recall"], []]
+    assert Agent("chat", client("chat", proxy.url).with_options(timeout=20), stream=True).step() == ([], 20)
+
+
 def test_an_upstream_that_is_down_is_an_error_without_the_key(provider, proxy):
     answer_with(provider, lambda *_: None)
     response = httpx2.post(f"{proxy.url}/v1beta/models/m:generateContent?key=secret", json={"contents": []})

@@ -166,6 +166,11 @@ impl Exchange {
         }
     }
 
+    /// Whether that response has had its last event. If its server lingers, there is no need to wait for its end.
+    pub fn has_last_event(&self) -> bool {
+        self.joiner.as_ref().is_some_and(Joiner::has_last_event)
+    }
+
     /// Takes the end of that response. This may compile another request, or write to the store.
     pub fn receive_end(&mut self) {
         match std::mem::replace(&mut self.reading, Reading::Nothing) {
@@ -273,7 +278,11 @@ impl Exchange {
     }
 
     fn end_passing(&mut self) {
-        let Some(mut joiner) = self.joiner.take() else { return };
+        let Some(mut joiner) = self.joiner.take() else {
+            let outcome = &mut self.log.tally.outcome;
+            outcome.complete = outcome.status.is_some_and(|status| status < 300);
+            return;
+        };
         let Some(round) = joiner.close_round(&|_| false) else { return };
         match &mut self.turn {
             Some(turn) => drop(turn.take(&round, false, &mut self.log)),

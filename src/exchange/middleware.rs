@@ -14,6 +14,8 @@ use tokio::time::Instant;
 
 use super::{Action, Exchange, Exchanger};
 
+const LINGER: Duration = Duration::from_millis(500);
+
 type Callback = Arc<dyn Fn(&Exchange) + Send + Sync>;
 
 /// Compiles the requests of a `reqwest` client, and answers the model's recalls.
@@ -148,7 +150,10 @@ impl Driver {
                         continue;
                     }
                     (Some(Action::Read), Some(response)) => {
-                        match until(deadline, response.chunk()).await.transpose()? {
+                        match until(deadline, next_chunk(response, exchange.has_last_event()))
+                            .await
+                            .transpose()?
+                        {
                             Some(None) => {
                                 self.ending = end(self.ending).await?;
                                 continue;
@@ -184,6 +189,16 @@ async fn end(mut ending: Ending) -> Result<Ending> {
         ending
     };
     spawn_blocking(end).await.map_err(Error::middleware)
+}
+
+/// After the last event, the end of the body is only worth a short wait, which keeps the connection for reuse.
+async fn next_chunk(response: &mut Response, has_last_event: bool) -> reqwest::Result<Option<Bytes>> {
+    match has_last_event {
+        true => {
+            Ok(tokio::time::timeout(LINGER, response.chunk()).await.ok().and_then(|it| it.ok().flatten()))
+        }
+        false => response.chunk().await,
+    }
 }
 
 /// The output of `work`, unless `deadline` comes first.

@@ -56,6 +56,16 @@ fn a_new_token_or_system_prompt_keeps_the_conversation() {
 }
 
 #[test]
+fn a_conversation_is_found_in_the_session_that_resumes_it() {
+    let (mut agent, mut provider) = bound(exchanger(""));
+    for session in ["first", "second"] {
+        agent.extra = json!({"metadata": {"user_id": json!({"session_id": session}).to_string()}});
+        agent.run(&mut provider, &[&["recall"], &["fetch"]]);
+    }
+    assert_eq!(provider.refusals, 0);
+}
+
+#[test]
 fn edits_retries_side_requests_and_subagents_each_find_their_past() {
     let (mut main, mut provider) = bound(exchanger(""));
     let opening = main.run(&mut provider, &[&["recall"], &[]]).remove(0);

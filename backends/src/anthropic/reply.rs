@@ -94,6 +94,10 @@ impl Wire for Anthropic {
         json!({"type": "error", "error": {"type": kind, "message": message}})
     }
 
+    fn is_last(&self, event: &Event) -> bool {
+        event.json().kind() == "message_stop"
+    }
+
     fn error_event(&self, error: Value) -> Event {
         Event::new(Some("error"), error.to_string())
     }

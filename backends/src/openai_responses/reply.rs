@@ -67,6 +67,10 @@ impl Wire for Responses {
         openai::error(status, message)
     }
 
+    fn is_last(&self, event: &Event) -> bool {
+        stream::closes(event)
+    }
+
     /// The documented event has the message at its top, and the SDKs raise only if it has an `error`.
     fn error_event(&self, body: Value) -> Event {
         let error = &body["error"];

@@ -154,6 +154,6 @@ pub(super) fn is_call(item: Json) -> bool {
     matches!(item.kind(), "function_call" | "custom_tool_call")
 }
 
-fn closes(event: &Event) -> bool {
+pub(super) fn closes(event: &Event) -> bool {
     matches!(event.json().kind(), "response.completed" | "response.incomplete")
 }

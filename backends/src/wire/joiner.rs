@@ -83,6 +83,12 @@ impl Joiner {
         self.stream.as_ref().is_none_or(|stream| stream.relay.is_closing())
     }
 
+    /// Whether this round's stream has had its last event.
+    pub fn has_last_event(&self) -> bool {
+        let last = self.stream.as_ref().and_then(|stream| stream.received.last());
+        last.is_some_and(|event| self.format.dialect().is_last(event))
+    }
+
     /// The bytes that are ready for the caller.
     pub fn output(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.out)

@@ -47,6 +47,11 @@ pub(crate) trait Wire {
     /// The body of an error.
     fn error(&self, status: u16, message: &str) -> Value;
 
+    /// Whether nothing follows an event, so that a client would stop reading at it.
+    fn is_last(&self, event: &Event) -> bool {
+        event.is_done
+    }
+
     /// The event that carries the body of an error.
     fn error_event(&self, error: Value) -> Event {
         Event::new(None, error.to_string())

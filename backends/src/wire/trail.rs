@@ -68,19 +68,22 @@ impl Trail {
     /// The trail of a request. Those with another `namespace` share no key with it.
     pub fn new(format: Format, uri: &Uri, headers: &HeaderMap, request: &Document, namespace: &str) -> Self {
         let (dialect, messages) = (format.dialect(), units(request, format.messages_key()));
+        // Claude Code names its session in the user's place, and a conversation can be resumed in another.
         let users = dialect.wire_facts().user.iter().filter_map(|path| request.at(path));
+        let (sessions, users): (Vec<_>, Vec<_>) = users.partition(|user| user.0.contains("session"));
         let sections = format.facts().sections.iter().filter(|(_, section)| *section != Section::Messages);
         let is_prompt =
             |message: &Json| message.object().is_some_and(|it| matches!(dialect.voice(&it), Voice::Prompt));
         let prompt =
             sections.flat_map(|(key, _)| units(request, key)).chain(messages.clone().take_while(is_prompt));
-        let mut setting = Sha256::new_with_prefix(prompt.fold(Digest::default(), content).0.to_le_bytes());
+        let mut setting =
+            Sha256::new_with_prefix(prompt.chain(sessions).fold(Digest::default(), content).0.to_le_bytes());
         let key = uri.query().and_then(|query| query.split('&').find(|pair| pair.starts_with("key=")));
         let headers = CALLER.iter().filter_map(|name| Some(headers.get(*name)?.as_bytes()));
         headers.chain(key.map(str::as_bytes)).for_each(|value| setting.update([value, b"\n"].concat()));
         let mut trail = Self {
             format,
-            owner: users.fold(Digest::of(format.name()).and(namespace), content),
+            owner: users.into_iter().fold(Digest::of(format.name()).and(namespace), content),
             setting: setting.finalize().into(),
             replies: Vec::new(),
             asked: Digest::default(),
