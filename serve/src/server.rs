@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use axum::serve::ListenerExt;
 use bytes::Bytes;
 use tersec::exchange::Usage;
-use tersec::{Config, Exchange, Exchanger};
+use tersec::{Markers, Exchange, Exchanger};
 use tokio::net::TcpListener;
 
 use crate::guard::Guard;
@@ -105,7 +105,7 @@ impl Proxy {
             Some(redis) => exchanger.store(redis.expiring_after(*lifetime)),
             None => exchanger.store(Arc::clone(&sqlite)),
         };
-        let unmarked = compiler.to_builder().config(Config::from_toml("")?).build()?;
+        let unmarked = compiler.to_builder().markers(Markers::Off).build()?;
         // The first request would otherwise wait for the tokenizer to load.
         let _ = compiler.count(&tersec::Context::new("").with(tersec::Piece::user("Ready?")));
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
