@@ -75,9 +75,9 @@ pub(crate) fn answer_reply(
     let (mut answers, mut calls_others) = (Draft::default(), false);
     for call in calls.map(|index| reply.call(FragmentId::new(index))) {
         match call.filter(|call| is_ours(call, request)) {
-            Some(call) => {
-                answers.parts.push(Part::Result(answer(&call, request, Some(plan)).or_refused(refusal).result))
-            }
+            Some(call) => answers
+                .parts
+                .push(Part::Result(answer(&call, request, Some(plan)).or_refused(refusal).result)),
             None => calls_others = true,
         }
     }

@@ -19,6 +19,8 @@ use crate::state::State;
 const WINDOW: usize = 192;
 /// Once a limit forces a rewrite, this share of it is aimed for, so that the next request fits too.
 const HEADROOM: f64 = 0.8;
+/// The share of the model's limit that is used, since the count is an estimate and the provider would refuse more.
+const WITHIN_ERROR: f64 = 0.97;
 /// The range in which the price on tokens that makes a request fit is looked for. At its top, nothing else counts.
 const PRESSURES: (f64, f64) = (1e-3, 1e9);
 
@@ -131,7 +133,7 @@ impl<'a> Chooser<'a> {
 
     /// The most tokens that a request may have, in our own estimate.
     pub fn limit(&self) -> f64 {
-        let model = self.env.profile.limits.input;
+        let model = self.env.profile.limits.input.scaled(WITHIN_ERROR);
         self.unscaled(self.env.settings.budget.map_or(model, |budget| budget.min(model)))
     }
 

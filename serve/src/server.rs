@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use axum::serve::ListenerExt;
 use bytes::Bytes;
 use tersec::exchange::Usage;
-use tersec::{Markers, Exchange, Exchanger};
+use tersec::{Exchange, Exchanger, Markers};
 use tokio::net::TcpListener;
 
 use crate::guard::Guard;

@@ -175,7 +175,8 @@ fn a_history_that_has_outgrown_the_window_goes_on_with_or_without_its_state() {
     agent.exchanger = small();
     let got = agent.run(&mut provider, &[&["recall"], &["fetch"]]).remove(0);
     assert!(got.outcome().plain_tokens > 18_000 && got.outcome().recalls == 1);
-    assert!(provider.bodies.iter().all(|body| crate::provider::input_tokens(body) < 9000));
+    let sizes: Vec<_> = provider.bodies.iter().map(crate::provider::input_tokens).collect();
+    assert!(sizes.iter().all(|&size| size < 9000), "{sizes:?}");
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn run(seed: u8, (format, models): (Format, [&str; 2]), reasoning: Reasoning) ->
     );
     let (mut live, mut state) = (compiler.conversation(), compiler.conversation().save());
     let (mut rounds, mut left): (Vec<Round>, Vec<Vec<Round>>) = Default::default();
-    let (mut model, mut now, mut counts) = (usize::from(seed % 3 == 0), 0, (0, 0));
+    let (mut model, mut now, mut counts) = (usize::from(seed.is_multiple_of(3)), 0, (0, 0));
     for step in 0..50 {
         let place = format!("{format} seed {seed} step {step}");
         let request = body(&opening, (format, models[model]), &rounds);

@@ -23,11 +23,13 @@ pub(super) const PASS: Pass =
 const MOST_NOTES: usize = 128;
 /// A shorter result, such as a confirmation, reads better than a note.
 const SHORTEST_WHOLE: usize = 240;
-/// The bytes of a line that a note quotes.
-const QUOTED: usize = 30;
+/// The bytes of a line that a note quotes: the fewest that tell it from the lines around it.
+const QUOTED: [usize; 3] = [30, 60, 120];
 
 fn propose(input: &Input) -> Option<Rendering> {
-    let own = input.line_index.sources.get(&input.id).filter(|_| input.takes_notes())?;
+    // What the model has asked to see, it gets whole.
+    let own =
+        input.line_index.sources.get(&input.id).filter(|_| input.takes_notes() && !input.facts.recalled)?;
     let as_data = data_among(&input.facts.offers).map(|data| lines::split(data, false));
     let lines = as_data.as_deref().unwrap_or(input.lines());
     let mut finder =
@@ -180,7 +182,13 @@ impl Finder<'_, '_> {
     fn cite(&mut self, found: &Match, size: usize) {
         let Input { id, plan, history, line_index, .. } = self.input;
         let (count, repeated) = (found.lines.len(), &self.lines[found.lines.clone()]);
-        let [first, last] = [0, count - 1].map(|at| note::opening_words(repeated[at].body, QUOTED));
+        let numbering = line_index.sources[&found.source].numbering.as_ref().filter(|(lines, _)| {
+            history[found.source].kind == Kind::Result
+                && lines.start <= found.from
+                && found.from + count <= lines.end
+        });
+        let among = if numbering.is_some() { "" } else { &*history[found.source].text };
+        let [first, last] = [0, count - 1].map(|at| telling_words(repeated[at].body, among));
         let is_only_place =
             line_index.places.get(&self.own.lines[found.lines.start]).is_some_and(|places| places.len() == 1);
         let is_again = self.notes.sources.last() == Some(&found.source);
@@ -192,13 +200,7 @@ impl Finder<'_, '_> {
             Some((name, pointer)) => (name, vec![pointer, (found.source, first.into())]),
             None => return,
         };
-        let numbering = line_index.sources[&found.source]
-            .numbering
-            .as_ref()
-            .filter(|_| history[found.source].kind == Kind::Result);
-        let place = match numbering
-            .filter(|(lines, _)| lines.start <= found.from && found.from + count <= lines.end)
-        {
+        let place = match numbering {
             Some((lines, number)) => {
                 let number = *number as usize + found.from - lines.start;
                 let from = if is_again { String::new() } else { format!(", from `{first}`") };
@@ -248,4 +250,14 @@ impl Finder<'_, '_> {
         let name = format!("{which} {} {part}{about}", note::quoted(tool, 64));
         (!words.contains(OPENING) && plan.finds(history, call, words)).then(|| (name, (call, words.clone())))
     }
+}
+
+/// The opening words of `line` that no different line of `text` holds, as far as a note has room for them.
+fn telling_words<'a>(line: &'a str, text: &str) -> &'a str {
+    let [short, longer, longest] = QUOTED.map(|limit| note::opening_words(line, limit));
+    let is_telling = |words: &&str| {
+        text.matches(*words).nth(1).is_none()
+            || text.matches(*words).count() == text.matches(line.trim()).count()
+    };
+    [short, longer].into_iter().find(is_telling).unwrap_or(longest)
 }

@@ -176,3 +176,17 @@ fn rows_are_cited_only_in_the_form_in_which_they_were_sent() {
     );
     assert!(!session.sent(2).contains("lines from"));
 }
+
+#[test]
+fn a_note_quotes_enough_to_tell_lines_apart_and_a_recalled_text_is_whole() {
+    let line =
+        |at| format!("2026-01-01 INFO scheduler.worker.pool job {at:02} has finished without any trouble\n");
+    let (all, some): (String, String) = ((0..20).map(line).collect(), (5..15).map(line).collect());
+    let second = |round| Session::of(&[shell("logs", &all), round]).sent(1).to_owned();
+    let note = second(shell("logs --tail", &some));
+    assert!(
+        note.starts_with("[tersec: same as") && note.contains("job 05") && note.contains("job 14"),
+        "{note}"
+    );
+    assert!(!second(("recall", json!({"id": "f2"}), &some)).contains("same as"));
+}
