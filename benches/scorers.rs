@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use criterion::{BatchSize, Criterion};
+use criterion::{BatchSize, Bencher, Criterion};
 use tersec::{Compiler, Context, Piece, Scorers};
 use tersec_nlp::{Engine, Language, Neural};
 
@@ -31,28 +31,38 @@ fn main() {
     bare();
     criterion.bench_function("its bare model calls", |bench| bench.iter(&mut bare));
 
-    let mut context = Context::new("claude-sonnet-5");
-    for figure in 0..20 {
-        let mut png = Cursor::new(Vec::new());
-        image::GrayImage::from_pixel(200, 200, [figure].into())
-            .write_to(&mut png, image::ImageFormat::Png)
-            .expect("writing to memory");
-        context.push(Piece::image(png.get_ref()).description(&format!("Figure {figure}: {DESCRIPTION}")));
-    }
+    let embed = |bench: &mut Bencher| bench.iter(|| models.embedding(&next()).ok());
+    criterion.bench_function("one bare embedding", embed);
+
     let compiler = Compiler::builder().scorers(scorers).build().expect("valid settings");
     let ask = |context: Context, message| context.with(Piece::assistant("I see.")).with(Piece::user(message));
-    let context = ask(context, next());
-    let mut begin = || {
-        let mut conversation = compiler.conversation();
-        conversation.compile(&context).expect("a valid context");
-        (conversation, ask(context.clone(), next()))
-    };
-    criterion.bench_function("a whole compile with the default scorer on 20 images", |bench| {
-        bench.iter_batched_ref(
-            &mut begin,
-            |(conversation, context)| conversation.compile(&*context),
-            BatchSize::PerIteration,
-        );
-    });
+    for (images, has_own) in [(20, false), (1, true), (5, true), (20, true)] {
+        let context = ask(figures(images, has_own), next());
+        let mut begin = || {
+            let mut conversation = compiler.conversation();
+            conversation.compile(&context).expect("a valid context");
+            (conversation, ask(context.clone(), next()))
+        };
+        let scorer = if has_own { "each with a scorer that infers" } else { "with the default scorer" };
+        criterion.bench_function(&format!("a whole compile of {images} images, {scorer}"), |bench| {
+            bench.iter_batched_ref(
+                &mut begin,
+                |(conversation, context)| conversation.compile(&*context),
+                BatchSize::PerIteration,
+            );
+        });
+    }
     criterion.final_summary();
+}
+
+fn figures(count: u8, has_own: bool) -> Context {
+    let figure = |number: u8| {
+        let mut png = Cursor::new(Vec::new());
+        image::GrayImage::from_pixel(200, 200, [number].into())
+            .write_to(&mut png, image::ImageFormat::Png)
+            .expect("writing to memory");
+        let piece = Piece::image(png.get_ref()).description(&format!("Figure {number}: {DESCRIPTION}"));
+        if has_own { piece.scorer(&format!("# For figure {number}.\n{PUBLISHED}")) } else { piece }
+    };
+    (0..count).map(figure).fold(Context::new("claude-sonnet-5"), Context::with)
 }

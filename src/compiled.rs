@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use tersec_ir::{Body, FragmentId, Kind, Listing, Reshown};
 
-use crate::account::Account;
+use crate::account::{Account, Fate};
 use crate::report::Report;
 
 /// The request to send, and the account of it.
@@ -14,6 +14,11 @@ pub struct Compiled {
     pub(crate) account: Account,
     report: OnceLock<Report>,
 }
+
+/// The fragments of the last request that was reported.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Seen(Vec<Option<Fate>>);
 
 impl Compiled {
     pub(crate) fn new(body: String, account: Account) -> Self {
@@ -44,6 +49,26 @@ impl Compiled {
     /// What was done, and why.
     pub fn report(&self) -> &Report {
         self.report.get_or_init(|| self.account.report())
+    }
+
+    /// The report with only those fragments that differ from the last request that `seen` was shown.
+    ///
+    /// Also returns their indexes, and the numbers of leading fragments that are read from the cache, that are read
+    /// or written, and of all. A move in the cache alone does not count as a difference.
+    #[doc(hidden)]
+    pub fn report_since(&self, seen: &mut Seen) -> (Report, Vec<usize>, [usize; 3]) {
+        let count = self.account.request.fragments.len();
+        seen.0.resize(count, None);
+        let is_new = |index: usize, fate: &Fate| {
+            let is_new = seen.0[index].as_ref() != Some(fate);
+            if is_new {
+                seen.0[index] = Some(fate.clone());
+            }
+            is_new
+        };
+        let [read, written] = self.account.cache_ends();
+        let (indexes, fragments) = self.account.fragments([read, written], is_new).unzip();
+        (Report { fragments, ..self.account.summary() }, indexes, [read, written, count])
     }
 
     /// The text of the fragment at `index` as the caller gave it. For an image, its URL.
@@ -80,13 +105,17 @@ impl Compiled {
     pub fn prompt(&self) -> String {
         let mut out = String::new();
         let history = self.account.history();
+        let mut tool = self.account.added().into_iter().find_map(|added| added.text);
         for id in history.ids().filter(|&id| !self.account.plan.drops(id)) {
             let fragment = &history[id];
-            let (role, kind, tool) =
+            let (role, kind, name) =
                 (fragment.role.name(), fragment.kind.name(), history.tool_of(id).unwrap_or_default());
+            if let Some(tool) = tool.take_if(|_| fragment.kind != Kind::Tool) {
+                let _ = writeln!(out, "── system tool {}\n{tool}", self.account.request.recall.name);
+            }
             let _ = match self.account.plan.folds(id) {
                 true => writeln!(out, "── user message"),
-                false => writeln!(out, "── {role} {kind} {tool}"),
+                false => writeln!(out, "── {role} {kind} {name}"),
             };
             self.account
                 .plan

@@ -7,6 +7,7 @@ use tersec_ir::{Error, ErrorKind, Result};
 use tersec_planner::{Past, Target};
 
 use crate::compiled::Compiled;
+use crate::context::Annotations;
 use crate::hidden_rounds::{HiddenRounds, parse_list};
 use crate::options::Options;
 use crate::pipeline::{self, Mode};
@@ -62,7 +63,11 @@ impl Conversation {
             sent.list_mut(key).into_iter().for_each(|messages| messages.append(&mut rest));
             Some(sent.to_json())
         };
-        attempt().unwrap_or_else(|| body.to_owned())
+        let plain = || {
+            let given = Document::parse(body, &Document::default()).ok()?;
+            Some(Annotations::plain(&given, given.format(None).ok()?)?.to_json())
+        };
+        attempt().or_else(plain).unwrap_or_else(|| body.to_owned())
     }
 
     /// Whether `tool` is this conversation's recall tool, under any prefix that a host gave it.
@@ -211,8 +216,9 @@ impl Conversation {
             *self = afresh;
             compiled
         };
+        let Prepared { unconverted, annotations, .. } = &*compiled.account.request;
         let is_as_given =
-            compiled.account.request.unconverted.is_none() && self.options.config.model.is_none();
+            unconverted.is_none() && annotations.is_none() && self.options.config.model.is_none();
         compiled.make_plain(match request.source {
             Source::Body(body) if is_as_given => body.trim_start_matches('\u{feff}').trim().to_owned(),
             _ => compiled.account.request.lowered.document().to_json(),
@@ -221,7 +227,7 @@ impl Conversation {
     }
 
     /// Reads a request with the hidden rounds of whichever history it goes on from.
-    fn read(&self, request: &Request) -> Result<Prepared> {
+    pub(crate) fn read(&self, request: &Request) -> Result<Prepared> {
         let mut best = self.reader(&self.state.hidden).read(request)?;
         for left in &self.state.left {
             if left.shown_in(&best.converted, best.model.format, &self.meter(&best)) > best.hidden.len() {
@@ -232,8 +238,8 @@ impl Conversation {
         Ok(best)
     }
 
-    fn send(&mut self, request: Prepared, mode: Mode) -> Result<Compiled> {
-        let request = Arc::new(request);
+    pub(crate) fn send(&mut self, request: impl Into<Arc<Prepared>>, mode: Mode) -> Result<Compiled> {
+        let request = request.into();
         // What the planner has worked out is counted for one model.
         let changes_model = self.last.as_ref().is_some_and(|last| !Arc::ptr_eq(&last.model, &request.model));
         if changes_model {

@@ -48,9 +48,10 @@ impl Feedback {
                     ),
                 ))
             }
-            [.., last] if last.rewrite.is_some_and(|rewrite| rewrite.lost > Tokens(0)) => {
-                Some(Miss::new("rewritten", "tersec rewrote part of the history, at the price in its report"))
-            }
+            [.., last] if last.rewrite.is_some_and(|rewrite| rewrite.lost > Tokens(0)) => Some(Miss::new(
+                "rewritten",
+                "tersec shortened earlier content, so what follows it is written to the cache again",
+            )),
             [.., before, _] if before.usage.total() < rule.minimum => Some(Miss::new(
                 "under_minimum",
                 format!("the last request was under the {} tokens that the model caches", rule.minimum),

@@ -18,7 +18,6 @@ mod feedback;
 mod hidden_rounds;
 mod lookup;
 mod options;
-mod piece;
 mod pipeline;
 mod prepared;
 mod reader;
@@ -36,14 +35,15 @@ pub mod store;
 
 pub use builder::Builder;
 pub use compiled::Compiled;
+#[doc(hidden)]
+pub use compiled::Seen;
 pub use compiler::Compiler;
 pub use config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, SidecarApi};
 #[doc(hidden)]
 pub use config::{Form, Setting};
-pub use context::Context;
+pub use context::{Context, Piece};
 pub use conversation::Conversation;
 pub use exchange::{Exchange, Exchanger};
-pub use piece::Piece;
 pub use recall::Recalled;
 pub use report::Report;
 pub use request::Request;

@@ -82,7 +82,7 @@ fn plan(
         unbind_from: state.feedback.unbind_from(lowered, state.planner.journal()),
         unwanted_tools: unwanted.as_deref(),
         cannot_host: bare_input.as_slice(),
-        scores: &request.scores,
+        scores: &request.scores(),
         shrink: &|id, side| shrink(lowered, &meter, id, side),
     };
     let planner = &mut state.planner;
@@ -120,9 +120,11 @@ fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
 fn recall_tool<'a>(request: &'a Prepared, state: &State, setting: Recall, meter: &Meter) -> RecallTool<'a> {
     let (lowered, frame, recall) = (&request.lowered, &request.lowered.frame, &request.recall);
     let name = &*recall.name;
-    let wanted = !frame.server_held
-        && frame.has_room_for_tool
-        && (setting == Recall::On || setting == Recall::Auto && frame.has_loop);
+    let is_possible = !frame.server_held && frame.has_room_for_tool;
+    let has_images = || lowered.fragments.iter().any(|fragment| fragment.kind == Kind::Image);
+    let for_images = is_possible && setting == Recall::Images && !frame.has_loop && has_images();
+    let wanted =
+        for_images || is_possible && (setting == Recall::On || setting != Recall::Off && frame.has_loop);
     let callable = frame.choice.allows(name) && setting != Recall::Off && !frame.server_held;
     // A call that this request's choice would not allow shows that earlier requests had another.
     let contradicts = |call: &Arc<Fragment>| {
@@ -134,7 +136,8 @@ fn recall_tool<'a>(request: &'a Prepared, state: &State, setting: Recall, meter:
         name,
         tokens: if recall.is_given { Default::default() } else { tokens },
         wanted,
-        from_start: wanted && (setting == Recall::On || !request.may_be_chained),
+        for_images,
+        from_start: wanted && !for_images && (setting == Recall::On || !request.may_be_chained),
         is_given: recall.is_given,
         callable,
         was_callable: callable || wanted && lowered.fragments.iter().any(contradicts),

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Document, Format, Found, Lowered};
-use tersec_ir::{Fragment, Profile, Score};
+use tersec_ir::{Fragment, FragmentId, Kind, Profile, Score};
 
+use crate::context::Annotations;
 use crate::hidden_rounds::HiddenRounds;
 use crate::recall_tool;
 
@@ -25,8 +26,8 @@ pub(crate) struct Prepared {
     pub fragments: Vec<Arc<Fragment>>,
     /// How many of them lead up to what is never cached.
     pub stable: usize,
-    /// The caller's own scores for images.
-    pub scores: Vec<Score>,
+    /// Those notes, if it was made from a context.
+    pub annotations: Option<Arc<Annotations>>,
     pub warnings: Vec<String>,
     /// The next request may name this one by id, and must then have the same tools.
     pub may_be_chained: bool,
@@ -38,6 +39,32 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    pub fn annotated(mut self, annotations: Option<Arc<Annotations>>) -> Self {
+        if let Some(annotations) = annotations {
+            annotations.apply(&mut self.fragments[..self.stable], &self.lowered);
+            self.stable -=
+                self.fragments[..self.stable].iter().rev().take_while(|last| last.notes.volatile).count();
+            (self.may_be_chained, self.annotations) = (false, Some(annotations));
+        }
+        self
+    }
+
+    /// The caller's own scores for images.
+    pub fn scores(&self) -> Vec<Score> {
+        let score = |(index, fragment): (usize, &Arc<Fragment>)| {
+            let value = fragment.notes.score.filter(|_| fragment.kind == Kind::Image)?;
+            Some(Score {
+                image: FragmentId::new(index),
+                value,
+                by: "caller".into(),
+                fallback: None,
+                description: None,
+            })
+        };
+        let annotated = self.annotations.iter().flat_map(|_| &self.fragments[..self.stable]);
+        annotated.enumerate().filter_map(score).collect()
+    }
+
     /// The number of the caller's own messages. An input that is one string is one.
     pub fn messages(&self) -> usize {
         self.converted.list(self.model.format.messages_key()).len().max(1)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tersec_backends::{Document, Format, Lowered, Meter};
 use tersec_ir::{Error, ErrorKind, Result};
 
-use crate::context::Context;
+use crate::context::{Annotations, Context};
 use crate::hidden_rounds::HiddenRounds;
 use crate::options::Options;
 use crate::prepared::{Model, Prepared};
@@ -25,9 +25,13 @@ impl Reader<'_> {
     /// Reads a request that the caller is about to send.
     pub fn read(self, request: &Request) -> Result<Prepared> {
         let prepared = match request.source {
-            Source::Body(body) => self.body(self.parse(body)?),
+            Source::Body(body) => match self.parse(body)? {
+                saved if Context::is_saved(&saved) => self.context(&Context::load(body)?),
+                given => self.body(given),
+            },
             Source::Context(context) => self.context(context),
-        }?;
+        }?
+        .annotated(request.annotations.cloned());
         let bundle = |name: &str| {
             let unknown = || Error::new(ErrorKind::Settings, format!("no bundle is named {name:?}"));
             self.options.config.bundles.get(name).cloned().ok_or_else(unknown)
@@ -39,7 +43,7 @@ impl Reader<'_> {
     pub fn follow_up(self, last: &Prepared) -> Result<Prepared> {
         let Prepared { given, unconverted, at, bundle, .. } = last.clone();
         let prepared = self.lower(last.converted.clone(), Arc::clone(&last.model), self.hidden.clone())?;
-        Ok(Prepared { given, unconverted, at, bundle, ..prepared })
+        Ok(Prepared { given, unconverted, at, bundle, ..prepared.annotated(last.annotations.clone()) })
     }
 
     /// Reads as many of a body's messages as can be read, and returns the rest untouched.
@@ -90,6 +94,10 @@ impl Reader<'_> {
         let (name, from) = self.name_and_format(&given)?;
         let model = self.model(&name, self.options.config.to.unwrap_or(from));
         let (mut document, mut unconverted, mut losses) = (given.clone(), None, None);
+        let annotations = Annotations::detach(&mut document)?;
+        annotations
+            .iter()
+            .for_each(|annotations| self.add_volatile(annotations, &mut document, from, &model));
         if model.format != from {
             let previous = self.last.and_then(|last| last.unconverted.as_deref());
             let meter = Meter::new(&self.options.tokenizer, &model.profile);
@@ -101,7 +109,7 @@ impl Reader<'_> {
         let hidden = self.hidden.before(document.list(model.format.messages_key()).len());
         let mut prepared = self.lower(document, model, hidden)?;
         prepared.warnings.splice(..0, losses);
-        Ok(Prepared { given, unconverted, ..prepared })
+        Ok(Prepared { given, unconverted, ..prepared.annotated(annotations.map(Arc::new)) })
     }
 
     /// The request in the model's format, and a warning if that lost anything.
@@ -123,19 +131,22 @@ impl Reader<'_> {
         let config = &self.options.config;
         let name = config.model.as_ref().unwrap_or(&context.model);
         let model = self.model(name, config.to.unwrap_or_else(|| self.options.catalogue.format_for(name)));
-        let (mut draft, volatile) = context.drafts()?;
-        draft.model = Some(name.clone());
-        let mut document = self.parse_written(&draft.to_json(model.format))?;
-        let messages = document.list_mut(model.format.messages_key()).expect("a draft writes a list");
-        let stable_messages = messages.len();
-        // A context holds no reasoning, so nothing is bound to the volatile text of earlier requests.
-        messages.extend(volatile.messages(model.format).into_iter().map(|message| message.get().into()));
-        let mut prepared = self.lower(document, model, self.hidden.before(stable_messages))?;
-        let first_volatile = prepared.lowered.first_of_message(stable_messages);
-        prepared.stable = first_volatile.map_or(prepared.stable, |first| first.index());
-        prepared.may_be_chained = false;
-        prepared.scores = context.annotate(&mut prepared.fragments[..prepared.stable]);
-        Ok(prepared)
+        let none = Document::default();
+        let (mut document, annotations) =
+            context.write(name, model.format, self.last.map_or(&none, |last| &last.converted))?;
+        self.add_volatile(&annotations, &mut document, model.format, &model);
+        let hidden = self.hidden.before(document.list(model.format.messages_key()).len());
+        Ok(self.lower(document, model, hidden)?.annotated(Some(Arc::new(annotations))))
+    }
+
+    /// The volatile text of an earlier request stays only where the reasoning after it would be refused without it.
+    fn add_volatile(self, annotations: &Annotations, document: &mut Document, format: Format, model: &Model) {
+        let meter = Meter::new(&self.options.tokenizer, &model.profile);
+        annotations.add_volatile(document, format, |message| {
+            let reply = || Lowered::stretch(std::slice::from_ref(message), format, &meter);
+            model.profile.binds_reasoning
+                && reply().is_ok_and(|reply| reply.fragments.iter().any(|it| it.has_reasoning()))
+        });
     }
 
     /// Lowers a body with those of the `hidden` rounds that still belong to it.
@@ -159,7 +170,7 @@ impl Reader<'_> {
             hidden,
             fragments: lowered.fragments.clone(),
             stable: lowered.fragments.len() - lowered.frame.trailing,
-            scores: Vec::new(),
+            annotations: None,
             warnings: model.warning.iter().chain(&lowered.frame.warnings).cloned().chain(uncached).collect(),
             may_be_chained: lowered.frame.is_stored,
             recall: recall_tool::Name::in_request(&lowered),

@@ -16,7 +16,7 @@ const COPIED: &str = "This call was not run: its arguments hold a bracketed ters
 /// The answer to one call of the recall tool.
 #[derive(Clone, Debug)]
 pub struct Recalled {
-    result: ToolResult,
+    pub(crate) result: ToolResult,
     format: Format,
 }
 

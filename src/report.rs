@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use tersec_backends::Format;
 pub use tersec_ir::Bill;
+use tersec_ir::excerpt;
 
 /// The account of one compiled request.
 #[derive(Clone, Debug, Serialize)]
@@ -42,12 +43,26 @@ pub struct Report {
     pub miss: Option<Miss>,
     /// The passes' changes at this request, taken or not.
     pub passes: Vec<Pass>,
+    /// What the model reads besides the fragments. With them, it adds up to `sent`.
+    pub added: Vec<Added>,
     /// Every fragment, in order.
     pub fragments: Vec<Fragment>,
     /// What the caller should know.
     pub warnings: Vec<String>,
     /// Names to send in the `anthropic-beta` header.
     pub betas: Vec<String>,
+}
+
+/// A part of the prompt that is not in the caller's request.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Added {
+    /// `provider`, for what the provider puts ahead of every request, or `recall tool`.
+    pub name: &'static str,
+    /// Its size.
+    pub tokens: u32,
+    /// Its text, where that is known.
+    pub text: Option<String>,
 }
 
 /// A priced change to what was already sent.
@@ -62,6 +77,12 @@ pub struct Rewrite {
     pub cached_tokens_lost: u32,
     /// The gain over the horizon under the target, in plain input tokens. A limit can force a loss.
     pub sum: f64,
+    /// What it adds to this request's bill. It is negative if the rewrite is cheaper at once.
+    pub dollars_now: f64,
+    /// What it takes off the bill of each later request.
+    pub dollars_each: f64,
+    /// The later requests that it takes to earn that back, if it ever does.
+    pub pays_back_after: Option<u32>,
 }
 
 /// One pass's changes to either new or already sent fragments.
@@ -80,6 +101,8 @@ pub struct Pass {
     pub cached_tokens_lost: u32,
     /// Their gain over the horizon less that loss, in plain input tokens.
     pub sum: f64,
+    /// That sum in dollars. Under a target other than cost, it includes what time and quality are taken to be worth.
+    pub dollars: f64,
     /// The changes were made.
     pub taken: bool,
 }
@@ -98,11 +121,13 @@ pub struct Fragment {
     pub role: &'static str,
     /// The tool that it defines, calls or comes from.
     pub tool: Option<String>,
+    /// For a result, the id of its call.
+    pub call: Option<String>,
     /// Its first words.
     pub excerpt: String,
     /// Its size as given.
     pub tokens: u32,
-    /// Its size as sent.
+    /// Its size as sent. For an image, that includes its being shown again.
     pub sent_tokens: u32,
     /// `verbatim`, or the pass whose rendering was sent.
     pub rendering: String,
@@ -121,14 +146,14 @@ pub struct Fragment {
 }
 
 /// How an image was judged.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Image {
     /// What it shows, as far as is known.
     pub description: String,
     /// Its latest score, from 0 to 100.
     pub score: Option<f32>,
-    /// Who gave that score: `default`, `sidecar`, `judge` or `caller`.
+    /// Who gave that score: `default`, `sidecar`, `judge`, the caller's own scorer (`custom`), or the `caller` itself.
     pub scorer: Option<String>,
     /// The Python that gave it.
     pub source: Option<String>,
@@ -136,6 +161,8 @@ pub struct Image {
     pub fallback: Option<String>,
     /// `sent`, `hidden`, or `shown again`.
     pub fate: &'static str,
+    /// The id of the message at which it is shown again.
+    pub shown_at: Option<String>,
 }
 
 /// Why the cache was not read as far as the last request went.
@@ -203,6 +230,29 @@ impl fmt::Display for Report {
             f,
             "; so far ${:.4} against ${:.4} (estimates)",
             self.conversation_dollars, self.conversation_plain_dollars
-        )
+        )?;
+        for Fragment { id, image, reason, .. } in &self.fragments {
+            let Some(Image { description, score, scorer, fate, .. }) = image else { continue };
+            let score =
+                score.zip(scorer.as_ref()).map(|(score, scorer)| format!("score {score:.0} ({scorer})"));
+            let (score, description) = (score.unwrap_or("not scored".into()), excerpt(description, 50));
+            write!(f, "\nImage {id}, {description}: {fate}, {score}. {reason}")?;
+        }
+        self.warnings.iter().try_for_each(|warning| write!(f, "\nWarning: {warning}."))
+    }
+}
+
+impl fmt::Display for Rewrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { from, tokens_saved, dollars_now, dollars_each, .. } = self;
+        write!(f, "The history was rewritten from f{from} on, which took out {tokens_saved} tokens. ")?;
+        let (verb, now) = (if *dollars_now > 0.0 { "costs" } else { "saves" }, dollars_now.abs());
+        write!(f, "That {verb} ${now:.4} now, and saves ${dollars_each:.5} on each later request")?;
+        match self.pays_back_after {
+            Some(0) => f.write_str("."),
+            Some(1) => f.write_str(", so the next request pays it back."),
+            Some(requests) => write!(f, ", so it pays back after {requests} requests."),
+            None => f.write_str(", so it does not pay back in money."),
+        }
     }
 }

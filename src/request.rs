@@ -1,8 +1,9 @@
 //! What is handed to the compiler.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::context::Context;
+use crate::context::{Annotations, Context};
 
 /// A provider's request body or a [`Context`], with what its text cannot tell.
 #[derive(Clone, Copy)]
@@ -11,6 +12,8 @@ pub struct Request<'a> {
     pub(crate) source: Source<'a>,
     pub(crate) at: Option<u64>,
     pub(crate) bundle: Option<&'a str>,
+    /// Those of the context that a body was cut from.
+    pub(crate) annotations: Option<&'a Arc<Annotations>>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +38,7 @@ impl<'a> Request<'a> {
 
 impl<'a> From<&'a str> for Request<'a> {
     fn from(body: &'a str) -> Self {
-        Self { source: Source::Body(body), at: None, bundle: None }
+        Self { source: Source::Body(body), at: None, bundle: None, annotations: None }
     }
 }
 
@@ -47,6 +50,6 @@ impl<'a> From<&'a String> for Request<'a> {
 
 impl<'a> From<&'a Context> for Request<'a> {
     fn from(context: &'a Context) -> Self {
-        Self { source: Source::Context(context), at: None, bundle: None }
+        Self { source: Source::Context(context), at: None, bundle: None, annotations: None }
     }
 }

@@ -1,30 +1,36 @@
 //! Where the scorers meet a request. In a build without them, `unscored.rs` stands in for this file.
 
 use tersec_backends::ImageSource;
-use tersec_ir::{Digest, History, ImageScorer, Kind, RecallId, Result, Role};
+use tersec_ir::{Digest, Error, History, ImageScorer, Kind, RecallId, Result, Role};
 use tersec_planner::Target;
 pub(crate) use tersec_scorers::{Scorers, ScoringState};
 use tersec_scorers::{Sidecar, TurnScorer};
 use tersec_sidecar::{Check, Record};
 
-use crate::config::{ScorersConfig, SidecarApi};
+use crate::config::{ScorersConfig, SidecarApi, read_file};
 use crate::prepared::Prepared;
 
 impl ScorersConfig {
     /// The scorers that these settings describe.
-    pub fn scorers(&self) -> Scorers {
+    pub fn scorers(&self) -> Result<Scorers> {
         let model = self.sidecar_model.as_deref().unwrap_or_default();
         let sidecar = self.sidecar.iter().map(|url| match self.sidecar_api.unwrap_or_default() {
             SidecarApi::OpenAi => Sidecar::openai(url, model),
             SidecarApi::Anthropic => Sidecar::anthropic(url, model),
         });
         let scorers = self.models.iter().fold(Scorers::new(), Scorers::models);
-        sidecar.fold(scorers, Scorers::sidecar).judge_each_turn(self.judge == Some(true))
+        let scorers = sidecar.fold(scorers, Scorers::sidecar).judge_each_turn(self.judge == Some(true));
+        let (source, name) = match (&self.scorer, &self.scorer_file) {
+            (Some(source), _) => (source.clone(), "scorer".into()),
+            (None, Some(path)) => (read_file(path)?, path.display().to_string()),
+            (None, None) => return Ok(scorers),
+        };
+        scorers.scorer(&source).map_err(|error| Error::new(error.kind(), &error).within(name))
     }
 }
 
 pub(crate) fn configured(config: &ScorersConfig) -> Result<Scorers> {
-    Ok(config.scorers())
+    config.scorers()
 }
 
 /// Hands `work` the scorer of this request's images.

@@ -15,9 +15,20 @@ pub(crate) struct Scorers;
 pub(crate) struct ScoringState(serde_json::Map<String, serde_json::Value>);
 
 pub(crate) fn configured(config: &ScorersConfig) -> Result<Scorers> {
-    let lacking =
-        || Error::new(ErrorKind::Settings, "a sidecar needs the `scorers` feature of the tersec crate");
-    config.sidecar.is_none().then_some(Scorers).ok_or_else(lacking)
+    let lacking = || {
+        Error::new(
+            ErrorKind::Settings,
+            "a sidecar or a scorer needs the `scorers` feature of the tersec crate",
+        )
+    };
+    let is_plain = config.sidecar.is_none() && config.scorer.is_none() && config.scorer_file.is_none();
+    is_plain.then_some(Scorers).ok_or_else(lacking)
+}
+
+impl Scorers {
+    pub fn custom(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl ScoringState {

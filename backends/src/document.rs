@@ -50,6 +50,11 @@ impl Document {
         self.get("model")?.string()
     }
 
+    /// The JSON of a member that is no list of tools or messages.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        Some(self.get(key)?.0)
+    }
+
     /// Sets a member to the JSON of `value`, in place if it is there already.
     pub fn set(&mut self, key: &str, value: &(impl serde::Serialize + ?Sized)) {
         let units = vec![raw(value).get().into()];
@@ -93,7 +98,13 @@ impl Document {
 
     /// The request as JSON text.
     pub fn to_json(&self) -> String {
-        self.write(|_, member, out| out.push_str(&member.units.join(",")))
+        self.write(|_, member, out| {
+            member
+                .units
+                .iter()
+                .enumerate()
+                .for_each(|(index, unit)| out.extend([if index == 0 { "" } else { "," }, unit]));
+        })
     }
 
     /// The request as JSON text, with the units of each member written by `units`.
@@ -198,7 +209,10 @@ impl Reader<'_> {
         } else if let Err(cause) = serde_json::from_str::<IgnoredAny>(body) {
             Error::new(ErrorKind::Input, format!("broken JSON: {cause}"))
         } else {
-            Error::new(ErrorKind::Input, "a request is a JSON object, with its messages in one member")
+            Error::new(
+                ErrorKind::Input,
+                r#"this is not a request; wrap the messages as {"model": "…", "messages": […]}"#,
+            )
         };
         error.within(place)
     }

@@ -1,5 +1,6 @@
 //! A request in no format yet: what the builder, conversions and recall answers write from.
 
+use serde::{Deserialize, Serialize};
 use tersec_ir::Role;
 
 use crate::json::{Json, Object, Raw};
@@ -44,7 +45,7 @@ pub enum Part {
 }
 
 /// A tool that the caller answers.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolSpec {
     /// Its name.
     pub name: String,
@@ -95,7 +96,7 @@ pub struct Call {
 }
 
 /// A tool's answer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolResult {
     /// The id of the call.
     pub id: Option<String>,

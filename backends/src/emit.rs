@@ -92,8 +92,11 @@ type Edit = (Range<usize>, Option<String>);
 impl Emitter<'_> {
     fn member(&mut self, index: usize, member: &Member, out: &mut String) {
         let (request, start, mut lowered) = (self.request, out.len(), 0);
-        for placed in request.units.iter().filter(|placed| placed.member == index) {
-            if &*placed.unit.raw != "null" || !member.is_list {
+        for (at, placed) in request.units.iter().enumerate().filter(|(_, placed)| placed.member == index) {
+            let next = request.units.get(at + 1).map_or(request.fragments.len(), |next| next.first);
+            if self.is_untouched(placed, next) {
+                out.extend([if out.len() > start { "," } else { "" }, &member.units[placed.index]]);
+            } else if &*placed.unit.raw != "null" || !member.is_list {
                 self.unit(placed, out, start);
             }
             lowered += 1;
@@ -102,6 +105,20 @@ impl Emitter<'_> {
             out.extend((out.len() > start).then_some(','));
             out.push_str(unit);
         }
+    }
+
+    /// Whether a unit that ends ahead of the fragment `next` goes out as it came. The plan alone tells, which is quick.
+    fn is_untouched(&self, placed: &Placed, next: usize) -> bool {
+        let (plan, ids) = (self.plan, placed.first..next);
+        let marked =
+            plan.markers.iter().map(|marker| marker.after).chain(plan.reshown.iter().map(|it| it.ahead_of));
+        !ids.is_empty()
+            && !self.untie
+            && plan.stripped.is_empty()
+            && placed.section == Section::Messages
+            && self.host.is_none_or(|host| !std::ptr::eq(host, placed))
+            && marked.into_iter().all(|id| !ids.contains(&id.index()))
+            && ids.into_iter().all(|index| plan.rendering(FragmentId::new(index)).is_none())
     }
 
     fn unit(&mut self, placed: &Placed, out: &mut String, list_start: usize) {
@@ -145,7 +162,9 @@ impl Emitter<'_> {
     fn index(&self, id: FragmentId, text: &str) -> String {
         let dialect = self.request.format.dialect();
         let Some(marking) = self.marker(id) else {
-            return dialect.messages(&[Part::Text(Role::User, text.into())])[0].to_string();
+            // An index is long and goes out with every request, so it is escaped once and not parsed again.
+            let message = dialect.messages(&[Part::Text(Role::User, "?".into())]);
+            return message[0].get().replacen("\"?\"", &serde_json::Value::from(text).to_string(), 1);
         };
         let block = dialect.text_block(text);
         let members = block.get().strip_suffix('}').unwrap_or_default();

@@ -17,7 +17,7 @@
 //! | `openai`, then a folder for each API | What is particular to it |
 //! | `format` | The table of APIs |
 //! | `layout`, then `frame`, then `lower` | A whole request to fragments |
-//! | `detect`, `emit`, `convert`, `response`, `catalogue` | All else that is done with requests, responses and models |
+//! | `detect`, `emit`, `convert`, `reply`, `response`, `catalogue` | All else that is done with requests, responses and models |
 
 mod anthropic;
 mod catalogue;
@@ -39,6 +39,7 @@ mod openai;
 mod openai_chat;
 mod openai_responses;
 mod picture;
+mod reply;
 mod response;
 mod wire;
 
@@ -53,5 +54,6 @@ pub use frame::Frame;
 pub use json::Raw;
 pub use lower::Lowered;
 pub use picture::{ImageSource, MAX_PIXELS};
+pub use reply::Reply;
 pub use response::Response;
 pub use wire::{Addressee, Framing, Joiner, Round, Route, Shown, Trail, released_keys};

@@ -57,13 +57,18 @@ impl Lowered {
         let trails = dialect.system_trails(meter.profile());
         sections.sort_by_key(|&(_, section)| trails && section == Section::System);
 
-        let (mut units, mut fragments, mut trailing) = (Vec::new(), Vec::new(), 0);
+        let room = previous.map_or(0, |previous| previous.fragments.len() + 16);
+        let (mut units, mut fragments, mut trailing) =
+            (Vec::with_capacity(room), Vec::with_capacity(room), 0);
         for (key, section) in sections {
             let Some(member) = document.position(key) else { continue };
             let mut known =
                 previous.into_iter().flat_map(|all| &all.units).filter(|old| old.section == section);
             for (index, raw) in document.members[member].units.iter().enumerate() {
-                let unit = match known.next().filter(|old| old.unit.raw == *raw) {
+                let unit = match known
+                    .next()
+                    .filter(|old| Arc::ptr_eq(&old.unit.raw, raw) || old.unit.raw == *raw)
+                {
                     Some(old) => Arc::clone(&old.unit),
                     None => {
                         let mut lowering = Lowering::new(raw, meter, header.detail);

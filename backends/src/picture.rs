@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
 use image::{ImageFormat, ImageReader};
+use serde::{Deserialize, Serialize};
 use tersec_ir::{Digest, Error, ErrorKind, Picture, Result};
 
 /// The largest image that is read.
@@ -17,7 +18,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 
 /// Where an image's pixels are.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ImageSource {
     /// In the request.
     Inline {

@@ -1,45 +1,44 @@
 //! `bench`: the user's conversations under each target.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use indicatif::ProgressIterator;
-use serde::Serialize;
-use tersec::bench::{Outcome, Recording, Trial};
-use tersec::report::Bill;
-use tersec::{Compiler, Target};
+use tersec::Target;
+use tersec::bench::Recording;
 
+use crate::figures::{BASELINES, Conversation, Figures, Policy, dollars, ratio};
+use crate::live::Live;
+use crate::logs::Sources;
 use crate::settings::{EachTarget, Flags};
 use crate::table::{percent, table, wrapped};
-use crate::{files, html, say, say_json, warn};
+use crate::{files, html, say, say_json};
+
+/// The tools that a terminal is shown.
+const MOST_TOOLS: usize = 12;
+/// The characters of a conversation's name that it is shown.
+const LONGEST_NAME: usize = 36;
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub struct Bench {
     #[command(subcommand)]
     other: Option<Other>,
-    /// Conversations, or folders of them: request bodies in any format, or Claude Code transcripts
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
     /// A target to replay; give it again for more [default: cost, quality and speed]
     #[arg(long)]
     target: Vec<Target>,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
-    /// Also write a page with plots
+    /// Also write a page with plots, and in a folder beside it each conversation's inspection
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
-    /// Send sampled requests, plain and compiled, to your endpoint's base URL, which ends in its version
-    #[arg(long, value_name = "URL", conflicts_with = "html")]
-    live: Option<String>,
-    /// The requests to sample from each conversation
-    #[arg(long, value_name = "N", default_value_t = 3, requires = "live")]
-    samples: usize,
-    /// Send without asking, once the expected spend is shown
-    #[arg(long, requires = "live")]
-    yes: bool,
+    #[command(flatten)]
+    live: Live,
     #[command(flatten)]
     planning: Flags<EachTarget>,
 }
@@ -50,182 +49,114 @@ enum Other {
     Images(crate::scorers::Images),
 }
 
-/// The figures of a run. The first policy is the plain request.
-#[derive(Serialize)]
-pub struct Figures {
-    pub policies: Vec<Policy>,
-    pub conversations: Vec<Conversation>,
-}
-
-#[derive(Serialize)]
-pub struct Policy {
-    pub name: String,
-    /// Its dollars over the plain request's.
-    pub bill: f64,
-    /// The same for the conversation in which it is highest.
-    pub worst: f64,
-    #[serde(flatten)]
-    pub total: Outcome,
-}
-
-#[derive(Serialize)]
-pub struct Conversation {
-    pub path: String,
-    pub model: String,
-    /// One for each policy.
-    pub outcomes: Vec<Outcome>,
-}
-
 impl Bench {
     pub fn run(self) -> Result<()> {
         if let Some(Other::Images(command)) = self.other {
             return command.run();
         }
-        let targets = if self.target.is_empty() {
-            &[Target::COST, Target::QUALITY, Target::SPEED]
-        } else {
-            &self.target[..]
-        };
+        let targets = if self.target.is_empty() { &html::TARGETS } else { &self.target[..] };
         let plain = self.planning.builder()?.target(Target::NONE).build()?;
-        let compilers = targets
-            .iter()
-            .map(|&target| plain.to_builder().target(target).build())
-            .collect::<Result<Vec<_>, _>>()?;
-        if let Some(url) = &self.live {
-            return self.live(url, &compilers[0]);
+        if let Some(url) = &self.live.url {
+            return self.live.run(
+                url,
+                &self.sources,
+                &plain.to_builder().target(targets[0]).build()?,
+                self.json,
+            );
         }
-        let mut conversations = Vec::new();
-        for (path, recording) in recordings(&self.paths, &plain)?.iter().progress() {
-            let baselines = [recording.replay(&plain, |_, _| {}), recording.masked(&plain)];
-            let outcomes = baselines
-                .into_iter()
-                .chain(compilers.iter().map(|compiler| recording.replay(compiler, |_, _| {})));
-            let (path, model) = (path.display().to_string(), recording.model().to_owned());
-            conversations.push(Conversation {
-                outcomes: outcomes.collect::<Result<_, _>>().context(path.clone())?,
-                path,
-                model,
-            });
-        }
-        let names = ["plain".to_owned(), "masking".to_owned()]
-            .into_iter()
-            .chain(targets.iter().map(Target::to_string));
-        let policies = names.enumerate().map(|(index, name)| policy(name, index, &conversations)).collect();
-        let figures = Figures { policies, conversations };
+        let mut pages = 0;
+        let conversations = self.sources.each(&plain, |name, recording: Recording| {
+            let mut conversation = Conversation::replay(name, &recording, &plain, targets)?;
+            if let Some(out) = &self.html {
+                let last = recording.requests() - 1;
+                let page =
+                    html::inspection(&conversation.path, &recording, &plain.to_builder(), targets[0], last)?;
+                pages += 1;
+                conversation.page = Some(write_beside(out, pages, &page)?);
+            }
+            Ok(conversation)
+        })?;
+        let figures = Figures::new(conversations, targets);
         self.html.iter().try_for_each(|path| files::write(path, &html::bench(&figures)?))?;
         if self.json { say_json(&figures) } else { say(summary(&figures)) }
     }
-
-    fn live(&self, url: &str, compiler: &Compiler) -> Result<()> {
-        let mut trial = Trial::default();
-        // Nothing made up, such as reasoning, may go to a real endpoint.
-        for path in files::conversations(&self.paths)? {
-            let recording = Recording::read(&files::read(Some(&path))?, compiler)
-                .with_context(|| path.display().to_string())?;
-            trial.sample(&recording, compiler, self.samples)?;
-        }
-        eprintln!(
-            "This sends {} requests to {url}. Their input costs up to ${:.4}, and their output comes on top.",
-            trial.requests(),
-            trial.dollars()
-        );
-        if !self.yes {
-            eprint!("Send them? [y/N] ");
-            let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-            ensure!(matches!(answer.trim(), "y" | "yes"), "nothing was sent");
-        }
-        let outcome = trial.send(url)?;
-        if self.json {
-            return say_json(&outcome);
-        }
-        let ways = [
-            ("plain", &outcome.plain, outcome.plain_seconds),
-            ("compiled", &outcome.compiled, outcome.compiled_seconds),
-        ];
-        let rows = ways.map(|(name, bills, seconds)| {
-            let sum = |figure: fn(&Bill) -> f64| bills.iter().map(figure).sum::<f64>();
-            let (tokens, read) = (sum(|bill| bill.tokens.into()), sum(|bill| bill.read.into()));
-            vec![
-                name.into(),
-                format!("${:.4}", sum(|bill| bill.dollars)),
-                tokens.to_string(),
-                percent(read, tokens),
-                format!("{seconds:.1}"),
-            ]
-        });
-        let table = table(&[("", 10), ("input", 0), ("tokens", 0), ("cached", 0), ("seconds", 0)], rows);
-        let (samples, tool, arguments) = (outcome.plain.len(), outcome.same_tool, outcome.same_arguments);
-        say(format_args!(
-            "{table}\n\nThe next tool call agreed in {tool} of {samples} samples, and its arguments in {arguments}."
-        ))
-    }
 }
 
-/// The conversations under `paths`. Of several files, one that is no conversation is skipped with a warning.
-pub fn recordings(paths: &[PathBuf], compiler: &Compiler) -> Result<Vec<(PathBuf, Recording)>> {
-    let read = |path: &Path| {
-        Recording::read_as_live(&files::read(Some(path))?, compiler)
-            .with_context(|| path.display().to_string())
-    };
-    let (paths, mut recordings) = (files::conversations(paths)?, Vec::new());
-    for path in &paths {
-        match read(path) {
-            Ok(recording) => recordings.push((path.clone(), recording)),
-            Err(error) if paths.len() == 1 => return Err(error),
-            Err(error) => warn(format_args!("skipped {error:#}")),
-        }
-    }
-    ensure!(!recordings.is_empty(), "none of the files is a conversation");
-    let mut warnings: Vec<_> = recordings.iter().flat_map(|(_, recording)| recording.warnings()).collect();
-    warnings.sort_unstable();
-    warnings.dedup();
-    warnings.into_iter().for_each(warn);
-    Ok(recordings)
-}
-
-fn policy(name: String, index: usize, conversations: &[Conversation]) -> Policy {
-    let (mut total, mut plain, mut worst) = (Outcome::default(), 0.0, 0.0_f64);
-    let ratio = |dollars: f64, plain: f64| if plain > 0.0 { dollars / plain } else { 1.0 };
-    for Conversation { outcomes, .. } in conversations {
-        total += outcomes[index];
-        plain += outcomes[0].dollars;
-        worst = worst.max(ratio(outcomes[index].dollars, outcomes[0].dollars));
-    }
-    Policy { name, bill: ratio(total.dollars, plain), worst, total }
+/// Writes a page into the folder that goes with `out`, and returns its path from there.
+fn write_beside(out: &Path, number: usize, page: &str) -> Result<String> {
+    let name = format!("{}_files", out.file_stem().unwrap_or_default().to_string_lossy());
+    let folder = out.with_file_name(&name);
+    std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    files::write(&folder.join(format!("{number}.html")), page)?;
+    Ok(format!("{name}/{number}.html"))
 }
 
 fn summary(figures: &Figures) -> String {
-    let rows = figures.policies.iter().enumerate().map(|(index, Policy { name, bill, worst, total })| {
-        let (requests, tokens) = (total.requests as f64, total.tokens as f64);
-        let millis =
-            if index < 2 { "-".into() } else { format!("{:.2}", total.compile_seconds * 1e3 / requests) };
-        let (cached, recalls) =
-            (percent(total.cached_tokens as f64, tokens), percent(total.recalls as f64, requests));
-        vec![
-            name.clone(),
-            format!("${:.4}", total.dollars),
-            format!("{bill:.3}"),
-            format!("{worst:.3}"),
-            tokens.to_string(),
-            cached,
-            recalls,
-            millis,
-        ]
-    });
-    let header = [
-        ("", 28),
-        ("input", 0),
-        ("bill", 0),
-        ("worst", 0),
-        ("tokens", 0),
-        ("cached", 0),
-        ("recalls", 0),
-        ("ms", 0),
-    ];
-    let (conversations, requests) = (figures.conversations.len(), figures.policies[0].total.requests);
+    let models: BTreeSet<_> = figures.conversations.iter().map(|it| model(&it.model)).collect();
     let legend = format!(
-        "Conversations: {conversations}, requests: {requests}. The cache is simulated, and recalls are estimated and charged. \
-         `bill` is against the plain request with the cache used well; `worst` is one conversation's."
+        "Conversations: {}, priced as {}. The cache is simulated. `bill` is a share of the plain one, with a recall charged \
+         wherever a reply quotes what was hidden. `cautious` charges recalls at the higher rate of a real model in blind \
+         reading, and `worst` is one conversation's bill. `masking` clears all but the last 10 results, for comparison.",
+        figures.conversations.len(),
+        Vec::from_iter(models).join(", ")
     );
-    format!("{}\n\n{}", table(&header, rows), wrapped(&legend))
+    let sections = [wrapped(&figures.sentences.join("\n")), policies(figures), wrapped(&legend)];
+    let tools = (!figures.tools.is_empty()).then(|| tools(figures));
+    Vec::from_iter(sections.into_iter().chain(tools).chain([conversations(figures)])).join("\n\n")
+}
+
+fn policies(figures: &Figures) -> String {
+    let row = |(index, Policy { name, bill, cautious, worst, total }): (usize, &Policy)| {
+        let (requests, tokens) = (total.requests as f64, total.tokens as f64);
+        let millis = format!("{:.2}", total.compile_seconds * 1e3 / requests.max(1.0));
+        let mut cells = vec![name.clone(), dollars(total.dollars)];
+        cells.extend([bill, cautious, worst].map(|share| format!("{share:.3}")));
+        cells.extend([
+            tokens.to_string(),
+            percent(total.cached_tokens as f64, tokens),
+            percent(total.recalls as f64, requests),
+        ]);
+        cells.push(if index < BASELINES.len() { "-".into() } else { millis });
+        cells
+    };
+    let numbers =
+        ["input", "bill", "cautious", "worst", "tokens", "cached", "recalls", "ms"].map(|name| (name, 0));
+    table(&[&[("", 24)], &numbers[..]].concat(), figures.policies.iter().enumerate().map(row))
+}
+
+fn tools(figures: &Figures) -> String {
+    let mut tools: Vec<_> = figures.tools.iter().collect();
+    tools.sort_by_key(|(_, used)| Reverse(used.tokens));
+    let rows = tools.into_iter().take(MOST_TOOLS).map(|(name, used)| {
+        let share = percent(used.sent_tokens as f64, used.tokens as f64);
+        vec![name.clone(), used.tokens.to_string(), share, used.recalls.to_string()]
+    });
+    let sent = format!("sent under {}", figures.policies[BASELINES.len()].name);
+    table(&[("tool", 40), ("tokens in all requests", 0), (&sent, 0), ("recalls", 0)], rows)
+}
+
+fn conversations(figures: &Figures) -> String {
+    let mut conversations: Vec<_> = figures.conversations.iter().collect();
+    conversations.sort_by(|a, b| b.outcomes[0].dollars.total_cmp(&a.outcomes[0].dollars));
+    let rows = conversations.into_iter().map(|Conversation { path, model: name, outcomes, .. }| {
+        let (plain, excess) = (outcomes[0], path.chars().count().saturating_sub(LONGEST_NAME));
+        let path = if excess > 0 {
+            "…".chars().chain(path.chars().skip(excess + 1)).collect()
+        } else {
+            path.clone()
+        };
+        let bills =
+            outcomes[BASELINES.len()..].iter().map(|it| format!("{:.3}", ratio(it.dollars, plain.dollars)));
+        [path, model(name).into(), plain.requests.to_string(), dollars(plain.dollars)]
+            .into_iter()
+            .chain(bills)
+            .collect()
+    });
+    let targets = figures.policies[BASELINES.len()..].iter().map(|policy| (&*policy.name, 0));
+    let header = [("conversation", LONGEST_NAME as u16), ("model", 18), ("requests", 0), ("plain", 0)];
+    table(&Vec::from_iter(header.into_iter().chain(targets)), rows)
+}
+
+fn model(name: &str) -> &str {
+    if name.is_empty() { "(no model)" } else { name }
 }

@@ -142,7 +142,7 @@ impl Observe {
         if self.repair {
             conversation.repair(&response);
         }
-        files::write(&self.state, &conversation.save())?;
+        files::write_private(&self.state, &conversation.save())?;
         say_json(&observation)
     }
 }
@@ -170,7 +170,7 @@ impl<'a> StateFile<'a> {
     }
 
     fn save(&mut self, conversation: &Conversation) -> Result<()> {
-        files::write(self.path, self.known.insert(conversation.save()))
+        files::write_private(self.path, self.known.insert(conversation.save()))
     }
 }
 

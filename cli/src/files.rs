@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use tersec::MAX_REQUEST_BYTES;
@@ -41,12 +41,29 @@ pub fn text(bytes: &[u8]) -> Result<&str> {
         .trim_start_matches('\u{feff}'))
 }
 
-/// Writes a file whole or not at all.
+/// Writes a file whole or not at all, with the mode that the user's files usually get.
 pub fn write(path: &Path, contents: &str) -> Result<()> {
+    write_with_mode(path, contents, 0o666)
+}
+
+/// The same for a file that only the user may read.
+pub fn write_private(path: &Path, contents: &str) -> Result<()> {
+    write_with_mode(path, contents, 0o600)
+}
+
+fn write_with_mode(
+    path: &Path,
+    contents: &str,
+    #[cfg_attr(not(unix), allow(unused))] mode: u32,
+) -> Result<()> {
     let attempt = || -> io::Result<()> {
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+        let mut file = builder.tempfile_in(folder)?;
+        path.metadata().into_iter().try_for_each(|old| file.as_file().set_permissions(old.permissions()))?;
         file.write_all(contents.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
@@ -65,22 +82,4 @@ pub fn append(path: Option<&Path>, records: &[tersec::Record]) -> Result<()> {
         .open(path)
         .and_then(|mut file| file.write_all(lines.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// The files named, and the JSON and JSON Lines files under the folders named, in order.
-pub fn conversations(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in
-        paths.iter().flat_map(|path| walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name())
-    {
-        let entry = entry?;
-        let is_json =
-            entry.path().extension().is_some_and(|extension| extension == "json" || extension == "jsonl");
-        let is_hidden = entry.file_name().to_string_lossy().starts_with('.');
-        if !entry.file_type().is_dir() && (entry.depth() == 0 || is_json && !is_hidden) {
-            found.push(entry.into_path());
-        }
-    }
-    ensure!(!found.is_empty(), "no .json or .jsonl files there");
-    Ok(found)
 }

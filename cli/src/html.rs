@@ -1,19 +1,21 @@
 //! Self-contained pages. Text from a conversation reaches them only as JSON data or escaped.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::hash::Hash;
 
 use anyhow::Result;
 use minijinja::Environment;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tersec::bench::Recording;
-use tersec::{Builder, Compiled, Target};
+use tersec::bench::{Recording, Replay};
+use tersec::report::Fragment;
+use tersec::{Builder, Compiled, Report, Seen, Target};
 
-use crate::bench::Figures;
+use crate::figures::{self, Figures};
 
+pub const TARGETS: [Target; 3] = [Target::COST, Target::QUALITY, Target::SPEED];
 const THUMBNAIL: u32 = 480;
-const TEMPLATES: [(&str, &str); 9] = [
+const TEMPLATES: [(&str, &str); 13] = [
     ("report.html", include_str!("../templates/report.html")),
     ("page.html", include_str!("../templates/page.html")),
     ("inspect.html", include_str!("../templates/inspect.html")),
@@ -22,11 +24,15 @@ const TEMPLATES: [(&str, &str); 9] = [
     ("draw.js", include_str!("../templates/draw.js")),
     ("inspect.js", include_str!("../templates/inspect.js")),
     ("detail.js", include_str!("../templates/detail.js")),
+    ("charts.js", include_str!("../templates/charts.js")),
+    ("fragments.js", include_str!("../templates/fragments.js")),
+    ("view.js", include_str!("../templates/view.js")),
+    ("terms.js", include_str!("../templates/terms.js")),
     ("bench.js", include_str!("../templates/bench.js")),
 ];
 
 /// A report as a piece of HTML without scripts, for a notebook.
-pub fn report_html(report: &tersec::Report) -> Result<String> {
+pub fn report_html(report: &Report) -> Result<String> {
     render("report.html", &report.to_string(), report)
 }
 
@@ -36,25 +42,37 @@ pub fn bench(figures: &Figures) -> Result<String> {
 
 /// The page of every request of `recording` under each target, opened at the request `at`.
 pub fn inspection(
-    path: &Path,
+    title: &str,
     recording: &Recording,
     builder: &Builder,
     target: Target,
     at: usize,
 ) -> Result<String> {
-    let mut targets = vec![Target::COST, Target::QUALITY, Target::SPEED];
+    let mut targets = TARGETS.to_vec();
     targets.extend((!targets.contains(&target)).then_some(target));
+    let plain = recording.plain()?;
     let (mut pool, mut runs) = (Pool::default(), Vec::new());
-    for &target in &targets {
-        let (mut requests, mut shown) = (Vec::new(), Vec::new());
-        let outcome = recording.replay(&builder.clone().target(target).build()?, |_, compiled| {
-            requests.push(pool.request(compiled, &mut shown))
-        })?;
-        runs.push(json!({"target": target.to_string(), "outcome": outcome, "requests": requests}));
+    let mut reports: Vec<_> = targets.iter().map(|_| (Vec::new(), Seen::default())).collect();
+    let replays = recording.replay_targets(&builder.clone().build()?, &targets, |run, compiled| {
+        let (requests, seen) = &mut reports[run];
+        requests.push(pool.request(compiled, seen));
+    })?;
+    for ((target, replay), (requests, _)) in targets.iter().zip(replays).zip(reports) {
+        runs.push(json!({
+            "target": target.to_string(), "sentence": figures::saving(&target.to_string(), replay.total(), plain.total()),
+            "outcome": replay.total(), "charges": charges(&replay), "recalled": replay.recalled, "requests": requests,
+        }));
     }
-    let run = targets.iter().position(|&other| other == target);
-    let data = json!({"runs": runs, "fragments": pool.fragments, "texts": pool.texts, "start": {"run": run, "request": at}});
-    render("inspect.html", &path.file_name().unwrap_or_default().to_string_lossy(), &data)
+    let data = json!({
+        "runs": runs, "plain": {"outcome": plain.total(), "charges": charges(&plain)}, "warnings": recording.warnings(),
+        "fragments": pool.fragments.values, "texts": pool.texts.values, "fates": pool.fates.values,
+        "start": {"target": target.to_string(), "request": at + 1},
+    });
+    render("inspect.html", title, &data)
+}
+
+fn charges(replay: &Replay) -> Vec<f64> {
+    replay.requests.iter().map(|request| request.dollars).collect()
 }
 
 fn render(template: &str, title: &str, data: &impl Serialize) -> Result<String> {
@@ -66,70 +84,70 @@ fn render(template: &str, title: &str, data: &impl Serialize) -> Result<String> 
 /// What requests have in common, written once so that the page grows with the conversation and not its square.
 #[derive(Default)]
 struct Pool {
-    fragments: Vec<Value>,
-    texts: Vec<String>,
-    indexes: HashMap<String, usize>,
+    fragments: Table<(usize, String, u32), Value>,
+    texts: Table<String, String>,
+    fates: Table<Fate, Fate>,
+}
+
+/// How a fragment was sent: its tokens, pass and marker, and the texts of its reason, of what
+/// stood in for it and of its image's verdict.
+type Fate = (u32, String, bool, usize, Option<usize>, Option<usize>);
+
+struct Table<Key, Row> {
+    values: Vec<Row>,
+    indexes: HashMap<Key, usize>,
 }
 
 impl Pool {
-    /// The report, with only those fragments whose fate differs from `shown`, the last request's.
-    fn request(&mut self, compiled: &Compiled, shown: &mut Vec<Value>) -> Value {
-        let (report, mut changes) = (compiled.report(), Vec::new());
-        shown.resize(report.fragments.len(), Value::Null);
-        for (index, fragment) in report.fragments.iter().enumerate() {
-            if index == self.fragments.len() {
-                let text = compiled.original(index).filter(|_| fragment.image.is_none());
-                let tersec::report::Fragment { id, path, kind, role, tool, excerpt, tokens, .. } = fragment;
-                let thumbnail = compiled.thumbnail(index, THUMBNAIL);
-                self.fragments.push(json!({
-                    "id": id, "path": path, "kind": kind, "role": role, "tool": tool, "excerpt": excerpt, "tokens": tokens,
-                    "text": text, "thumbnail": thumbnail,
-                }));
-            }
-            let image = fragment.image.as_ref().map(|image| {
-                let (description, source) = (self.text(&image.description), image.source.as_deref().map(|source| self.text(source)));
-                json!({"description": description, "score": image.score, "scorer": image.scorer, "source": source, "fallback": image.fallback, "fate": image.fate})
+    /// The report, with only those fragments whose fate differs from the last request's.
+    fn request(&mut self, compiled: &Compiled, seen: &mut Seen) -> Value {
+        let (mut report, indexes, ends) = compiled.report_since(seen);
+        let mut changes = Vec::new();
+        for (index, fragment) in indexes.into_iter().zip(std::mem::take(&mut report.fragments)) {
+            let Fragment { id, path, kind, role, tool, call, excerpt, tokens, .. } = &fragment;
+            let given = self.fragments.index((index, excerpt.clone(), *tokens), || {
+                let text = fragment.image.is_none().then(|| compiled.original(index));
+                json!({
+                    "id": id, "path": path, "kind": kind, "role": role, "tool": tool, "call": call, "excerpt": excerpt,
+                    "tokens": tokens, "text": text, "thumbnail": compiled.thumbnail(index, THUMBNAIL),
+                })
+            });
+            let image = fragment.image.map(|mut image| {
+                let source = image.source.take().map(|source| self.text(&source));
+                self.text(&json!({"image": image, "source": source}).to_string())
             });
             let (reason, sent) =
                 (self.text(&fragment.reason), compiled.replacement(index).map(|text| self.text(text)));
-            let fate = json!([
-                fragment.sent_tokens,
-                fragment.rendering,
-                fragment.cache,
-                fragment.marker,
-                reason,
-                sent,
-                image
-            ]);
-            if shown[index] != fate {
-                changes.push(json!([index, fate]));
-                shown[index] = fate;
-            }
+            let fate = (fragment.sent_tokens, fragment.rendering, fragment.marker, reason, sent, image);
+            changes.extend([index, given, self.fates.index(fate.clone(), || fate)]);
         }
-        let tersec::Report {
-            model,
-            sent,
-            plain,
-            horizon,
-            rewrite,
-            miss,
-            passes,
-            warnings,
-            expected_recalls,
-            ..
-        } = report;
+        let Report { model, sent, plain, horizon, rewrite, miss, passes, added, warnings, .. } = report;
+        let added = added
+            .iter()
+            .map(|added| (added.name, added.tokens, added.text.as_ref().map(|text| self.text(text))));
         json!({
-            "model": model, "sent": sent, "plain": plain, "horizon": horizon, "rewrite": rewrite, "miss": miss, "passes": passes,
-            "warnings": warnings, "recalls": expected_recalls, "spent": report.conversation_dollars,
-            "spentPlain": report.conversation_plain_dollars, "count": shown.len(), "changes": changes,
+            "model": model, "sent": sent, "plainTokens": plain.tokens, "horizon": horizon, "miss": miss, "passes": passes,
+            "rewrite": rewrite.map(|rewrite| json!({"sentence": rewrite.to_string(), "figures": rewrite})),
+            "added": Vec::from_iter(added), "warnings": warnings, "ends": ends, "changes": changes,
         })
     }
 
     fn text(&mut self, text: &str) -> usize {
-        self.indexes.get(text).copied().unwrap_or_else(|| {
-            self.indexes.insert(text.to_owned(), self.texts.len());
-            self.texts.push(text.to_owned());
-            self.texts.len() - 1
+        self.texts.index(text.to_owned(), || text.to_owned())
+    }
+}
+
+impl<Key: Eq + Hash, Row> Table<Key, Row> {
+    fn index(&mut self, key: Key, row: impl FnOnce() -> Row) -> usize {
+        *self.indexes.entry(key).or_insert_with(|| {
+            self.values.push(row());
+            self.values.len() - 1
         })
+    }
+}
+
+impl<Key, Row> Default for Table<Key, Row> {
+    fn default() -> Self {
+        Self { values: Vec::new(), indexes: HashMap::new() }
     }
 }

@@ -5,17 +5,22 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use tersec::bench::Recording;
+use serde_json::json;
 use tersec::{Compiled, Compiler, Past, Report};
 
+use crate::figures;
+use crate::logs::Sources;
 use crate::settings::{Flags, Planning, Reading};
 use crate::table::{bold, printable, table, wrapped};
-use crate::{files, html, say, say_json};
+use crate::{files, html, say, say_json, warn};
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A request, a finished conversation or a Claude Code transcript
+    /// A request, a saved context, or any log that `bench` reads; - is standard input
     file: PathBuf,
+    /// Show the Nth conversation of a log that holds several [default: the last]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    conversation: Option<u32>,
     /// Show the Nth request of the conversation [default: the last]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     at: Option<u32>,
@@ -57,48 +62,87 @@ impl Inspect {
         let (target, past) = (config.target.unwrap_or_default(), config.past);
         let builder = Compiler::builder().config(config);
         let compiler = builder.clone().build()?;
-        let recording = Recording::read(&files::read(Some(&self.file))?, &compiler)
-            .with_context(|| self.file.display().to_string())?;
+        let mut all = Sources::of(std::slice::from_ref(&self.file)).all(&compiler)?;
+        let (held, number) = (all.len(), self.conversation.map_or(all.len(), |number| number as usize));
+        ensure!(number <= held, "--conversation {number} is past the end: the log has {held}");
+        if held > 1 && self.conversation.is_none() {
+            warn(format_args!(
+                "this is the last of the log's {held} conversations; pick another with --conversation"
+            ));
+        }
+        let (name, recording) = all.swap_remove(number - 1);
         let (count, at) = (recording.requests(), self.at.map_or(recording.requests(), |at| at as usize));
         ensure!(at <= count, "--at {at} is past the end: the conversation has {count} requests");
         if let Some(path) = &self.html {
-            return files::write(path, &html::inspection(&self.file, &recording, &builder, target, at - 1)?);
+            let title = name.rsplit(['/', '\\']).next().unwrap_or_default();
+            return files::write(path, &html::inspection(title, &recording, &builder, target, at - 1)?);
         }
         // Nothing is sent from here, so a guess about the past can break nothing.
-        let compiled = recording.compile(&builder.past(past.unwrap_or(Past::Replay)).build()?, at - 1)?;
+        let compiled =
+            recording.compile(&builder.clone().past(past.unwrap_or(Past::Replay)).build()?, at - 1)?;
+        let totals = || anyhow::Ok((recording.replay(&compiler, |_, _| {})?, recording.plain()?.total()));
         match &self.fragment {
             Some(id) => say(fragment(&compiled, id)?),
-            None if self.json => say_json(compiled.report()),
             None if self.ir => Ok(write!(std::io::stdout(), "{}", compiled.ir())?),
             None if self.prompt => say(printable(compiled.prompt().trim_end())),
-            None => say(format_args!(
-                "{}\n{}",
-                bold(&format!("Request {at} of {count}")),
-                overview(compiled.report())
-            )),
+            None if self.json => {
+                let (mut report, (total, plain)) = (json!(compiled.report()), totals()?);
+                report["replay"] = json!({"compiled": total, "plain": plain});
+                say_json(&report)
+            }
+            None => {
+                let ((total, plain), report) = (totals()?, compiled.report());
+                let saving = wrapped(&figures::saving(&target.to_string(), total, plain));
+                let title = bold(&format!("Request {at} of {count}, priced as {}", report.model));
+                say(format_args!("{saving}\n\n{title}\n{}", overview(report)))
+            }
         }
     }
 }
 
 fn overview(report: &Report) -> String {
-    let mut sections = vec![wrapped(&report.to_string())];
-    let notes = report.warnings.iter().map(|warning| format!("Warning: {warning}."));
-    let notes = notes.chain(report.miss.iter().map(|miss| format!("Cache: {}.", miss.detail)));
-    let rewrite = report.rewrite.iter().map(|rewrite| {
-        let (from, saved, lost) = (rewrite.from, rewrite.tokens_saved, rewrite.cached_tokens_lost);
-        format!("Rewritten from f{from}: {saved} tokens out, {lost} cached tokens lost, {:+.0} over {:.0} requests.", rewrite.sum, report.horizon)
+    let bills = [
+        ("compiled", report.sent),
+        ("plain, with the cache used well", report.plain),
+        ("as given", report.given),
+    ];
+    let bills = bills.map(|(name, bill)| {
+        vec![name.into(), bill.tokens.to_string(), bill.read.to_string(), figures::dollars(bill.dollars)]
     });
-    sections.extend(notes.chain(rewrite).map(|note| wrapped(&note)));
+    let mut sections = vec![table(&[("", 32), ("tokens", 0), ("from the cache", 0), ("input", 0)], bills)];
+    let has_recall = report.added.iter().any(|added| added.text.is_some())
+        || report.fragments.iter().any(|it| {
+            it.kind == "tool" && it.tool.as_ref().is_some_and(|name| name.contains("tersec_recall"))
+        });
+    let notes =
+        (!has_recall).then(|| "Recall is off in this request, so nothing is hidden from the model.".into());
+    let notes = notes.into_iter().chain(report.warnings.iter().map(|warning| format!("Warning: {warning}.")));
+    let miss = report
+        .miss
+        .iter()
+        .filter(|_| report.rewrite.is_none())
+        .map(|miss| format!("Cache: {}.", miss.detail));
+    sections.extend(
+        notes.chain(miss).chain(report.rewrite.iter().map(ToString::to_string)).map(|note| wrapped(&note)),
+    );
 
     let passes = report.passes.iter().map(|pass| {
-        let (on, taken) =
-            (if pass.rewrites { "sent" } else { "new" }, if pass.taken { "taken" } else { "not taken" });
-        let figures = [pass.fragments as u32, pass.tokens_saved, pass.cached_tokens_lost]
-            .map(|figure| figure.to_string());
-        [&[pass.name.clone(), on.into()][..], &figures, &[format!("{:+.0}", pass.sum), taken.into()]].concat()
+        let fragments = format!("{} {}", pass.fragments, if pass.rewrites { "already sent" } else { "new" });
+        let gain =
+            format!("{}{}", if pass.dollars < 0.0 { "-" } else { "+" }, figures::dollars(pass.dollars.abs()));
+        let verdict = if pass.taken {
+            "done"
+        } else if pass.sum > 0.0 {
+            "waits for more"
+        } else {
+            "not done"
+        };
+        let [saved, lost] = [pass.tokens_saved, pass.cached_tokens_lost].map(|tokens| tokens.to_string());
+        vec![pass.name.clone(), fragments, saved, lost, gain, verdict.into()]
     });
+    let gain = format!("gain over {:.0} requests", report.horizon);
     let header =
-        [("pass", 10), ("on", 4), ("fragments", 0), ("saves", 0), ("cache lost", 0), ("sum", 0), ("", 9)];
+        [("pass", 10), ("fragments", 17), ("tokens saved", 0), ("cache lost", 0), (&*gain, 0), ("", 14)];
     sections.extend((!report.passes.is_empty()).then(|| table(&header, passes)));
 
     let images = report.fragments.iter().filter_map(|fragment| {
@@ -121,6 +165,14 @@ fn overview(report: &Report) -> String {
     let fallback = report.fragments.iter().find_map(|fragment| fragment.image.as_ref()?.fallback.as_ref());
     sections.extend(fallback.map(|fallback| wrapped(&format!("Fallback: {fallback}."))));
 
+    let added = report.added.iter().map(|added| {
+        let by = if added.text.is_some() {
+            "Added by tersec."
+        } else {
+            "What the provider puts ahead of a request."
+        };
+        ["", added.name, "", &added.tokens.to_string(), "", "", by].map(str::to_owned).to_vec()
+    });
     let fragments = report.fragments.iter().map(|fragment| {
         let what = [fragment.kind, fragment.tool.as_deref().unwrap_or(fragment.role)].join(" ");
         let cache = format!("{}{}", fragment.cache, if fragment.marker { "*" } else { "" });
@@ -140,10 +192,13 @@ fn overview(report: &Report) -> String {
         ]
     });
     sections.push(table(
-        &[("id", 5), ("what", 15), ("given", 0), ("sent", 0), ("cache", 6), ("rendering", 9), ("why", 41)],
-        fragments,
+        &[("id", 5), ("what", 14), ("given", 0), ("sent", 0), ("cache", 6), ("rendering", 9), ("why", 40)],
+        added.chain(fragments),
     ));
-    sections.push("* a cache marker. See one fragment whole with --fragment ID.".into());
+    sections.push(
+        "* is a cache marker. --fragment ID shows one fragment with its whole reason; --html OUT shows all."
+            .into(),
+    );
     sections.join("\n\n")
 }
 

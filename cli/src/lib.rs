@@ -2,9 +2,12 @@
 
 mod bench;
 mod compile;
+mod figures;
 mod files;
 mod html;
 mod inspect;
+mod live;
+mod logs;
 mod rules;
 mod scorers;
 mod serve;
@@ -43,7 +46,7 @@ enum Command {
     /// Name the first difference between two requests, and what it costs in cache
     Diff(inspect::Diff),
     /// Replay conversations under each target, beside the plain request
-    Bench(bench::Bench),
+    Bench(Box<bench::Bench>),
     /// Answer a call of the recall tool from a request's history
     Recall(compile::Recall),
     /// Take in the provider's response or error for the last request

@@ -7,9 +7,10 @@ use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 use tersec::{Compiler, Config};
 
+use crate::logs::Sources;
 use crate::settings::{Flags, Planning, RulesFile};
 use crate::table::{percent, table, wrapped};
-use crate::{bench, files, say, say_json, scorers};
+use crate::{files, say, say_json, scorers};
 
 const VERSION: u32 = 1;
 
@@ -102,8 +103,7 @@ impl Suggest {
         let mut config = self.planning.config()?;
         let path = take_file(&mut config);
         let (compiler, from) = (Compiler::builder().config(config).build()?, current(&path)?);
-        let recordings: Vec<_> =
-            bench::recordings(&self.paths, &compiler)?.into_iter().map(|(_, recording)| recording).collect();
+        let recordings: Vec<_> = Sources::of(&self.paths).each(&compiler, |_, recording| Ok(recording))?;
         let old = from.clone().unwrap_or_default();
         let found = tersec::rules::suggest(&compiler, &old, &recordings, &scorers::records(&self.records)?)?;
         if found.rules != old {

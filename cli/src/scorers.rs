@@ -30,7 +30,7 @@ impl Score {
     pub fn run(self) -> Result<()> {
         let source = files::read(Some(&self.file))?;
         let scored =
-            self.scoring.config()?.scorers.scorers().score(&source, &self.message, &self.description);
+            self.scoring.config()?.scorers.scorers()?.score(&source, &self.message, &self.description);
         let scored = scored.with_context(|| self.file.display().to_string())?;
         scored.fallback.into_iter().for_each(warn);
         if !(0.0..=100.0).contains(&scored.value) {
@@ -60,7 +60,7 @@ impl Models {
         let Self::Pull { embedding_only, folder } = self;
         let bar = ProgressBar::new(0)
             .with_style(ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?);
-        let folder = folder.config()?.scorers.scorers().pull(!embedding_only, |name, done, size| {
+        let folder = folder.config()?.scorers.scorers()?.pull(!embedding_only, |name, done, size| {
             bar.set_message(name.to_owned());
             bar.set_length(size.unwrap_or(done));
             bar.set_position(done);
@@ -105,7 +105,7 @@ impl Images {
     pub fn run(self) -> Result<()> {
         let relevance = Relevance::read(&files::read(Some(&self.file))?)
             .with_context(|| self.file.display().to_string())?;
-        let scored = relevance.scored(&self.scoring.config()?.scorers.scorers());
+        let scored = relevance.scored(&self.scoring.config()?.scorers.scorers()?);
         scored.fallback.iter().for_each(warn);
         if self.decisions {
             return scored.decisions.iter().try_for_each(|turns| say(serde_json::to_string(turns)?));

@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use tersec::bench::Recording;
-use tersec::{Compiler, Past, Target};
+use tersec::{Compiler, Past, Recall, Target};
 use tersec_serve::{Data, Options, Row, Upstream, Upstreams};
 
 use crate::settings::{Flags, Planning};
@@ -79,8 +79,8 @@ pub struct Purge {
     redis: Option<String>,
 }
 
-#[derive(Args)]
-struct Folder {
+#[derive(Args, Clone, Default)]
+pub struct Folder {
     /// The proxy's folder [default: tersec in your data folder]
     #[arg(long, value_name = "DIR", env = "TERSEC_DATA")]
     data: Option<PathBuf>,
@@ -141,9 +141,7 @@ impl Run {
 
 impl Stats {
     pub fn run(self) -> Result<()> {
-        let data = Data { folder: self.folder.path()?, redis: None };
-        ensure!(data.folder.is_dir(), "{} does not exist: no proxy has used it yet", data.folder.display());
-        let summary = data.summary(self.days)?;
+        let summary = self.folder.existing()?.summary(self.days)?;
         if self.json {
             return say_json(&summary);
         }
@@ -201,8 +199,16 @@ impl Purge {
 }
 
 impl Folder {
-    fn path(self) -> Result<PathBuf> {
+    /// The data of a proxy that has run.
+    pub fn existing(&self) -> Result<Data> {
+        let folder = self.path()?;
+        ensure!(folder.is_dir(), "{} does not exist: no proxy has used it yet", folder.display());
+        Ok(Data { folder, redis: None })
+    }
+
+    fn path(&self) -> Result<PathBuf> {
         self.data
+            .clone()
             .or(dirs::data_local_dir().map(|it| it.join("tersec")))
             .context("you have no data folder; name one with --data")
     }
@@ -229,15 +235,9 @@ impl Proxy {
 }
 
 fn inspector(compiler: &Compiler, title: &str, model: &str, request: &str) -> Result<String> {
-    let builder = compiler.to_builder().model(model).past(Past::Replay);
+    let builder = compiler.to_builder().model(model).past(Past::Replay).recall(Recall::Images);
     let recording = Recording::read(request, &builder.clone().build()?)?;
-    html::inspection(
-        Path::new(title),
-        &recording,
-        &builder,
-        Target::COST,
-        recording.requests().saturating_sub(1),
-    )
+    html::inspection(title, &recording, &builder, Target::COST, recording.requests().saturating_sub(1))
 }
 
 fn sentence(total: &Row, is_shadow: bool) -> String {

@@ -75,6 +75,7 @@ impl<S: Scope> Flags<S> {
         let has = |key| Self::flags().any(|(setting, ..)| setting.key == key);
         config.rules_file.take_if(|_| !has("rules_file"));
         config.scorers.sidecar.take_if(|_| !has("sidecar"));
+        config.scorers.scorer_file.take_if(|_| !has("scorer_file"));
         let ScorersConfig { sidecar, sidecar_model, judge, .. } = &config.scorers;
         ensure!(sidecar.is_none() || sidecar_model.is_some(), "--sidecar needs --sidecar-model");
         ensure!(*judge != Some(true) || sidecar.is_some() || !has("judge"), "--judge needs --sidecar");

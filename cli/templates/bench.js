@@ -5,7 +5,8 @@ const recalls = (policy) => policy.recalls / policy.requests;
 function drawTradeoff() {
   const most = (value) => Math.max(...data.policies.map(value));
   const ranges = { xs: [0, most(recalls) * 1.25 || 0.01], ys: [0, most((policy) => policy.bill) * 1.1] };
-  const { canvas, x, y } = plot(byId("tradeoff"), { height: 260, ...ranges, xLabel: percent, yLabel: (bill) => bill.toFixed(1) });
+  const titles = { xTitle: "Requests with a recall", yTitle: "Bill, as a share of the plain one" };
+  const { canvas, x, y } = plot(byId("tradeoff"), { height: 260, ...ranges, xLabel: percent, yLabel: (bill) => bill.toFixed(1), ...titles });
   data.policies.forEach((policy, index) => {
     const [cx, cy] = [x(recalls(policy)), y(policy.bill)];
     canvas.append(shape("circle", { class: colour(index), cx, cy, r: 6 }), shape("text", { x: cx + 9, y: cy + (index % 2 ? 14 : -6) }, policy.name));
@@ -13,29 +14,37 @@ function drawTradeoff() {
 }
 
 function drawConversations() {
-  const [width, left] = [byId("conversations").clientWidth, 280];
-  const all = [...data.conversations].sort((a, b) => b.outcomes[0].dollars - a.outcomes[0].dollars);
-  const top = Math.max(1.1, ...data.policies.map((policy) => policy.worst));
-  const [x, bottom] = [(bill) => left + (bill / top) * (width - left - 20), all.length * 20 + 24];
-  const canvas = shape("svg", { viewBox: `0 0 ${width} ${bottom}`, role: "img" });
-  canvas.append(...ticks([0, top], 0).map((bill) => shape("text", { x: x(bill), y: 10, "text-anchor": "middle" }, bill.toFixed(1))));
-  all.forEach(({ path, outcomes }, row) => {
-    const cy = row * 20 + 28;
-    const name = `${path.split(/[\\/]/).at(-1).slice(0, 34)} (${dollars(outcomes[0].dollars)})`;
-    canvas.append(shape("text", { x: 0, y: cy + 4 }, name), shape("line", { class: "grid", x1: left, x2: x(top), y1: cy, y2: cy }));
-    outcomes.slice(1).forEach((outcome, index) => {
-      const bill = outcome.dollars / outcomes[0].dollars || 1;
-      canvas.append(shape("circle", { class: colour(index + 1), cx: x(bill), cy, r: 4.5 }, shape("title", {}, `${data.policies[index + 1].name}: ${bill.toFixed(3)}`)));
-    });
+  const bill = (index) => (one) => one.outcomes[index].dollars / one.outcomes[0].dollars || 1;
+  const share = (value) => html("span", { class: value > 1 ? "loss" : "" }, value.toFixed(3));
+  const link = (path, { page }) => html("a", { href: page.split("/").map(encodeURIComponent).join("/"), title: path }, path.split(/[\\/]/).at(-1));
+  // Each column's title, value and look.
+  const columns = [
+    ["Conversation", (one) => one.path, link],
+    ["Priced as", (one) => one.model, String],
+    [">Requests", (one) => one.outcomes[0].requests, count],
+    [">Plain", (one) => one.outcomes[0].dollars, dollars],
+    ...data.policies.slice(1).map((policy, index) => [`>${policy.name}`, bill(index + 1), share]),
+    [`>Recalls, ${data.policies[2].name}`, (one) => one.outcomes[2].recalls, count],
+  ];
+  const given = new URLSearchParams(location.hash.slice(1));
+  const [by, way] = [columns[given.get("sort")] ? Number(given.get("sort")) : 3, given.get("way") === "ascending" ? "ascending" : "descending"];
+  const order = (a, b) => ((a > b) - (a < b)) * (way === "ascending" ? 1 : -1);
+  const sorted = [...data.conversations].sort((a, b) => order(columns[by][1](a), columns[by][1](b)));
+  const list = table(columns.map(([name]) => name), sorted.map((one) => ({ cells: columns.map(([, value, look]) => look(value(one), one)) })));
+  list.querySelectorAll("th").forEach((cell, index) => {
+    const sort = () => (location.hash = `sort=${index}&way=${index === by && way === "descending" ? "ascending" : "descending"}`);
+    cell.replaceChildren(html("button", { type: "button", "data-focus": `sort ${index}`, onclick: sort }, cell.textContent));
+    if (index === by) cell.setAttribute("aria-sort", way);
   });
-  canvas.append(shape("line", { class: "cursor", x1: x(1), x2: x(1), y1: 16, y2: bottom }));
-  byId("conversations").replaceChildren(canvas);
+  keepingFocus(() => byId("conversations").replaceChildren(list));
 }
 
-const row = (policy) => ({
-  cells: [policy.name, dollars(policy.dollars), policy.bill.toFixed(3), policy.worst.toFixed(3), count(policy.tokens), percent(recalls(policy))],
+const total = (policy) => ({
+  cells: [policy.name, dollars(policy.dollars), ...[policy.bill, policy.cautious, policy.worst].map((bill) => bill.toFixed(3)), percent(recalls(policy))],
 });
-byId("totals").append(table(["", ">Input", ">Bill", ">Worst", ">Tokens", ">Recalls"], data.policies.map(row)));
-fill(byId("legend"), {}, data.policies.slice(1).map((policy, index) => [html("i", { class: colour(index + 1) }), policy.name]));
-window.onresize = () => [drawTradeoff, drawConversations].forEach((draw) => draw());
-window.onresize();
+byId("totals").append(table(["", ">Input", ">Bill", ">Cautious", ">Worst", ">Recalls"], data.policies.map(total)));
+const tools = Object.entries(data.tools).sort(([, a], [, b]) => b.tokens - a.tokens);
+const tool = ([name, used]) => ({ cells: [name, count(used.tokens), percent(used.sent_tokens / used.tokens), count(used.recalls)] });
+byId("tools").append(table(["Tool", ">Tokens in all requests", ">Share sent", ">Recalls"], tools.map(tool)));
+(window.onresize = drawTradeoff)();
+(window.onhashchange = drawConversations)();

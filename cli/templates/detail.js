@@ -4,21 +4,23 @@ function describe(fragment) {
   const { image } = fragment;
   const side = (title, content) => html("div", {}, html("h3", {}, title), content);
   const original = fragment.thumbnail
-    ? html("img", { src: fragment.thumbnail, alt: data.texts[image.description] })
-    : html("pre", { id: "original" }, fragment.text ?? "(an image that is not in the request)");
-  const isChanged = fragment.sent !== null;
+    ? html("img", { src: fragment.thumbnail, alt: image.description })
+    : html("pre", { id: "original" }, marked(fragment.text ?? "(an image that is not in the request)"));
+  const isChanged = fragment.rendering !== "verbatim";
+  const sent = html("pre", { id: "sent" }, marked(fragment.sent ?? (fragment.sentTokens && image ? "(a smaller image)" : "(nothing)")));
   return [
     html("h2", {}, `${fragment.id} · ${fragment.kind} · ${fragment.tool ?? fragment.role}`, html("span", { class: "quiet" }, fragment.path)),
-    html("p", { id: "reason" }, data.texts[fragment.reason]),
-    image && html("p", {}, `${data.texts[image.description]} — ${image.fate}, ${scored(image)}.`),
+    html("p", { id: "reason" }, fragment.reason),
+    isChanged && html("p", { class: "quiet" }, `The pass ${fragment.rendering}: ${PASSES[fragment.rendering] ?? "a shorter form"}.`),
+    image && html("p", {}, `${image.description} — ${image.fate}, ${scored(image)}.`),
     image?.fallback && html("p", { class: "loss" }, `Fallback: ${image.fallback}.`),
     html(
       "div",
       { class: "pair" },
       side(`${isChanged ? "Given" : "Given and sent"}: ${count(fragment.tokens)} tokens`, original),
-      isChanged && side(`Sent (${fragment.rendering}): ${count(fragment.sentTokens)} tokens`, html("pre", { id: "sent" }, data.texts[fragment.sent])),
+      isChanged && side(`Sent: ${count(fragment.sentTokens)} tokens`, sent),
     ),
-    image?.source != null && html("details", {}, html("summary", {}, "The scorer's source"), html("pre", {}, data.texts[image.source])),
+    fragment.source && html("details", {}, html("summary", {}, "The scorer's source"), html("pre", {}, fragment.source)),
   ].filter(Boolean);
 }
 

@@ -25,18 +25,27 @@ function table(columns, rows) {
   return html("table", {}, html("thead", {}, head), html("tbody", {}, rows.map(row)));
 }
 
+// A control that is drawn anew keeps the focus, by its `data-focus`.
+function keepingFocus(draw) {
+  const name = document.activeElement.dataset.focus;
+  draw();
+  [...document.querySelectorAll("[data-focus]")].find((node) => node.dataset.focus === name)?.focus({ preventScroll: true });
+}
+
 // Axes over the ranges `xs` and `ys`, with the functions that place a value.
-function plot(host, { height, xs, ys, xLabel, yLabel }) {
+function plot(host, { height, xs, ys, xLabel, yLabel, xTitle, yTitle }) {
   const width = host.clientWidth;
-  const x = (value) => 58 + ((value - xs[0]) / (xs[1] - xs[0] || 1)) * (width - 78);
-  const y = (value) => height - 22 - ((value - ys[0]) / (ys[1] - ys[0] || 1)) * (height - 34);
-  const canvas = shape("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" });
+  const x = (value) => 76 + ((value - xs[0]) / (xs[1] - xs[0] || 1)) * (width - 96);
+  const y = (value) => height - 38 - ((value - ys[0]) / (ys[1] - ys[0] || 1)) * (height - 50);
+  const canvas = shape("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${yTitle} by ${xTitle.toLowerCase()}` });
+  canvas.append(shape("text", { x: (width + 56) / 2, y: height - 4, "text-anchor": "middle" }, xTitle));
+  canvas.append(shape("text", { transform: `translate(10 ${(height - 26) / 2}) rotate(-90)`, "text-anchor": "middle" }, yTitle));
   for (const value of ticks(ys, 0)) {
     canvas.append(shape("line", { class: "grid", x1: x(xs[0]), x2: x(xs[1]), y1: y(value), y2: y(value) }));
-    canvas.append(shape("text", { x: 50, y: y(value) + 4, "text-anchor": "end" }, yLabel(value)));
+    canvas.append(shape("text", { x: 68, y: y(value) + 4, "text-anchor": "end" }, yLabel(value)));
   }
   for (const value of ticks(xs, Number.isInteger(xs[0]) && xs[0] > 0 ? 1 : 0)) {
-    canvas.append(shape("text", { x: x(value), y: height - 5, "text-anchor": "middle" }, xLabel(value)));
+    canvas.append(shape("text", { x: x(value), y: height - 21, "text-anchor": "middle" }, xLabel(value)));
   }
   host.replaceChildren(canvas);
   return { canvas, x, y };

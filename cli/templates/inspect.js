@@ -1,111 +1,69 @@
-const view = { ...data.start, fragment: null };
-const requests = () => data.runs[view.run].requests;
-let fragments = [];
-
-// Each request holds only what changed since the one before.
-function unfold() {
-  const fates = [];
-  for (const request of requests().slice(0, view.request + 1)) {
-    for (const [index, fate] of request.changes) fates[index] = fate;
-    fates.length = request.count;
-  }
-  return fates.map(([sentTokens, rendering, cache, marker, reason, sent, image], index) => ({
-    ...data.fragments[index], index, sentTokens, rendering, cache, marker, reason, sent, image,
-  }));
-}
+// The parts that sum a request up, and what ties the page together.
+const signed = (amount) => (amount < 0 ? "−" : "+") + dollars(Math.abs(amount));
 
 function drawTargets() {
-  const request = (bill) => `Request ${view.request + 1}: ${count(bill.tokens)} tokens, ${dollars(bill.dollars)}`;
-  const plain = requests().at(-1).spentPlain;
-  const card = (run, index) => {
-    const change = run.outcome.dollars / plain - 1 || 0;
+  const plain = data.plain.outcome.dollars;
+  const card = ({ target, outcome }) => {
+    const change = outcome.dollars / plain - 1 || 0;
     return html(
       "button",
-      { type: "button", "aria-pressed": index === view.run, onclick: () => show({ run: index }) },
-      html("span", { class: "quiet" }, `${run.target.toUpperCase()}, with ${run.outcome.recalls} estimated recalls`),
-      html("b", { class: change > 0 ? "loss" : "" }, `${dollars(run.outcome.dollars)} (${change > 0 ? "+" : "−"}${percent(Math.abs(change))})`),
-      html("span", {}, request(run.requests[view.request].sent)),
+      { type: "button", "data-focus": target, "aria-pressed": target === view.target, onclick: () => go({ target }) },
+      html("span", { class: "quiet" }, `${target.toUpperCase()}: ${TARGETS[target] ?? "your own mix"}`),
+      html("b", { class: change > 0 ? "loss" : "" }, `${dollars(outcome.dollars)} (${change > 0 ? "+" : "−"}${percent(Math.abs(change))})`),
+      html("span", {}, `Estimated recalls: ${outcome.recalls}`),
     );
   };
-  const baseline = html(
-    "div", {},
-    html("span", { class: "quiet" }, `PLAIN, all ${requests().length} requests`),
-    html("b", {}, dollars(plain)),
-    html("span", {}, request(requests()[view.request].plain)),
-  );
+  const baseline = html("div", {}, html("span", { class: "quiet" }, "PLAIN: uncompiled, well cached"), html("b", {}, dollars(plain)));
   byId("targets").replaceChildren(baseline, ...data.runs.map(card));
 }
 
-function drawTimeline(id, ours, plain, yLabel) {
-  const all = requests();
-  const top = all.reduce((most, request) => Math.max(most, ours(request), plain(request)), 0) * 1.08;
-  const { canvas, x, y } = plot(byId(id), { height: 170, xs: [1, all.length], ys: [0, top], xLabel: count, yLabel });
-  for (const [kind, value] of [["plain", plain], ["ours", ours]]) {
-    canvas.append(shape("polyline", { class: kind, points: all.map((request, index) => `${x(index + 1)},${y(value(request))}`).join(" ") }));
-  }
-  all.forEach((request, index) => {
-    if (request.rewrite) canvas.append(shape("circle", { class: "write", cx: x(index + 1), cy: y(ours(request)), r: 3.5 }));
-  });
-  canvas.append(shape("line", { class: "cursor", x1: x(view.request + 1), x2: x(view.request + 1), y1: y(0), y2: y(top) }));
-  canvas.onclick = (event) => {
-    const share = (event.clientX - canvas.getBoundingClientRect().left - x(1)) / (x(all.length) - x(1) || 1);
-    show({ request: Math.round(share * (all.length - 1)) });
-  };
-}
-
-function drawStrip(request) {
-  const width = byId("strip").clientWidth;
-  const canvas = shape("svg", { viewBox: `0 0 ${width} 74`, role: "img", "aria-label": "The request's fragments, sized by tokens" });
-  const scale = (width - 12) / (fragments.reduce((sum, fragment) => sum + fragment.sentTokens, 0) || 1);
-  const breaks = fragments.find((fragment) => fragment.cache !== "read");
-  const marks = [];
-  let left = 6;
-  for (const fragment of fragments) {
-    const size = fragment.sentTokens * scale;
-    const kind = `${fragment.cache} ${fragment.sent === null ? "" : "shortened"}`;
-    const box = { class: kind, "data-index": fragment.index, x: left, y: 14, width: size > 3 ? size - 1 : size + 0.2, height: 40 };
-    const title = shape("title", {}, `${fragment.id} ${fragment.kind}, ${count(fragment.sentTokens)} tokens`);
-    canvas.append(shape("rect", { ...box, onclick: () => select(fragment.index) }, title));
-    if (fragment === breaks) {
-      const isLate = left > width / 2;
-      marks.push(shape("line", { class: "loss", x1: left, x2: left, y1: 12, y2: 72 }));
-      const label = `the cache ends here: ${count(request.sent.read)} tokens read`;
-      marks.push(shape("text", { class: "loss", x: left + (isLate ? -6 : 6), y: 69, "text-anchor": isLate ? "end" : "start" }, label));
-    }
-    left += size;
-    if (fragment.marker) marks.push(shape("text", { x: left, y: 11, "text-anchor": "middle" }, "▼"));
-  }
-  canvas.append(...marks);
-  byId("strip").replaceChildren(canvas);
-}
-
-function drawLedger({ sent, plain, rewrite, miss, passes, horizon, warnings }) {
-  const signed = (number) => (number < 0 ? "−" : "+") + count(Math.abs(number));
+function drawStory({ sent, plainTokens, rewrite, miss, added, warnings }, fragments) {
+  const [at, canRecall] = [view.request - 1, added.some(([name]) => name === "recall tool") || fragments.some((one) => one.tool?.includes("tersec_recall"))];
+  const recalled = run().recalled[at].map((index) => `f${index}`);
   const story = [
-    `${count(sent.tokens)} tokens for ${dollars(sent.dollars)}, against ${count(plain.tokens)} for ${dollars(plain.dollars)} plain.`,
-    rewrite && `Rewritten from f${rewrite.from}: ${count(rewrite.tokens_saved)} tokens out and ${count(rewrite.cached_tokens_lost)} cached tokens lost, ` +
-      `which sums to ${signed(rewrite.sum)} over ${count(horizon)} requests.`,
+    `${count(sent.tokens)} tokens for ${dollars(run().charges[at])}, against ${count(plainTokens)} for ${dollars(data.plain.charges[at])} plain.`,
+    recalled.length && `That includes a recall of ${recalled.join(", ")}, which the reply quotes.`,
+    rewrite?.sentence,
     miss && !rewrite && `Cache: ${miss.detail}.`,
-    ...warnings.map((warning) => `Warning: ${warning}.`),
+    !canRecall && "Recall is off in this request, so nothing is hidden from the model.",
+    ...[...new Set([...data.warnings, ...warnings])].map((warning) => `Warning: ${warning}.`),
   ];
-  byId("story").textContent = story.filter(Boolean).join(" ");
+  byId("story").replaceChildren(...story.filter(Boolean).map((sentence) => html("p", {}, sentence)));
+}
+
+function drawLedger({ passes, horizon }) {
   const row = (pass) => ({
     class: pass.taken ? "" : "quiet",
     cells: [
       pass.name, `${pass.fragments} ${pass.rewrites ? "already sent" : "new"}`, count(pass.tokens_saved), count(pass.cached_tokens_lost),
-      signed(pass.sum), pass.taken ? "taken" : pass.sum > 0 ? "waits for a larger batch" : "not taken",
+      signed(pass.dollars), pass.taken ? "done" : pass.sum > 0 ? "waits for a larger batch" : "not done", PASSES[pass.name],
     ],
   });
-  const columns = ["Pass", "Fragments", ">Tokens saved", ">Cached tokens lost", ">Sum over the horizon", "Verdict"];
+  const gain = `>Gain over ${count(horizon)} requests`;
+  const columns = ["Pass", "Fragments", ">Tokens saved", ">Cached tokens lost", gain, "Verdict", "What it sends"];
   byId("ledger").replaceChildren(passes.length ? table(columns, passes.map(row)) : "");
 }
 
-function drawImages() {
+function drawEvents() {
+  const rows = run().requests.flatMap(({ rewrite }, index) => {
+    const link = (fragment) => html("a", { href: address({ request: index + 1, fragment }), "data-focus": `${index}${fragment}` }, index + 1);
+    const rewritten = ({ from, tokens_saved, dollars_now, dollars_each, pays_back_after: after }) => [
+      link(`f${from}`), `Rewrite from f${from}`, count(tokens_saved), signed(dollars_now), `$${dollars_each.toFixed(5)}`,
+      after === null ? "never" : after ? `at request ${index + 1 + after}` : "at once",
+    ];
+    const recalls = run().recalled[index].map((fragment) => [link(`f${fragment}`), `Recall of f${fragment}`, "", "", "", ""]);
+    return [...(rewrite ? [rewritten(rewrite.figures)] : []), ...recalls].map((cells) => ({ cells }));
+  });
+  const columns = ["Request", "What", ">Tokens taken out", ">Adds to this bill", ">Saves each later request", "Pays back"];
+  byId("events").replaceChildren(rows.length ? table(columns, rows) : html("p", {}, "There are none under this target."));
+}
+
+function drawImages(fragments) {
   const images = fragments.filter((fragment) => fragment.image);
-  const card = ({ id, index, image, thumbnail }) =>
+  const card = ({ id, image, thumbnail }) =>
     html(
       "button",
-      { type: "button", class: image.fate, title: data.texts[image.description], onclick: () => select(index) },
+      { type: "button", class: image.fate, title: image.description, "data-focus": `image ${id}`, onclick: () => go({ fragment: id }) },
       thumbnail && html("img", { src: thumbnail, alt: "", loading: "lazy" }),
       html("div", {}, `${id}: ${image.fate}`),
       html("div", { class: "quiet" }, scored(image)),
@@ -114,75 +72,50 @@ function drawImages() {
   byId("images").replaceChildren(...images.map(card));
 }
 
-function drawFragments() {
-  const query = byId("search").value.toLowerCase();
-  const matches = (fragment) => [fragment.id, fragment.kind, fragment.tool, fragment.rendering, fragment.excerpt, fragment.text].some((text) => text?.toLowerCase().includes(query));
-  const row = (fragment) => ({
-    "data-index": fragment.index,
-    onclick: () => select(fragment.index),
-    cells: [
-      [html("i", { class: fragment.cache, title: fragment.cache }), fragment.id], fragment.kind, count(fragment.tokens),
-      count(fragment.sentTokens), fragment.rendering === "verbatim" ? "" : fragment.rendering, [fragment.tool && `${fragment.tool}: `, fragment.excerpt],
-    ],
+function show() {
+  readAddress();
+  const [request, fragments] = [current(), unfold()];
+  Object.assign(byId("request"), { max: run().requests.length, value: view.request });
+  byId("position").value = `${view.request} of ${run().requests.length}`;
+  byId("model").textContent = `priced as ${request.model || "an unknown model"}`;
+  byId("saving").textContent = run().sentence;
+  byId("search").value = view.search;
+  keepingFocus(() => {
+    for (const draw of [drawTargets, drawTimelines, drawStrip, drawStory, drawLedger, drawEvents, drawFragments, drawPrompt]) draw(request, fragments);
+    drawImages(fragments);
+    const saving = (fragment) => fragment.tokens - fragment.sentTokens;
+    const largest = fragments.reduce((best, fragment) => (saving(fragment) > saving(best) ? fragment : best), fragments[0]);
+    const listed = fragments.filter((fragment) => !view.search || match(fragment, fragments));
+    select(listed.find((fragment) => fragment.id === view.fragment) ?? (view.search ? listed[0] : largest));
   });
-  const rows = (query ? fragments.filter(matches) : fragments).map(row);
-  byId("fragments").replaceChildren(table(["Id", "Kind", ">Given", ">Sent", "Pass", "Text"], rows));
 }
 
-function select(index) {
-  view.fragment = index;
-  for (const node of document.querySelectorAll("[data-index]")) {
-    const isSelected = Number(node.dataset.index) === index;
-    if (node.tagName === "rect") node.classList.toggle("selected", isSelected);
-    else node.setAttribute("aria-selected", isSelected);
-  }
-  const [list, row] = [byId("fragments"), document.querySelector("tr[aria-selected=true]")];
-  if (row && (row.offsetTop < list.scrollTop + 30 || row.offsetTop > list.scrollTop + list.clientHeight - 30)) list.scrollTop = row.offsetTop - 120;
-  byId("detail").replaceChildren(...describe(fragments[index]));
-}
-
-function show(change) {
-  Object.assign(view, change);
-  view.request = Math.max(0, Math.min(view.request, requests().length - 1));
-  const request = requests()[view.request];
-  fragments = unfold();
-  Object.assign(byId("request"), { max: requests().length, value: view.request + 1 });
-  byId("position").value = `${view.request + 1} of ${requests().length}`;
-  byId("model").textContent = request.model;
-  drawTargets();
-  drawTimeline("tokens", (one) => one.sent.tokens, (one) => one.plain.tokens, count);
-  drawTimeline("money", (one) => one.spent, (one) => one.spentPlain, (amount) => "$" + +amount.toPrecision(3));
-  drawStrip(request);
-  drawLedger(request);
-  drawImages();
-  drawFragments();
-  const saving = (fragment) => fragment.tokens - fragment.sentTokens;
-  const largest = fragments.reduce((best, fragment) => (saving(fragment) > saving(best) ? fragment : best), fragments[0]);
-  select(view.fragment !== null && view.fragment < fragments.length ? view.fragment : largest?.index);
-}
-
-function step(by) {
-  const listed = [...document.querySelectorAll("tr[data-index]")].map((row) => Number(row.dataset.index));
-  select(listed[listed.indexOf(view.fragment) + by] ?? view.fragment);
-}
-
+byId("fragments").onkeydown = (event) => {
+  const next = event.target[{ ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[event.key]];
+  if (!next?.dataset.id) return;
+  event.preventDefault();
+  next.focus({ preventScroll: true });
+  go({ fragment: next.dataset.id }, "replaceState");
+};
 document.onkeydown = (event) => {
-  const anywhere = { ArrowUp: () => step(-1), ArrowDown: () => step(1), Escape: () => byId("search").blur() };
-  const outsideSearch = {
-    ArrowLeft: () => show({ request: view.request - 1 }),
-    ArrowRight: () => show({ request: view.request + 1 }),
+  const action = {
+    ArrowLeft: () => go({ request: Math.max(1, view.request - 1) }, "replaceState"),
+    ArrowRight: () => go({ request: Math.min(run().requests.length, view.request + 1) }, "replaceState"),
     "/": () => byId("search").focus(),
-    ...Object.fromEntries(data.runs.map((_, run) => [run + 1, () => show({ run })])),
-  };
-  const action = anywhere[event.key] ?? (event.target !== byId("search") && outsideSearch[event.key]);
-  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    ...Object.fromEntries(data.runs.map(({ target }, index) => [index + 1, () => go({ target })])),
+  }[event.key];
+  const box = event.target.closest(".scroll, #images");
+  const scrolls = event.key.startsWith("Arrow") && box?.scrollWidth > box?.clientWidth;
+  if (!action || scrolls || event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   action();
 };
 for (const id of ["tokens", "money"]) {
-  const key = (kind, name) => [html("i", { class: kind }), name];
-  byId(id).previousElementSibling.append(html("span", { class: "legend" }, key("plain", "plain"), key("ours", "compiled"), key("write", "rewrite")));
+  const keys = Object.entries({ plain: "plain", ours: "compiled", write: "rewrite", loss: "recall" });
+  byId(id).previousElementSibling.append(html("span", { class: "legend" }, keys.map(([kind, name]) => [html("i", { class: kind }), name])));
 }
-byId("request").oninput = (event) => show({ request: event.target.value - 1 });
-byId("search").oninput = window.onresize = () => show({});
-show({});
+byId("request").oninput = (event) => go({ request: event.target.value }, "replaceState");
+byId("search").oninput = (event) => go({ search: event.target.value }, "replaceState");
+byId("whole").ontoggle = ({ target }) => target.open !== Boolean(view.prompt) && go({ prompt: target.open ? "open" : "" });
+window.onpopstate = window.onresize = show;
+show();

@@ -7,15 +7,15 @@
 mod cache;
 mod judge;
 mod live;
+mod logs;
 mod masking;
 mod reading;
 mod recording;
 mod relevance;
 mod till;
-mod transcript;
 
-pub use live::{Endpoint, LiveOutcome, Sample, send_samples};
+pub use live::{Endpoint, Estimate, LiveOutcome, Sample, send_samples};
+pub use logs::{Found, Logged, Logs, Sent};
 pub use recording::Recording;
 pub use relevance::{ImageOutcome, Relevance};
 pub use till::{Marking, Outcome, Till};
-pub use transcript::read as read_transcript;

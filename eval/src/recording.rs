@@ -6,27 +6,24 @@ use std::sync::Arc;
 use tersec_backends::{Document, Lowered, Meter, Tokenizer};
 use tersec_ir::{Error, ErrorKind, FragmentId, History, Profile, Result, Role};
 
+use crate::logs::Sent;
+
 /// A recorded conversation.
 pub struct Recording {
     /// The whole of it.
     pub whole: Arc<Lowered>,
     /// The model that it is priced for.
     pub profile: Profile,
-    /// When each request was sent, in seconds, where the recording says.
-    pub times: Vec<Option<u64>>,
+    /// What its log says of each request, as far as it does.
+    pub sent: Vec<Sent>,
     tokenizer: Arc<Tokenizer>,
     /// For each request, its number of messages and the fragments of its reply.
     requests: Vec<(usize, Range<usize>)>,
 }
 
 impl Recording {
-    /// Cuts `whole` ahead of each reply. `arrivals` has the time of each message, where that is known.
-    pub fn new(
-        whole: Arc<Lowered>,
-        profile: Profile,
-        tokenizer: Arc<Tokenizer>,
-        arrivals: &[Option<u64>],
-    ) -> Self {
+    /// Cuts `whole` ahead of each reply.
+    pub fn new(whole: Arc<Lowered>, profile: Profile, tokenizer: Arc<Tokenizer>) -> Self {
         let fragments = &whole.fragments[..whole.fragments.len() - whole.frame.trailing];
         let opens = |index: usize| History::opens_reply(&fragments[index - 1], &fragments[index]);
         let request = |start: usize| {
@@ -40,10 +37,8 @@ impl Recording {
         if requests.is_empty() || fragments.last().is_some_and(|last| last.role != Role::Assistant) {
             requests.push((usize::MAX, fragments.len()..fragments.len()));
         }
-        let time =
-            |&(messages, _): &(usize, _)| *arrivals.get(messages.min(arrivals.len()).checked_sub(1)?)?;
-        let times = requests.iter().map(time).collect();
-        Self { whole, profile, times, tokenizer, requests }
+
+        Self { whole, profile, sent: Vec::new(), tokenizer, requests }
     }
 
     /// The number of requests: one for each reply, and a last one if the recording ends without its reply.
@@ -53,13 +48,18 @@ impl Recording {
 
     /// The body of a request as the caller would have made it. An index past the end gives the whole recording.
     pub fn request(&self, index: usize) -> String {
+        self.document(index).to_json()
+    }
+
+    /// The same, parsed.
+    pub fn document(&self, index: usize) -> Document {
         let mut document = self.whole.document().clone();
         if let Some((messages, request)) =
             document.list_mut(self.whole.format().messages_key()).zip(self.requests.get(index))
         {
             messages.truncate(request.0);
         }
-        document.to_json()
+        document
     }
 
     /// The fragments of the reply to a request.
@@ -69,23 +69,34 @@ impl Recording {
 
     /// When a request was sent, in seconds.
     pub fn time(&self, index: usize) -> Option<u64> {
-        *self.times.get(index)?
+        self.sent.get(index)?.time
+    }
+
+    /// Whether a request counts towards the bill, and is not only the history of those that do.
+    pub fn is_billed(&self, index: usize) -> bool {
+        self.sent.get(index).is_none_or(|sent| !sent.is_past)
     }
 
     /// The times that the body itself lists for its requests, if it lists any.
-    pub fn stated_times(&self) -> Result<Option<Vec<Option<u64>>>> {
+    pub fn stated_times(&self) -> Result<Option<Vec<Sent>>> {
         let wrong = || {
             Error::new(ErrorKind::Input, "expected a list of seconds, one for each reply").within("$.times")
         };
-        let seconds =
-            |time: &Arc<str>| time.parse::<f64>().map(|seconds| Some(seconds as u64)).map_err(|_| wrong());
+        let seconds = |time: &Arc<str>| {
+            time.parse::<f64>()
+                .map(|seconds| Sent { time: Some(seconds as u64), ..Sent::default() })
+                .map_err(|_| wrong())
+        };
         let times = self.whole.document().list("times").iter().map(seconds).collect::<Result<Vec<_>>>()?;
         Ok(Some(times).filter(|times| !times.is_empty()))
     }
 
     /// Reads a body as the provider would. What it shares with `previous` is not read again.
     pub(crate) fn lower(&self, body: &str, previous: &Lowered) -> Result<Lowered> {
-        let document = Document::parse(body, previous.document())?;
+        self.lower_parsed(Document::parse(body, previous.document())?, previous)
+    }
+
+    pub(crate) fn lower_parsed(&self, document: Document, previous: &Lowered) -> Result<Lowered> {
         Lowered::new(
             document,
             self.whole.format(),

@@ -126,6 +126,7 @@ impl Relevance {
                             digest,
                             description,
                             described: true,
+                            scorer: None,
                             age: 0,
                             previous_score: None,
                         }

@@ -1,5 +1,6 @@
 //! Adds up the bill of one replay.
 
+use std::iter::Sum;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub struct Till<'a> {
     recording: &'a Recording,
     judge: Judge<'a>,
     /// Each way to mark the requests, with its cache and its bill. The cheapest counts.
-    accounts: Vec<(Option<Lifetime>, Cache, Outcome)>,
+    accounts: Vec<(Option<Lifetime>, Cache, Vec<Outcome>)>,
     last: Arc<Lowered>,
     now: u64,
     /// Recalled fragments, each with the last request that carries it.
@@ -80,6 +81,15 @@ impl AddAssign for Outcome {
     }
 }
 
+impl Sum for Outcome {
+    fn sum<I: Iterator<Item = Self>>(outcomes: I) -> Self {
+        outcomes.fold(Self::default(), |mut total, outcome| {
+            total += outcome;
+            total
+        })
+    }
+}
+
 impl<'a> Till<'a> {
     /// A till with nothing charged yet.
     pub fn new(recording: &'a Recording, marking: Marking) -> Self {
@@ -88,16 +98,26 @@ impl<'a> Till<'a> {
             Marking::Usual if recording.profile.cache.long_seconds.is_none() => vec![Some(Lifetime::Short)],
             Marking::Usual => vec![Some(Lifetime::Short), Some(Lifetime::Long)],
         };
-        let accounts =
-            lifetimes.into_iter().map(|usual| (usual, Cache::default(), Outcome::default())).collect();
+        let accounts = lifetimes.into_iter().map(|usual| (usual, Cache::default(), Vec::new())).collect();
         let (judge, last) = (Judge::new(&recording.whole.fragments), Arc::clone(&recording.whole));
         Self { recording, judge, accounts, last, now: 0, carried: Vec::new() }
     }
 
     /// Charges for `body`, sent as the request at `index`, and returns what its reply had to recall.
     pub fn charge(&mut self, index: usize, body: &str) -> Result<Vec<FragmentId>> {
+        self.last = Arc::new(self.recording.lower(body, &self.last)?);
+        Ok(self.charge_last(index))
+    }
+
+    /// Charges for the request at `index` as it was recorded.
+    pub fn charge_plain(&mut self, index: usize) -> Result<()> {
+        self.last = Arc::new(self.recording.lower_parsed(self.recording.document(index), &self.last)?);
+        self.charge_last(index);
+        Ok(())
+    }
+
+    fn charge_last(&mut self, index: usize) -> Vec<FragmentId> {
         let (recording, profile) = (self.recording, &self.recording.profile);
-        self.last = Arc::new(recording.lower(body, &self.last)?);
         self.now = recording.time(index).unwrap_or(self.now.saturating_add(PACE));
         self.carried.retain(|&(_, until)| index <= until);
         let held: Vec<_> = self.carried.iter().map(|&(id, _)| id).collect();
@@ -108,7 +128,7 @@ impl<'a> Till<'a> {
         let size =
             |ids: &[FragmentId]| ids.iter().map(|id| recording.whole.fragments[id.index()].tokens).sum();
         let (prefixes, total) = (cache::prefixes(&self.last, &profile.cache), self.last.tokens());
-        for (usual, cache, outcome) in &mut self.accounts {
+        for (usual, cache, charges) in &mut self.accounts {
             let marks = marks(&self.last, prefixes.len(), *usual, profile.cache.kind);
             let usage = cache.send(&prefixes, total, &marks, self.now, &profile.cache);
             let mut bills = vec![Usage { read: usage.read + size(&held), ..usage }];
@@ -117,7 +137,7 @@ impl<'a> Till<'a> {
             }
             let call = if recalled.is_empty() { 0.0 } else { profile.price.output.of(RECALL_CALL) };
             let dollars = call + bills.iter().map(|&bill| profile.dollars(bill)).sum::<f64>();
-            *outcome += Outcome {
+            let charge = Outcome {
                 requests: 1,
                 dollars,
                 tokens: bills.iter().map(|bill| u64::from(bill.total().0)).sum(),
@@ -126,14 +146,16 @@ impl<'a> Till<'a> {
                 recall_dollars: dollars - profile.dollars(usage),
                 compile_seconds: 0.0,
             };
+            charges.push(if recording.is_billed(index) { charge } else { Outcome::default() });
         }
-        Ok(recalled)
+        recalled
     }
 
-    /// The bill so far.
-    pub fn outcome(&self) -> Outcome {
-        let outcomes = self.accounts.iter().map(|&(_, _, outcome)| outcome);
-        outcomes.min_by(|a, b| a.dollars.total_cmp(&b.dollars)).unwrap_or_default()
+    /// What each request so far was charged.
+    pub fn charges(self) -> Vec<Outcome> {
+        let dollars = |charges: &Vec<Outcome>| charges.iter().map(|charge| charge.dollars).sum::<f64>();
+        let accounts = self.accounts.into_iter().map(|(_, _, charges)| charges);
+        accounts.min_by(|a, b| dollars(a).total_cmp(&dollars(b))).unwrap_or_default()
     }
 }
 

@@ -1,11 +1,11 @@
 //! The pieces that a request is made of.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Tokens};
+use crate::{Digest, Notes, Tokens};
 
 /// The smallest piece of a request that can be rendered on its own. Immutable once lowered.
 #[derive(Clone, Debug, Default)]
@@ -83,7 +83,8 @@ impl fmt::Display for FragmentId {
 }
 
 /// What a fragment is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// A tool's definition.
     Tool,
@@ -127,7 +128,8 @@ impl Kind {
 }
 
 /// Who a fragment comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Role {
     /// The application.
     System,
@@ -159,42 +161,4 @@ pub struct Picture {
     pub size: Option<(u32, u32)>,
     /// The bytes that it takes in the request.
     pub bytes: usize,
-}
-
-/// The caller's annotations on a fragment.
-#[derive(Clone, Debug, Default)]
-pub struct Notes {
-    /// It is always sent verbatim.
-    pub pinned: bool,
-    /// The caller's shorter form.
-    pub terse: Option<Terse>,
-    /// What an image shows.
-    pub description: Option<Arc<str>>,
-}
-
-/// A shorter form that the caller gave.
-#[derive(Clone, Debug)]
-pub struct Terse {
-    /// The text, made when a pass first asks.
-    pub text: LazyText,
-    /// The chance that a request needs what it leaves out; `None` if it leaves out nothing.
-    pub chance: Option<f32>,
-}
-
-type Thunk = Box<dyn FnOnce() -> String + Send>;
-
-/// Text from a closure that runs when first needed, and at most once.
-#[derive(Clone, Debug)]
-pub struct LazyText(Arc<LazyLock<String, Thunk>>);
-
-impl LazyText {
-    /// Defers `make`.
-    pub fn new(make: impl FnOnce() -> String + Send + 'static) -> Self {
-        Self(Arc::new(LazyLock::new(Box::new(make))))
-    }
-
-    /// The text.
-    pub fn get(&self) -> &str {
-        &self.0
-    }
 }

@@ -7,6 +7,7 @@ mod bill;
 mod error;
 mod fragment;
 mod history;
+mod notes;
 mod plan;
 mod profile;
 mod recall_id;
@@ -17,8 +18,9 @@ mod verify;
 
 pub use bill::Bill;
 pub use error::{Error, ErrorKind, Result};
-pub use fragment::{Fragment, FragmentId, Kind, LazyText, Notes, Picture, Role, Terse};
+pub use fragment::{Fragment, FragmentId, Kind, Picture, Role};
 pub use history::History;
+pub use notes::{LazyText, Notes, Terse};
 pub use plan::{Body, FOLD, Lifetime, Loss, Marker, Plan, Rendering, Reshown, TERSE};
 pub use profile::{
     CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, Refusals, SchemaForm, Speed, Tier,

@@ -173,12 +173,17 @@ pub enum Loss {
     Pixels,
     /// Something that the caller asked to do without, so recall is not required.
     Waived,
+    /// What the caller's terse form lacks. The model is not told, and so cannot recall it.
+    Nuance {
+        /// The share of answers that are the worse for it.
+        share: f32,
+    },
 }
 
 impl Loss {
     /// Whether the model must be able to ask for the original.
     pub fn needs_recall(self) -> bool {
-        !matches!(self, Self::Nothing | Self::Waived)
+        !matches!(self, Self::Nothing | Self::Waived | Self::Nuance { .. })
     }
 }
 
@@ -191,6 +196,9 @@ pub struct Reshown {
     pub ahead_of: FragmentId,
     /// Its size with its caption.
     pub tokens: Tokens,
+    /// It is expected to leave again, so it is first sent after the last cache marker.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub passing: bool,
 }
 
 impl Reshown {

@@ -41,6 +41,8 @@ pub struct ImageToScore<'a> {
     pub description: &'a str,
     /// The caller wrote the description.
     pub described: bool,
+    /// The caller's scorer for it.
+    pub scorer: Option<&'a str>,
     /// The replies since it arrived.
     pub age: usize,
     /// Its score at the last message.

@@ -325,7 +325,12 @@ mod tests {
             |plan| plan.markers = vec![marker(0, Lifetime::Short), marker(1, Lifetime::Long)],
             &[&format!("f0: {order}"), &format!("f1: {order}")],
         );
-        let reshown = Reshown { image: FragmentId::new(1), ahead_of: FragmentId::new(3), tokens: Tokens(1) };
+        let reshown = Reshown {
+            image: FragmentId::new(1),
+            ahead_of: FragmentId::new(3),
+            tokens: Tokens(1),
+            passing: false,
+        };
         check(|plan| plan.reshown.push(reshown), &["f1: shown again, but not an earlier image"]);
     }
 }

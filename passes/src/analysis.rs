@@ -4,7 +4,9 @@
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
-use tersec_ir::{Body, FragmentId, History, Kind, Plan, RecallId, Rendering, Role, Score, Turn};
+use tersec_ir::{
+    Body, Fragment, FragmentId, History, Kind, Plan, RecallId, Rendering, Role, Score, THRESHOLD, Turn,
+};
 
 use crate::call::{Activity, Call, strings_in};
 use crate::events::{Events, Status};
@@ -33,6 +35,8 @@ pub struct Analysis {
     pub recalls: usize,
     /// The times that the user has spoken after a finished answer.
     pub user_turns: usize,
+    /// An image has been wanted again after a message that did not need it.
+    pub has_come_back: bool,
 }
 
 impl Analysis {
@@ -84,7 +88,14 @@ impl Analysis {
     /// Notes an image's score, and any better description that came with it.
     pub fn score(&mut self, history: &History, score: &Score, resources: Resources) {
         let Some(facts) = self.facts.get_mut(score.image.index()) else { return };
-        facts.score = Some((score.clone(), history.turns()));
+        let turn = history.turns();
+        if turn > facts.turn && facts.score.as_ref().is_none_or(|(_, last)| *last < turn) {
+            let was_idle = facts.score.as_ref().is_some_and(|(last, _)| last.value < THRESHOLD);
+            self.has_come_back |= was_idle && score.value >= THRESHOLD;
+            facts.scored += 1;
+            facts.wanted += usize::from(score.value >= THRESHOLD);
+        }
+        facts.score = Some((score.clone(), turn));
         if let Some(description) = &score.description {
             facts.label = note::quoted(description, images::LONGEST_DESCRIPTION);
             self.offer(history, score.image, resources);
@@ -212,7 +223,10 @@ impl Analysis {
                 }
             }
             Kind::Message if fragment.role == Role::User => {
-                let before = history.ids().take(id.index()).next_back();
+                // The user's words may follow the images and data that came with them.
+                let is_attached =
+                    |fragment: &Fragment| fragment.role == Role::User && fragment.kind != Kind::Message;
+                let before = history.ids().take(id.index()).rfind(|&before| !is_attached(&history[before]));
                 let is_new_turn = before.is_some_and(|before| history[before].role == Role::Assistant);
                 self.user_turns += usize::from(is_new_turn);
                 self.events.user_said(&fragment.text, is_new_turn);

@@ -37,6 +37,10 @@ pub struct Facts {
     pub recalled: bool,
     /// An image's latest score, and the turn at which it was given.
     pub score: Option<(Score, usize)>,
+    /// The later messages that an image was scored for.
+    pub scored: usize,
+    /// Those of them that needed it.
+    pub wanted: usize,
     /// The call that it is, or answers.
     pub(crate) call: Option<Arc<Call>>,
     /// Its lines are those of its form as data, not its own.

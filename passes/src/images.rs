@@ -43,7 +43,9 @@ pub(crate) fn turn<'a>(
     sent: usize,
     live: bool,
 ) -> Option<Turn<'a>> {
-    let says = |id: &FragmentId, role| history[*id].kind == Kind::Message && history[*id].role == role;
+    let says = |id: &FragmentId, role| {
+        history[*id].kind == Kind::Message && history[*id].role == role && !history[*id].notes.volatile
+    };
     let images = &images[images.len().saturating_sub(MOST_SCORED)..];
     let newest = *images.last()?;
     let words = history.ids().skip(sent).filter(|id| says(id, Role::User)).map(|id| &*history[id].text);
@@ -56,6 +58,7 @@ pub(crate) fn turn<'a>(
         digest: history[id].digest,
         description: &facts[id.index()].label,
         described: history[id].notes.description.is_some(),
+        scorer: history[id].notes.scorer.as_deref(),
         age: history.turns() - facts[id.index()].turn,
         previous_score: facts[id.index()].score.as_ref().map(|(score, _)| score.value),
     };

@@ -80,6 +80,7 @@ impl<'a> Chooser<'a> {
                 analysis: &state.analysis,
                 settings: env.settings,
                 horizon,
+                last: Default::default(),
             },
             rates: Rates::new(
                 env.settings.target,
@@ -93,6 +94,7 @@ impl<'a> Chooser<'a> {
             markers: input.markers,
             heading: env.counter.count(index::HEADING) + fold::framing(env.profile),
             context,
+            binds: env.profile.binds_reasoning,
         };
         let live = state.history.len() == input.fragments.len();
         let mut chooser = Self {
@@ -114,6 +116,7 @@ impl<'a> Chooser<'a> {
     pub fn choose(&self) -> Attempt<'a> {
         let (scopes, limit) = (self.scopes(), self.limit());
         let mut attempts: Vec<_> = scopes.iter().map(|scope| self.within(scope.clone(), limit)).collect();
+        attempts.retain(|attempt| !self.overspends_on_tool(attempt, limit));
         let tier = self.env.profile.tier.map(|tier| self.unscaled(tier.above));
         if let Some(tier) = tier.filter(|&tier| attempts[0].tokens > tier && tier < limit) {
             attempts.push(self.within(scopes[0].clone(), tier));
@@ -167,7 +170,8 @@ impl<'a> Chooser<'a> {
         if relaxed.tokens <= limit {
             return relaxed;
         }
-        let mut scope = Scope { pressed: true, held: None, insured: None, ..relaxed.scope };
+        let mut scope =
+            Scope { pressed: true, held: None, insured: None, uninsured_images: Vec::new(), ..relaxed.scope };
         scope.reshown.retain(|reshown| reshown.ahead_of.index() < scope.frozen);
         let mut attempt = self.attempt(scope);
         let smallest = self.solve(&attempt, PRESSURES.1);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use tersec_ir::{FragmentId, Horizon, Lifetime, Tokens};
+use tersec_ir::{FOLD, FragmentId, Horizon, Lifetime, Loss, Tokens};
 
 use crate::choose::{Attempt, Chooser};
 use crate::rates::Rates;
@@ -25,16 +25,30 @@ pub struct Decision {
     pub recall_cost: f64,
     /// The request is over the model's limit even at its smallest.
     pub overflows: bool,
+    /// The recall tool is not declared, and will be once that pays.
+    pub may_declare: bool,
 }
 
 /// Why a fragment is sent as it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
-    /// This is its best rendering. `chance` is that of a recall over the horizon.
+    /// This is its best rendering.
     Best {
-        /// From 0 to 1.
-        chance: f32,
+        /// The recalls to expect over the horizon.
+        recalls: f32,
     },
+    /// It went with its round, which was priced as a whole.
+    Folded,
+    /// It has only just come, and the model has yet to read it.
+    Unread,
+    /// Its terse form would lose more than it saves.
+    Nuanced,
+    /// An image that this message needs.
+    Wanted,
+    /// An image that costs less where it is than it would to send again when it is next wanted.
+    ComesBack,
+    /// The last image, without which the cached messages would be forfeited.
+    Held,
     /// No pass has another rendering.
     NoOffer,
     /// The caller pinned it.
@@ -51,8 +65,8 @@ pub enum Verdict {
     Uninsured,
     /// Hiding it would cost more in recalls than it saves.
     Needed {
-        /// Of a recall over the horizon, from 0 to 1.
-        chance: f32,
+        /// The recalls to expect over the horizon.
+        recalls: f32,
     },
     /// It could go only in a fold, and its round is too recent, holds reasoning or is still needed.
     Unfolded,
@@ -104,6 +118,7 @@ impl Chooser<'_> {
             recalls: 0.0,
             recall_cost: 0.0,
             overflows,
+            may_declare: self.input.recall.wanted && !attempt.scope.recall,
         };
         for (id, alternatives) in state.history.ids().zip(&priced.problem.fragments) {
             let picked = id
@@ -115,7 +130,9 @@ impl Chooser<'_> {
                 .clone()
                 .find(|&pick| priced.renderings[pick].map(Arc::as_ptr) == rendering.map(Arc::as_ptr))
                 .unwrap_or(alternatives.start);
-            let chance = rendering.map_or(0.0, |sent| need.recalls(id, sent.loss).min(1.0));
+            let is_reshown = attempt.scope.reshown.iter().any(|reshown| reshown.image == id);
+            let recalls = rendering.filter(|_| !is_reshown).map_or(0.0, |sent| need.recalls(id, sent.loss));
+            let chance = recalls.min(1.0);
             decision.recalls += chance;
             decision.recall_cost +=
                 chance * (money.recall(attempt.tokens) + money.recalled * state.history[id].tokens.float());
@@ -134,7 +151,8 @@ impl Chooser<'_> {
             }
             decision.verdicts.push(match size(taken) - size(wish) {
                 saves if saves > Tokens(0) && !is_taken => Verdict::Cached { saves },
-                _ if rendering.is_some() => Verdict::Best { chance: chance as f32 },
+                _ if rendering.is_some_and(|sent| sent.pass == FOLD) => Verdict::Folded,
+                _ if rendering.is_some() => Verdict::Best { recalls: rounded(recalls) },
                 _ => self.why_verbatim(id, attempt),
             });
         }
@@ -182,18 +200,29 @@ impl Chooser<'_> {
         match loss {
             _ if facts.pinned => Verdict::Pinned,
             None if facts.offers.is_empty() => Verdict::NoOffer,
+            Some(Loss::Pixels) if self.pricer.need.is_wanted(id) => Verdict::Wanted,
+            Some(_) if self.pricer.need.is_unread(id) => Verdict::Unread,
             _ if id.index() < attempt.scope.frozen => Verdict::Bound,
             _ if analysis.status(history, id).is_standing => Verdict::Standing,
             _ if self.pricer.was_just_recalled(id) => Verdict::Recalled,
             Some(_) if attempt.scope.may_hide && self.pricer.is_uninsured(id, &attempt.scope) => {
                 Verdict::Uninsured
             }
+            Some(_) if attempt.scope.may_hide && attempt.scope.held == Some(id) => Verdict::Held,
+            Some(Loss::Pixels) if attempt.scope.may_hide && facts.score.is_some() => Verdict::ComesBack,
             Some(_) if attempt.scope.may_hide && facts.offers.is_empty() => Verdict::Unfolded,
             Some(loss) if attempt.scope.may_hide => {
-                Verdict::Needed { chance: self.pricer.need.recalls(id, loss).min(1.0) as f32 }
+                Verdict::Needed { recalls: rounded(self.pricer.need.recalls(id, loss)) }
             }
             Some(_) => Verdict::NoRecall,
-            None => Verdict::Best { chance: 0.0 },
+            None if history[id].notes.loses.is_some() => Verdict::Nuanced,
+            None => Verdict::Best { recalls: 0.0 },
         }
     }
+}
+
+/// To one digit, which is all that the estimate is good for, and no less than one in a hundred.
+fn rounded(recalls: f64) -> f32 {
+    let unit = [1.0, 0.1].into_iter().find(|&unit| recalls >= unit).unwrap_or(0.01);
+    ((recalls / unit).round().max(1.0) * unit) as f32
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{Body, Counter, FOLD, FragmentId, Kind, Profile, Rendering, Tokens};
+use tersec_ir::{Body, Counter, FOLD, FragmentId, History, Kind, Profile, Rendering, Tokens};
 use tersec_passes::index;
 
 use crate::state::State;
@@ -38,8 +38,8 @@ pub(crate) fn reopen_neighbours(changes: &mut Vec<Change>, state: &State, open: 
     changes.sort_by_key(|&(id, _)| id);
 }
 
-/// Moves the lines of each unbroken run of folded fragments to its last one, as a message with this `framing`.
-pub(crate) fn join(changes: &mut [Change], counter: &dyn Counter, framing: Tokens) {
+/// Moves the lines of each unbroken run of folded fragments to its last result, as a message with this `framing`.
+pub(crate) fn join(changes: &mut [Change], history: &History, counter: &dyn Counter, framing: Tokens) {
     for run in changes.chunk_by_mut(|a, b| is_fold(a) && is_fold(b) && a.0.index() + 1 == b.0.index()) {
         let mut lines = Vec::new();
         for sent in run.iter_mut().filter_map(|(_, rendering)| rendering.as_mut()) {
@@ -48,7 +48,9 @@ pub(crate) fn join(changes: &mut [Change], counter: &dyn Counter, framing: Token
                 *sent = with_body(sent, Body::Dropped, Tokens(0));
             }
         }
-        if let Some((_, Some(last))) = run.last_mut().filter(|_| !lines.is_empty()) {
+        // The run may end in the reasoning of a reply whose words stay.
+        let last = run.iter_mut().rfind(|(id, _)| history[*id].kind == Kind::Result);
+        if let Some((_, Some(last))) = last.filter(|_| !lines.is_empty()) {
             let text = index::write(&lines);
             let tokens = counter.count(&text) + framing;
             *last = with_body(last, Body::Index(text), tokens);

@@ -1,15 +1,16 @@
 //! Hedges against a conversation that ends sooner than expected. The bill then stays near the plain one.
 
-use tersec_ir::Tokens;
+use tersec_ir::{FragmentId, Tokens};
 
-use crate::choose::Chooser;
+use crate::choose::{Attempt, Chooser};
 use crate::input::Settings;
+use crate::scope::Scope;
 
 impl Chooser<'_> {
     pub(crate) fn is_hedged(&self) -> bool {
         let Settings { horizon, target, .. } = self.env.settings;
         // A caller that scores its images and asks for quality wants idle ones gone, whatever the bill.
-        let is_directed = target.favours_quality() && !self.input.scores.is_empty();
+        let is_directed = !self.input.scores.is_empty() && self.pricer.need.trusts_caller();
         horizon.is_none() && !target.favours_speed() && !is_directed
     }
 
@@ -31,6 +32,71 @@ impl Chooser<'_> {
         let cover =
             self.savings()? + self.in_tokens(state.totals.plain_dollars) * regret - context * price.read;
         Some(Tokens((cover / price.write) as u32))
+    }
+
+    /// What may still be spent on images that leave and come back, in plain input tokens.
+    pub(crate) fn image_allowance(&self) -> Option<f64> {
+        let (Settings { horizon, target, numbers, .. }, state) = (self.env.settings, self.pricer.state);
+        let (totals, price) = (state.totals, &self.env.profile.price);
+        let new = self.pricer.context - state.upto(state.plan.renderings.len(), self.input).float();
+        let to_come =
+            new * price.write + self.pricer.context * price.read * self.pricer.need.horizon.requests();
+        let regret = target.quality * numbers.image_regret * (self.in_tokens(totals.plain_dollars) + to_come);
+        let saved = totals.plain_dollars * (1.0 + self.regret(numbers.rewrite_regret)) - totals.dollars;
+        (horizon.is_none() && !target.favours_speed()).then(|| self.in_tokens(saved) + regret)
+    }
+
+    /// The shown images that must stay, since the allowance would not cover their coming back as well as the others'.
+    pub(crate) fn uninsured_images(&self, scope: &Scope) -> Vec<FragmentId> {
+        let (state, need) = (self.pricer.state, &self.pricer.need);
+        let images =
+            || state.analysis.images.iter().copied().filter(|&image| state.analysis[image].score.is_some());
+        let Some(allowance) = self.image_allowance().filter(|_| self.is_hedged()) else { return Vec::new() };
+        let stake = |image: FragmentId| {
+            let unread = need.absence(image) * need.horizon.requests() * self.env.settings.target.quality;
+            (need.comes_back(image) * self.pricer.rates.write - unread * self.env.profile.price.read).max(0.0)
+                * state.history[image].tokens.float()
+        };
+        let is_out = |&image: &FragmentId| {
+            !state.shows_pixels(image) && scope.reshown.iter().all(|back| back.image != image || back.passing)
+        };
+        let mut left = allowance - images().filter(is_out).map(stake).sum::<f64>();
+        // The newest come first, since hiding them forfeits the least cache.
+        let idle = images().rev().filter(|&image| {
+            state.shows_pixels(image)
+                && !need.is_wanted(image)
+                && !need.is_unread(image)
+                && scope.held != Some(image)
+        });
+        idle.filter(|&image| {
+            let is_covered = stake(image) <= left.max(0.0);
+            left -= if is_covered { stake(image) } else { 0.0 };
+            !is_covered
+        })
+        .collect()
+    }
+
+    /// Whether an attempt declares the recall tool for a chat's images, at a cost now that the allowance does not cover.
+    pub(crate) fn overspends_on_tool(&self, attempt: &Attempt, limit: f64) -> bool {
+        let (state, price, context) = (self.pricer.state, &self.env.profile.price, self.pricer.context);
+        let read = self.read(state.history.len()).float();
+        let outlay = (attempt.tokens - context + read) * price.write - read * price.read;
+        self.input.recall.for_images
+            && attempt.scope.declares
+            && context <= limit
+            && self.is_hedged()
+            && self.image_allowance().is_some_and(|allowance| outlay > allowance)
+    }
+
+    /// Under quality, whether to declare that tool with the first images, while there is no cache to lose.
+    pub(crate) fn declares_early(&self) -> bool {
+        let recall = &self.input.recall;
+        let cost = recall.tokens.float() * self.pricer.rates.write;
+        recall.for_images
+            && self.env.settings.target.favours_quality()
+            && !self.pricer.binds
+            && !self.pricer.state.analysis.images.is_empty()
+            && self.image_allowance().is_some_and(|allowance| cost <= allowance)
     }
 
     /// A target that weighs cost less has less to gain by risking a loss.

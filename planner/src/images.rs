@@ -1,31 +1,78 @@
 //! What a request must do about its images: show one again, or meet the provider's limits.
 
-use tersec_ir::{FragmentId, Kind, Loss, Reshown, Role};
+use tersec_ir::{FragmentId, Kind, Reshown, Role};
 
-use crate::input::{Environment, PlanInput};
+use crate::choose::Chooser;
+use crate::input::Environment;
 use crate::pricing::Pricer;
 use crate::scope::Scope;
 
 /// Once a limit on images forces a rewrite, this share of it is aimed for, so that batches are rare.
 const IMAGE_HEADROOM: f64 = 0.5;
 
-/// Shows a hidden image again at the new message, where that is cheaper than its recall.
-pub(crate) fn reshow(pricer: &Pricer, env: &Environment, input: &PlanInput, scope: &mut Scope) {
-    let (state, rates) = (pricer.state, pricer.rates);
-    let asks =
-        |&id: &FragmentId| state.history[id].kind == Kind::Message && state.history[id].role == Role::User;
-    let host = state.history.ids().skip(state.plan.renderings.len().max(scope.frozen)).rfind(asks);
-    let Some(ahead_of) = host.filter(|&host| !input.cannot_host.contains(&host)) else { return };
-    for &image in state.analysis.images.iter().filter(|&&image| !state.shows_pixels(image)) {
-        let tokens = state.history[image].tokens + env.counter.count(&Reshown::caption(image));
-        let price = tokens.float() * (rates.fresh + pricer.distraction(image));
-        let is_wanted = pricer.recall_risk(image, Loss::Pixels) > price;
-        if is_wanted
-            && image.index() < state.cache.hit(state.history.len(), &env.profile.cache)
-            && scope.reshown.iter().all(|other| other.image != image)
-        {
-            scope.reshown.push(Reshown { image, ahead_of, tokens });
+impl Chooser<'_> {
+    /// At a new message of the user's, lets go of the images that were shown again, and shows those that it needs.
+    pub(crate) fn reshow(&self, scope: &mut Scope) {
+        let (state, need) = (self.pricer.state, &self.pricer.need);
+        let asks = |&id: &FragmentId| {
+            let fragment = &state.history[id];
+            fragment.kind == Kind::Message && fragment.role == Role::User && !fragment.notes.volatile
+        };
+        let host = state.history.ids().skip(state.plan.renderings.len().max(scope.frozen)).rfind(asks);
+        let Some(ahead_of) = host.filter(|&host| !self.input.cannot_host.contains(&host)) else { return };
+        let cached = self.hit(state.history.len());
+        // A request with no image at all would forfeit the cached messages.
+        let may_leave = !self.env.profile.cache.keyed_on_images
+            || state.analysis.images.iter().any(|&image| state.shows_pixels(image));
+        if may_leave && scope.may_hide {
+            let frozen = scope.frozen;
+            scope.reshown.retain(|reshown| reshown.ahead_of.index() < frozen || !self.leaves(reshown));
         }
+        let mut allowance = self.image_allowance();
+        for &image in &state.analysis.images {
+            // What is not cached comes back in its own place, if it is planned at all.
+            let is_due = !state.shows_pixels(image)
+                && self.is_worth_showing(image)
+                && image.index() < cached.max(scope.frozen);
+            if !is_due || scope.reshown.iter().any(|other| other.image == image) {
+                continue;
+            }
+            let tokens = state.history[image].tokens + self.env.counter.count(&Reshown::caption(image));
+            let visits = 1.0 + need.demand(image) * need.horizon.later();
+            let rates = self.pricer.rates;
+            let passing = may_leave
+                && !self.pricer.binds
+                && visits * rates.passing
+                    < rates.fresh + self.pricer.distraction(image).max(rates.idle_image / 2.0)
+                && allowance.is_none_or(|left| left >= 2.0 * tokens.float());
+            allowance = allowance.map(|left| left - tokens.float());
+            scope.reshown.push(Reshown { image, ahead_of, tokens, passing });
+        }
+    }
+
+    /// Whether this message needs an image, or is likely enough to that a recall would weigh more than showing it.
+    fn is_worth_showing(&self, image: FragmentId) -> bool {
+        let (state, need, rates) = (self.pricer.state, &self.pricer.need, self.pricer.rates);
+        let score = state.analysis[image].score.as_ref().filter(|(_, turn)| *turn == state.history.turns());
+        let price = state.history[image].tokens.float()
+            * (rates.passing + rates.idle_image / need.horizon.requests());
+        need.is_wanted(image)
+            || score.is_some_and(|(score, _)| need.chance(score) * rates.recall(self.pricer.context) > price)
+    }
+
+    /// Whether it pays to take out an image that was shown again. If it is still wanted, it moves to the new message.
+    fn leaves(&self, reshown: &Reshown) -> bool {
+        let (state, rates, tokens) = (self.pricer.state, self.pricer.rates, reshown.tokens.float());
+        let (len, place) = (state.history.len(), reshown.ahead_of.index());
+        if place >= self.hit(len) {
+            return reshown.image.index() < self.hit(len) || !self.is_worth_showing(reshown.image);
+        }
+        let lost = (self.read(len) - self.read(place)).float() - tokens;
+        let (passing, staying) = self.pricer.comeback(reshown.image);
+        let gain = tokens * (rates.kept + self.pricer.distraction(reshown.image) - passing.min(staying));
+        !self.is_worth_showing(reshown.image)
+            && gain > lost * (rates.fresh - rates.kept)
+            && self.image_allowance().is_none_or(|left| left >= (lost + 2.0 * tokens) * rates.write)
     }
 }
 

@@ -78,7 +78,7 @@ pub struct PlanInput<'a> {
     pub unwanted_tools: Option<&'a [FragmentId]>,
     /// Messages that no image can be put in.
     pub cannot_host: &'a [FragmentId],
-    /// The caller's own scores for images.
+    /// The caller's own scores for images, in order. Requests that are replayed are taken to have had the same.
     pub scores: &'a [Score],
     /// Makes a smaller copy of an image, for the passes.
     pub shrink: &'a dyn Fn(FragmentId, u32) -> Option<(Body, Tokens)>,
@@ -106,6 +106,8 @@ pub struct RecallTool<'a> {
     pub wanted: bool,
     /// It is declared in the first request, before anything is hidden.
     pub from_start: bool,
+    /// It is wanted only to leave images out, in a request that has no other tool.
+    pub for_images: bool,
     /// The caller has declared it.
     pub is_given: bool,
     /// This request's tool choice allows it.

@@ -2,7 +2,7 @@
 //!
 //! A marker costs a write, so it is placed only where a later request is expected to read it.
 
-use tersec_ir::{CacheKind, CacheRule, FragmentId, Lifetime, Marker};
+use tersec_ir::{CacheKind, CacheRule, FragmentId, Lifetime, Marker, Tokens};
 
 use crate::input::{Environment, Marking, PlanInput};
 use crate::journal::Step;
@@ -55,7 +55,9 @@ pub(crate) fn place(
     // Behind the hit only an entry that is already there can be kept alive.
     let anchor = |share| {
         let wanted = state.settled(share).filter(|_| state.plan.recall && may_rewrite)?;
-        ending(wanted).filter(|&end| end > hit).or(Some(state.cache.hit(wanted, rule)))
+        ending(wanted.min(passing_from(state).unwrap_or(usize::MAX)))
+            .filter(|&end| end > hit)
+            .or(Some(state.cache.hit(wanted, rule)))
     };
     // Without the implied marker, an entry could be read only through one of ours.
     let can_keep_hit = hit == 0 || history[FragmentId::new(hit - 1)].markable || !marks_end(rule, input);
@@ -65,8 +67,11 @@ pub(crate) fn place(
         vec![Some(hit), ending(history.preamble()).filter(|&end| step.cut.is_none_or(|intact| end <= intact))]
     } else {
         // Our estimate may be short, and a marker under the minimum costs nothing, so the end always has one.
-        let end =
-            if marks_end(rule, input) { Some(history.len()) } else { last_markable(state, history.len()) };
+        let end = match passing_from(state).and_then(|from| last_markable(state, from)) {
+            None if marks_end(rule, input) => Some(history.len()),
+            None => last_markable(state, history.len()),
+            before => before,
+        };
         let out_of_sight = Some(hit).filter(|hit| history.len() - hit >= rule.look_back);
         let [early, late] = env.settings.numbers.anchors.map(anchor);
         vec![end, out_of_sight, early, ending(history.preamble()), late]
@@ -105,6 +110,17 @@ pub(crate) fn lifetime(state: &State, env: &Environment, input: &PlanInput) -> L
         Lifetime::Short
     });
     if env.profile.cache.long_seconds.is_some() { wanted } else { Lifetime::Short }
+}
+
+/// The message at which an image passes through this request. Nothing from there on is worth caching.
+fn passing_from(state: &State) -> Option<usize> {
+    let history = &state.history;
+    let new =
+        || state.plan.reshown.iter().filter(|reshown| history.turn_of(reshown.ahead_of) == history.turns());
+    let host = new().next().filter(|_| new().all(|reshown| reshown.passing))?.ahead_of;
+    // What else the turn brings would be paid for twice.
+    let tail = history.ids().skip(host.index()).map(|id| history[id].tokens).sum::<Tokens>();
+    (tail < new().map(|reshown| reshown.tokens).sum::<Tokens>().scaled(0.25)).then_some(host.index())
 }
 
 fn last_markable(state: &State, end: usize) -> Option<usize> {

@@ -3,7 +3,9 @@
 //! Each sort of content has a curve over its age. What has happened since then moves it: the user
 //! went on, the call was made again, a hit was opened. See `docs/planner.md`.
 
-use tersec_ir::{FragmentId, History, Horizon, Kind, Loss, Role, THRESHOLD, Tokens};
+use std::cell::Cell;
+
+use tersec_ir::{FragmentId, History, Horizon, Kind, Loss, Role, Score, THRESHOLD, Tokens};
 use tersec_passes::{Action, Analysis, Status, Subject};
 
 use crate::input::Settings;
@@ -16,6 +18,8 @@ pub(crate) struct Need<'a> {
     pub analysis: &'a Analysis,
     pub settings: &'a Settings,
     pub horizon: Horizon,
+    /// The last text that was worked out. Each of its renderings asks in turn.
+    pub last: Cell<Option<(FragmentId, f64)>>,
 }
 
 impl Need<'_> {
@@ -23,15 +27,22 @@ impl Need<'_> {
     pub fn recalls(&self, id: FragmentId, loss: Loss) -> f64 {
         let age = self.history.turns() - self.analysis[id].turn;
         let expected = match loss {
-            Loss::Nothing | Loss::Waived => return 0.0,
+            Loss::Nothing | Loss::Waived | Loss::Nuance { .. } => return 0.0,
             Loss::Detail { chance } => f64::from(chance) * (1.0 + self.horizon.requests().ln()),
             _ if self.is_unread(id) => return self.horizon.requests(),
             _ if self.is_released(id, age) => return 0.0,
+            Loss::Pixels if self.is_wanted(id) => return self.horizon.requests(),
             Loss::Pixels => self.image(id, age),
             Loss::Replaced => 0.0,
             Loss::Text { names } => match self.analysis.status(self.history, id) {
                 Status { is_standing: true, .. } => return self.horizon.requests(),
-                status => self.settings.numbers.reader * self.text(id, age, status, f64::from(names)),
+                status => {
+                    let known = self.last.get().filter(|&(last, _)| last == id);
+                    let (_, need) = known.unwrap_or_else(|| (id, self.text(id, age, status)));
+                    self.last.set(Some((id, need)));
+                    self.settings.numbers.reader
+                        * (need * (1.0 + self.settings.numbers.bare * f64::from(names)))
+                }
             },
         };
         expected * self.caution()
@@ -52,13 +63,59 @@ impl Need<'_> {
         self.analysis[id].turn == self.history.turns() && self.history[id].role != Role::Assistant
     }
 
+    /// Whether this request's message needs an image, by its score.
+    pub fn is_wanted(&self, image: FragmentId) -> bool {
+        let score = self.analysis[image].score.as_ref();
+        score.is_some_and(|(score, turn)| *turn == self.history.turns() && score.value >= THRESHOLD)
+    }
+
+    /// The chance that any one later request wants an image shown, by its scores so far. Without scores none does.
+    pub fn demand(&self, image: FragmentId) -> f64 {
+        let (facts, numbers) = (&self.analysis[image], &self.settings.numbers);
+        let Some((score, _)) = &facts.score else { return 0.0 };
+        if score.by == "caller" && self.trusts_caller() {
+            return f64::from(score.value >= THRESHOLD);
+        }
+        let guess = numbers.images_a_message / self.analysis.images.len() as f64;
+        let of_messages = (facts.wanted as f64 + numbers.guess_weight * guess)
+            / (facts.scored as f64 + numbers.guess_weight);
+        of_messages * ((self.analysis.user_turns + 1) as f64 / (self.history.turns() + 1) as f64)
+    }
+
+    /// A caller that scores its images, and gives the horizon or asks for quality, is taken to know that an idle one is
+    /// done with, until one comes back.
+    pub fn trusts_caller(&self) -> bool {
+        (self.settings.horizon.is_some() || self.settings.target.favours_quality())
+            && !self.analysis.has_come_back
+    }
+
+    /// The share of the horizon that passes before an image is wanted.
+    pub fn absence(&self, image: FragmentId) -> f64 {
+        let (demand, requests) = (self.demand(image), self.horizon.requests());
+        if demand > 0.0 { (1.0 - (1.0 - demand).powf(requests)) / (demand * requests) } else { 1.0 }
+    }
+
+    /// The chance that any later request within the horizon does.
+    pub fn comes_back(&self, image: FragmentId) -> f64 {
+        1.0 - (1.0 - self.demand(image)).powf(self.horizon.later())
+    }
+
+    /// The chance that the message that an image was scored for needs it.
+    pub fn chance(&self, score: &Score) -> f64 {
+        match score.value {
+            THRESHOLD.. => 1.0,
+            _ if self.settings.threshold => 0.0,
+            value => f64::from(value / 100.0).powi(self.settings.numbers.score_power),
+        }
+    }
+
     fn is_released(&self, id: FragmentId, age: usize) -> bool {
         let action = self.analysis[id].rule.map(|rule| self.settings.policy.rules[rule].action);
         matches!(action, Some(Action::Shorten { after }) if age >= after as usize)
     }
 
-    /// `bareness` is 0 where an extract stands in for the text, and 1 where none does.
-    fn text(&self, id: FragmentId, age: usize, status: Status, bareness: f64) -> f64 {
+    /// The needs to expect of a text that an extract stands in for.
+    fn text(&self, id: FragmentId, age: usize, status: Status) -> f64 {
         let (facts, numbers) = (&self.analysis[id], &self.settings.numbers);
         let curve = match facts.subject {
             Subject::File => numbers.file,
@@ -74,11 +131,7 @@ impl Need<'_> {
         let hidden = self.history[id].tokens - self.history[id].framing - STAYS_IN_SIGHT;
         let size = (hidden.float() / numbers.typical_size).powf(numbers.size_power);
         let popularity = 1.0 + numbers.each_quote * facts.quotes as f64;
-        curve.expected(renewed, self.horizon)
-            * size
-            * popularity
-            * self.events(id, status)
-            * (1.0 + numbers.bare * bareness)
+        curve.expected(renewed, self.horizon) * size * popularity * self.events(id, status)
     }
 
     /// The share of its need that a text keeps after what has happened since.
@@ -104,19 +157,14 @@ impl Need<'_> {
         let Some((score, turn)) = &self.analysis[id].score else {
             return by_age.expected(age as f64, self.horizon);
         };
-        if self.settings.threshold {
-            return f64::from(u8::from(score.value >= THRESHOLD));
-        }
         // A score is for one message. It fades as the model works on, and says little of later ones.
-        let chance = if score.value >= THRESHOLD {
-            1.0
+        let now = self.chance(score) / (1 + self.history.turns() - turn) as f64;
+        // The caller knows when to ask for it again. A scorer will sometimes miss that.
+        now + if score.by == "caller" || self.settings.threshold {
+            0.0
         } else {
-            f64::from(score.value / 100.0).powi(self.settings.numbers.score_power)
-        };
-        let now = chance / (1 + self.history.turns() - turn) as f64;
-        // The caller knows what is to come, so its score stands until it gives another.
-        now + if score.by == "caller" { now } else { self.settings.numbers.later_message }
-            * self.horizon.later()
+            self.settings.numbers.later_message
+        } * self.horizon.later()
     }
 
     /// Recalls that did happen show that this model, on this task, looks back more than most.

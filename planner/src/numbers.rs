@@ -48,10 +48,16 @@ pub struct Numbers {
     pub(crate) newest_image: Curve,
     /// The same for any other image.
     pub(crate) older_image: Curve,
-    /// The chance that a later request comes back to an image that the user has been talking about.
+    /// The chance that a later request needs an image although its scorer says no.
     pub(crate) later_message: f64,
     /// Scores are ranks more than chances: just under the threshold, about one image in six is needed.
     pub(crate) score_power: i32,
+    /// The earlier images that a message needs, before a conversation has shown its own habit.
+    pub(crate) images_a_message: f64,
+    /// The messages that this guess counts for, beside those that an image was scored for.
+    pub(crate) guess_weight: f64,
+    /// How far leaving out idle images may take the bill above the plain one, under quality. Chosen, not fitted.
+    pub(crate) image_regret: f64,
     /// The most requests that are counted on, unless the caller gives a horizon.
     pub(crate) longest_horizon: f64,
     /// A rewrite must earn this share of the cache that it forfeits over again, so that edits come in batches.

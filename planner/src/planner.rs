@@ -118,6 +118,11 @@ impl Planner {
         self.state.totals.scale.unwrap_or(1.0)
     }
 
+    /// What declaring the recall tool added to the last request.
+    pub fn recall_tokens(&self) -> Tokens {
+        self.state.recall_tokens
+    }
+
     /// The index of the rule that applies to a fragment.
     pub fn rule(&self, id: FragmentId) -> Option<usize> {
         self.state.analysis[id].rule
@@ -176,7 +181,12 @@ impl Planner {
     /// The lengths of the requests that the history shows and the journal lacks.
     fn unrecorded(&self, PlanInput { fragments, .. }: &PlanInput) -> Vec<usize> {
         let ends = self.journal.sent() + 1..fragments.len();
-        ends.filter(|&end| History::opens_reply(&fragments[end - 1], &fragments[end])).collect()
+        // Volatile text that reasoning has since made permanent came after what was planned.
+        let planned =
+            |end: usize| end - fragments[..end].iter().rev().take_while(|last| last.notes.volatile).count();
+        let ends =
+            ends.filter(|&end| History::opens_reply(&fragments[end - 1], &fragments[end])).map(planned);
+        ends.filter(|&end| end > self.journal.sent()).collect()
     }
 
     fn advance(
@@ -283,9 +293,13 @@ impl Planner {
             (env.resources(input), self.journal.sent(), len == input.fragments.len());
         let mut step = Step { settings: env.fingerprint, ..self.begin(len, edit, env, input) };
         let state = &mut self.state;
-        step.scores =
-            state.analysis.turn(&state.history, sent, live).map_or(Vec::new(), |turn| scorer.score(&turn));
-        step.scores.extend(input.scores.iter().filter(|_| live).cloned());
+        // The scores of a past turn matter only if they could have hidden something.
+        let may_hide = state.plan.recall || input.recall.wanted || input.recall.is_given;
+        let turn = state.analysis.turn(&state.history, sent, live).filter(|_| live || may_hide);
+        let given = &input.scores[..input.scores.partition_point(|score| score.image.index() < len)];
+        step.scores = turn.map_or(Vec::new(), |turn| scorer.score(&turn));
+        step.scores.retain(|score| given.iter().all(|own| own.image != score.image));
+        step.scores.extend_from_slice(given);
         step.scores.iter().for_each(|score| state.analysis.score(&state.history, score, resources));
 
         let first_offers = |id| {
@@ -324,5 +338,5 @@ impl Planner {
     }
 }
 
-const UNKNOWN_PAST: &str = "this history holds reasoning that is bound to the requests as they were sent, and there is no state; \
-    set the past (--past) to replay if they went through tersec, or to adopt if they did not";
+const UNKNOWN_PAST: &str = "this model refuses its earlier reasoning if the history before it has changed, and tersec has no \
+    state that says how this history was sent; say whether it went through tersec (--past replay) or not (--past adopt)";

@@ -37,12 +37,18 @@ pub(crate) struct Pricer<'a> {
     pub heading: Tokens,
     /// The size of the request if nothing changes.
     pub context: f64,
+    /// Reasoning binds what is sent, so an image that is shown again can never leave.
+    pub binds: bool,
 }
 
 impl<'a> Pricer<'a> {
     /// The problem of the fragments from `first` on, of which those before `cached` are in the cache.
     pub fn price(&self, first: usize, cached: usize, scope: &Scope) -> Priced<'a> {
         let mut priced = Priced { problem: Problem { first, ..Problem::default() }, renderings: Vec::new() };
+        let count = self.state.history.len() - first;
+        priced.problem.fragments.reserve(count);
+        priced.problem.alternatives.reserve(3 * count);
+        priced.renderings.reserve(3 * count);
         let rounds = &self.state.analysis.rounds;
         let mut rounds = rounds[rounds.partition_point(|round| round.start < first)..]
             .iter()
@@ -71,11 +77,25 @@ impl<'a> Pricer<'a> {
         priced
     }
 
-    /// What recalls of `id` are expected to cost if it is sent with `loss`.
-    pub fn recall_risk(&self, id: FragmentId, loss: Loss) -> f64 {
-        let each =
-            self.rates.recall(self.context) + self.rates.recalled * self.state.history[id].tokens.float();
-        self.need.recalls(id, loss) * each
+    /// What each token of a hidden image is expected to cost later: if it comes and goes, and if it comes back for good.
+    pub fn comeback(&self, image: FragmentId) -> (f64, f64) {
+        let (need, rates) = (&self.need, self.rates);
+        let stay = (rates.kept + self.distraction(image)) * (1.0 - need.absence(image));
+        let passing = need.demand(image) * need.horizon.later() * rates.passing;
+        (passing, need.comes_back(image) * (rates.fresh - rates.kept) + stay)
+    }
+
+    /// What sending `id` with `loss` costs besides its recalls.
+    fn drawback(&self, id: FragmentId, loss: Loss) -> f64 {
+        match loss {
+            Loss::Nuance { share } => f64::from(share) * self.rates.nuance,
+            Loss::Pixels => {
+                let (passing, staying) = self.comeback(id);
+                self.state.history[id].tokens.float()
+                    * if self.binds { staying } else { passing.min(staying) }
+            }
+            _ => 0.0,
+        }
     }
 
     /// Whether a fragment is an answer of the recall tool that the model is still reading.
@@ -87,9 +107,11 @@ impl<'a> Pricer<'a> {
     /// Whether hiding a fragment would risk more than `scope` covers.
     pub fn is_uninsured(&self, id: FragmentId, scope: &Scope) -> bool {
         let fragment = &self.state.history[id];
-        fragment.kind != Kind::Image
-            && self.state.analysis[id].rule.is_none()
-            && scope.insured.is_some_and(|most| fragment.tokens > most)
+        let is_uninsured = match fragment.kind {
+            Kind::Image => scope.uninsured_images.contains(&id),
+            _ => scope.insured.is_some_and(|most| fragment.tokens > most),
+        };
+        is_uninsured && self.state.analysis[id].rule.is_none()
     }
 
     pub fn distraction(&self, id: FragmentId) -> f64 {
@@ -136,6 +158,7 @@ impl<'a> Pricer<'a> {
         let is_priced = options.len() > 1 && scope.reshown.iter().all(|reshown| reshown.image != id);
         let loss = |rendering: Option<&Arc<Rendering>>| rendering.map_or(Loss::Nothing, |sent| sent.loss);
         let recalls = |rendering| if is_priced { self.need.recalls(id, loss(rendering)) } else { 0.0 };
+        let drawback = |rendering| if is_priced { self.drawback(id, loss(rendering)) } else { 0.0 };
         let distraction = if options.len() > 1 { self.distraction(id) } else { 0.0 };
         let (recalls_now, tokens_now) = (recalls(current), Rendering::size(current, fragment).float());
         out.extend(options.iter().map(|&rendering| {
@@ -148,7 +171,8 @@ impl<'a> Pricer<'a> {
                 tokens: tokens + reshown.float(),
                 recalls,
                 risk: recalls * self.rates.recalled * fragment.tokens.float()
-                    + distraction * (tokens - tokens_now),
+                    + distraction * (tokens - tokens_now)
+                    + (drawback(rendering) - drawback(current)),
                 shows: loss(rendering) == Loss::Nothing
                     && (is_current || facts.stays_citable(current, rendering)),
                 folds: false,

@@ -21,6 +21,10 @@ pub(crate) struct Rates {
     pub kept: f64,
     /// A token that is written to the cache now.
     pub fresh: f64,
+    /// A token that is sent this once, after the last cache marker.
+    pub passing: f64,
+    /// An answer that is the worse for a terse form, at each request.
+    pub nuance: f64,
     /// What writing a token adds to this one request's bill.
     pub write: f64,
     /// One recall, besides the context that it sends again and what it returns.
@@ -56,6 +60,8 @@ impl Rates {
         Self {
             kept: kept_now * horizon.requests(),
             fresh: fresh_now + kept_now * horizon.later(),
+            passing: cost + speed * (1.0 + profile.speed.context),
+            nuance: quality * numbers.miss * horizon.requests(),
             write: price.write_for(lifetime),
             round_trip: cost * call + speed * profile.speed.round_trip + quality * numbers.miss,
             resent: kept_now,

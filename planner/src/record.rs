@@ -18,7 +18,7 @@ impl Chooser<'_> {
         step.overflows = attempt.tokens > self.limit();
         let open = if step.overflows { 0 } else { self.hit(attempt.solution.point) };
         fold::reopen_neighbours(&mut step.changes, state, open.max(state.frozen(state.bound(self.env))));
-        fold::join(&mut step.changes, self.env.counter, fold::framing(self.env.profile));
+        fold::join(&mut step.changes, &state.history, self.env.counter, fold::framing(self.env.profile));
         step.changes.retain(|(id, sent)| sent.as_ref() != state.plan.rendering(*id));
         let changed = step.changes.len();
         for id in self.unbound_reasoning(attempt) {
@@ -38,6 +38,7 @@ impl Chooser<'_> {
     pub(crate) fn unbound_reasoning(&self, attempt: &Attempt) -> impl Iterator<Item = FragmentId> {
         let (state, scope) = (self.pricer.state, &attempt.scope);
         let first_change = self.changes(attempt).next().map(|(id, _)| id.index());
+        let first_change = if scope.declares { Some(0) } else { first_change };
         let broken = first_change
             .filter(|&first| scope.may_drop_reasoning && first < state.frozen(state.bound(self.env)));
         let from = broken.into_iter().chain(scope.unbind_from).min().unwrap_or(usize::MAX);

@@ -13,10 +13,14 @@ pub(crate) struct Scope {
     pub frozen: usize,
     /// The recall tool is declared.
     pub recall: bool,
+    /// That is new with this attempt, and forfeits the cache.
+    pub declares: bool,
     /// The model could call it now, so more may be hidden.
     pub may_hide: bool,
     /// No larger text may be hidden, since the savings so far would not cover its recall.
     pub insured: Option<Tokens>,
+    /// Images that must stay, since the savings would not cover their coming back.
+    pub uninsured_images: Vec<FragmentId>,
     /// An image that must stay, lest the request be left with none.
     pub held: Option<FragmentId>,
     /// Images that must go, in order.
@@ -43,12 +47,20 @@ impl Chooser<'_> {
     pub(crate) fn scopes(&self) -> Vec<Scope> {
         let (state, scope) = (self.pricer.state, self.scope());
         let mut rivals = Vec::new();
-        if self.input.recall.wanted && !scope.recall && scope.frozen == 0 && !self.repeats {
-            rivals.push(Scope { recall: true, may_hide: self.may_call_recall(), ..scope.clone() });
+        let recall = &self.input.recall;
+        let may_declare =
+            recall.wanted && !scope.recall && !(recall.for_images && state.analysis.images.is_empty());
+        let declaring =
+            |scope| Scope { recall: true, declares: true, may_hide: self.may_call_recall(), ..scope };
+        if may_declare && scope.frozen == 0 && !self.repeats {
+            rivals.push(declaring(scope.clone()));
         }
-        // Going without any image forfeits all cached messages, which no hedge could cover.
+        // Going without any image forfeits all cached messages, which no hedge could cover. A scored one would come
+        // back, and forfeit them again.
         if !self.is_hedged()
-            && scope.held.is_some_and(|image| image.index() < state.plan.renderings.len())
+            && scope.held.is_some_and(|image| {
+                image.index() < state.plan.renderings.len() && state.analysis[image].score.is_none()
+            })
             && self.depth() >= state.history.len()
         {
             rivals.push(Scope { held: None, ..scope.clone() });
@@ -57,8 +69,10 @@ impl Chooser<'_> {
         let may_withdraw = self.live && !self.env.profile.binds_reasoning && scope.frozen == 0;
         let unwanted = self.input.unwanted_tools.filter(|unwanted| may_withdraw && !unwanted.is_empty());
         rivals.extend(unwanted.map(|unwanted| Scope { withdrawn: Some(unwanted.to_vec()), ..scope.clone() }));
-        if self.may_drop_reasoning() && scope.frozen > 0 && scope.may_hide && !self.repeats {
-            rivals.push(Scope { frozen: 0, may_drop_reasoning: true, ..scope.clone() });
+        if self.may_drop_reasoning() && scope.frozen > 0 && !self.repeats {
+            let unbound = Scope { frozen: 0, may_drop_reasoning: true, ..scope.clone() };
+            rivals.extend(scope.may_hide.then(|| unbound.clone()));
+            rivals.extend(may_declare.then(|| declaring(unbound)));
         }
         [scope].into_iter().chain(rivals).collect()
     }
@@ -79,7 +93,7 @@ impl Chooser<'_> {
         let may_lose_images = self.env.profile.cache.keyed_on_images
             && scope.held.is_none()
             && !scope.pressed
-            && plan.reshown.is_empty();
+            && scope.reshown.is_empty();
         let forced = [
             (scope.recall != plan.recall || scope.withdrawn.is_some()).then_some(0),
             scope.evicted.first().map(|image| image.index()),
@@ -110,8 +124,9 @@ impl Chooser<'_> {
 
     fn scope(&self) -> Scope {
         let (state, input) = (self.pricer.state, self.input);
-        let recall =
-            state.plan.recall || input.recall.is_given || state.steps == 0 && input.recall.from_start;
+        let recall = state.plan.recall
+            || input.recall.is_given
+            || state.steps == 0 && (input.recall.from_start || self.declares_early());
         let unbind_from = input.unbind_from.filter(|_| self.live);
         let frozen = state.frozen(state.bound(self.env).min(unbind_from.unwrap_or(usize::MAX)));
         let is_warm = self.hit(state.history.len()) > state.history.preamble();
@@ -120,9 +135,7 @@ impl Chooser<'_> {
             frozen,
             recall,
             may_hide: recall && self.may_call_recall(),
-            held: held.filter(|_| {
-                self.env.profile.cache.keyed_on_images && is_warm && state.plan.reshown.is_empty()
-            }),
+
             insured: self.insured(),
             settled: self.repeats,
             unbind_from,
@@ -140,7 +153,12 @@ impl Chooser<'_> {
         if self.live && (self.is_stranded() || !input.may_cite || self.has_new_settings) {
             scope.reopened = self.reopened(frozen);
         }
-        images::reshow(&self.pricer, self.env, input, &mut scope);
+        self.reshow(&mut scope);
+        let has_other = scope.reshown.iter().any(|reshown| !reshown.passing);
+        let is_dear = |&image: &FragmentId| is_warm || self.pricer.need.comes_back(image) > 0.5;
+        scope.held =
+            held.filter(|image| self.env.profile.cache.keyed_on_images && is_dear(image) && !has_other);
+        scope.uninsured_images = self.uninsured_images(&scope);
         images::evict(&self.pricer, self.env, &mut scope);
         scope
     }

@@ -32,6 +32,8 @@ pub(crate) struct State {
     given_cache: Cache,
     /// The images that the last request showed.
     pub images_shown: usize,
+    /// What the recall tool added to it.
+    pub recall_tokens: Tokens,
     /// The steps applied so far.
     pub steps: usize,
     last: Option<Last>,
@@ -172,6 +174,7 @@ impl State {
     pub fn send(&mut self, markers: &[Marker], env: &Environment, input: &PlanInput) -> [Usage; 3] {
         let (rule, len) = (&env.profile.cache, self.history.len());
         self.plan.markers = markers.to_vec();
+        self.recall_tokens = self.upto(0, input) - input.hidden;
         self.steps += 1;
         let mut cache = std::mem::take(&mut self.cache);
         let sent = cache.send(len, markers, |count| self.upto(count, input), rule);

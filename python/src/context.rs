@@ -8,6 +8,8 @@ use pyo3::types::PyDict;
 use serde_json::value::RawValue;
 use tersec::Piece;
 
+use crate::{Conversation, work};
+
 #[pyclass]
 #[derive(Clone)]
 pub struct Context {
@@ -41,6 +43,7 @@ impl Context {
             ("call", [id, tool, arguments]) => Piece::call(id, tool, &json(arguments)?),
             ("result", [id, text]) => Piece::result(id, text),
             ("image", []) => Piece::image(file),
+            ("reply", [response]) => Piece::reply(response),
             _ => return Err(PyValueError::new_err(format!("no such piece: {kind}"))),
         };
         let chance = notes.get_item("chance")?.map(|chance| chance.extract::<f32>()).transpose()?;
@@ -52,6 +55,8 @@ impl Context {
                 ("pinned", _) if value.is_truthy()? => piece.pinned(),
                 ("volatile", _) if value.is_truthy()? => piece.volatile(),
                 ("description", _) => piece.description(&value.extract::<String>()?),
+                ("loses", _) => piece.loses(value.extract()?),
+                ("scorer", _) => piece.scorer(&value.extract::<String>()?),
                 ("score", _) => piece.score(value.extract()?),
                 ("chance" | "pinned" | "volatile", _) => piece,
                 (name, _) => {
@@ -62,6 +67,42 @@ impl Context {
             };
         }
         self.inner.push(piece);
+        Ok(())
+    }
+
+    fn copy(&self) -> Self {
+        self.clone()
+    }
+
+    fn model(&self) -> &str {
+        self.inner.model()
+    }
+
+    fn format(&self) -> &'static str {
+        self.inner.format().name()
+    }
+
+    fn answer(&self) -> Option<String> {
+        self.inner.answer()
+    }
+
+    fn request(&self, py: Python, format: &str) -> PyResult<String> {
+        let request = work(py, || self.inner.request(format.parse()?));
+        self.raise_failure(py).and(request)
+    }
+
+    fn save(&self, py: Python) -> PyResult<String> {
+        let saved = work(py, || self.inner.save());
+        self.raise_failure(py).and(saved)
+    }
+
+    #[staticmethod]
+    fn load(py: Python, text: &str) -> PyResult<Self> {
+        Ok(Self { inner: work(py, || tersec::Context::load(text))?, failure: Arc::default() })
+    }
+
+    fn recall(&mut self, py: Python, conversation: &Conversation, call: &str) -> PyResult<()> {
+        self.inner.push(Piece::recalled(&work(py, || conversation.lock().recall(call))?));
         Ok(())
     }
 }

@@ -25,6 +25,8 @@ Request = Mapping[str, Any] | str | Context
 
 class Scorers(TypedDict, total=False):
     models: Path
+    scorer: str
+    scorer_file: Path
     sidecar: str
     sidecar_model: str
     sidecar_api: Literal["openai", "anthropic"]
@@ -47,7 +49,7 @@ class Settings(TypedDict, total=False):
     lifetime: Literal["short", "long"]
     markers: bool | Literal["on", "off"]
     reasoning: Literal["keep", "may-drop"]
-    recall: bool | Literal["auto", "on", "off"]
+    recall: bool | Literal["auto", "images", "on", "off"]
     pin_tools: Sequence[str]
     pin_paths: Sequence[str]
     without: Sequence[str]

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _native
+from ._errors import UnsupportedError
 from ._json import dumps
+from ._json import text as as_text
+from ._send import send
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from ._compiler import Conversation, Format
 
 
 class Notes(TypedDict, total=False):
@@ -19,17 +25,21 @@ class Notes(TypedDict, total=False):
     verbose: Callable[[], str]
     """Makes the text, in place of the one given, when it is first compiled."""
     terse: Callable[[], str]
-    """Makes a shorter text. It says the same, unless `chance` is given."""
+    """Makes a shorter text. It says the same, unless `loses` or `chance` is given."""
+    loses: float
+    """The share of answers that the terse text makes worse. The quality target then prefers the verbose one."""
     chance: float
-    """The chance that a request needs what the terse text leaves out."""
+    """The chance that a request needs what the terse text leaves out, which the model can then recall."""
     pinned: bool
     """Always send it verbatim."""
     volatile: bool
-    """It differs at each request, so it goes last."""
+    """It differs at each request, so it goes last, and replaces its like from before the last reply."""
     description: str
     """What an image shows."""
     score: float
     """How much this request needs an image, from 0 to 100."""
+    scorer: str
+    """The source of an image's own `def score(message, image)`."""
 
 
 class Context:
@@ -86,6 +96,69 @@ class Context:
         """Adds a PNG, JPEG, GIF or WebP file."""
         return self._add("image", [], notes, file)
 
+    def reply(self, response: Any) -> Context:
+        """Adds the model's reply, with its reasoning and calls, from the SDK's response or its JSON."""
+        return self._add("reply", [as_text(response)], {})
+
+    def recall(self, conversation: Conversation, call: Any) -> Context:
+        """Adds the answer to a call of the recall tool, with any images in it. `send` has no need of this."""
+        self._native.recall(conversation._native, as_text(call))
+        return self
+
+    def send(self, client: Any, *, format: Format | None = None, **options: Any) -> Any:
+        """Sends the context through a client from `tersec.wrap`, appends the reply, and returns the SDK's response.
+
+        `options` go to the SDK. After an error the context is as it was.
+        """
+        return self._replied(send(self._native, client, format, _unstreamed(options), is_async=False))
+
+    async def asend(self, client: Any, *, format: Format | None = None, **options: Any) -> Any:
+        """As `send`, through an async client."""
+        return self._replied(await send(self._native, client, format, _unstreamed(options), is_async=True))
+
+    @property
+    def answer(self) -> str | None:
+        """The words of the model's last reply, if nothing has been added since."""
+        return self._native.answer()
+
+    def copy(self) -> Context:
+        """A context with the same pieces, that goes on by itself."""
+        return self._of(self._native.copy())
+
+    def save(self) -> str:
+        """The context as JSON, for `Context.load` or `tersec inspect`."""
+        return self._native.save()
+
+    @classmethod
+    def load(cls, saved: str) -> Context:
+        """The context that `save` saved."""
+        return cls._of(_native.Context.load(saved))
+
+    def __copy__(self) -> Context:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Callable[[str], Context], tuple[str]]:
+        return type(self).load, (self.save(),)
+
+    @classmethod
+    def _of(cls, native: _native.Context) -> Context:
+        context = cls.__new__(cls)
+        context._native = native
+        return context
+
+    def _replied(self, response: Any) -> Any:
+        if inspect.iscoroutine(response):
+            response.close()
+            raise UnsupportedError("this client is async; use `await context.asend(client)`")
+        self.reply(response)
+        return response
+
     def _add(self, kind: str, texts: list[str], notes: Notes, file: bytes = b"") -> Context:
         self._native.add(kind, texts, file, notes)
         return self
+
+
+def _unstreamed(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("stream"):
+        raise UnsupportedError("`send` appends the whole reply, so it cannot stream; leave out `stream`")
+    return options

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from agent import Agent, client
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from proxy import Proxy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -48,9 +48,7 @@ def test_the_page_shows_the_reports_figures_and_content_stays_text(page, tmp_pat
     page.locator("#request").fill("5")
     page.keyboard.press("ArrowLeft")
     assert page.inner_text("#position") == "4 of 11" and "<b>.json" in page.inner_text("h1")
-    assert page.inner_text("#story").startswith(
-        f"{report['sent']['tokens']:,} tokens for ${report['sent']['dollars']:.4f}"
-    )
+    assert page.inner_text("#story").startswith(f"{report['sent']['tokens']:,} tokens for $")
     assert page.locator("#strip rect").count() == len(report["fragments"])
 
     page.keyboard.press("/")
@@ -67,9 +65,71 @@ def test_images_and_plots_are_drawn(page, tmp_path):
     page.locator("#images button").first.click()
     assert page.locator("#images img").count() == 3 and "def score" in page.text_content("#detail details")
 
-    tersec("bench", EXAMPLES, "--html", tmp_path / "bench.html")
-    page.goto((tmp_path / "bench.html").as_uri())
-    assert [page.locator(f"#{plot} circle").count() for plot in ("tradeoff", "conversations")] == [5, 8]
+
+@pytest.fixture
+def inspector(page, tmp_path):
+    tersec("inspect", EXAMPLES / "coding.json", "--html", tmp_path / "page.html", "--target", "speed")
+    page.goto((tmp_path / "page.html").as_uri())
+    return page
+
+
+def test_cards_charts_and_rows_agree_with_bench(inspector):
+    page, figures = inspector, json.loads(tersec("bench", EXAMPLES / "coding.json", "--json", "--target", "speed"))
+    plain, speed = (f"${figures['policies'][index]['dollars']:.4f}" for index in (0, 2))
+    assert page.inner_text("#saving") == figures["sentences"][0] and speed in page.inner_text("[aria-pressed=true]")
+    assert page.locator("#money polyline title").all_text_contents() == [f"Ends at {plain}", f"Ends at {speed}"]
+    *rows, total = (int(it.replace(",", "")) for it in page.locator("#fragments td:nth-child(4)").all_inner_texts())
+    assert sum(rows) == total
+
+    page.click("#whole summary")
+    expect(page.locator("#prompt")).to_contain_text('"name":"tersec_recall"')
+    page.locator("#events a").first.click()
+    expect(page.locator("#story")).to_contain_text("on each later request")
+
+
+def test_the_view_outlasts_a_reload_and_back_undoes_a_step(inspector):
+    page = inspector
+    page.locator("#request").fill("7")
+    page.get_by_role("button", name="COST").click()
+    assert page.evaluate("document.activeElement.textContent").startswith("COST")
+    page.click("tr[data-id=f8]")
+    page.keyboard.press("ArrowDown")
+    assert page.evaluate("document.activeElement.dataset.id") == "f9"
+    page.reload()
+    assert page.inner_text("#position") == "7 of 11" and page.inner_text("#detail h2").startswith("f9")
+    page.go_back()
+    page.go_back()
+    expect(page.locator("[aria-pressed=true]")).to_contain_text("SPEED")
+
+    page.click("h1")
+    page.keyboard.press("ArrowDown")
+    page.wait_for_timeout(300)
+    assert page.evaluate("scrollY") > 0
+
+
+def test_search_finds_sent_text_and_the_file_of_a_result(inspector):
+    page, request = inspector, json.loads((EXAMPLES / "coding.json").read_text())
+    path = next(it["input"]["path"] for it in request["messages"][3]["content"] if it["type"] == "tool_use")
+    page.fill("#search", path)
+    assert page.inner_text("tr[data-id=f11] mark") == path
+    page.fill("#search", "[tersec:")
+    assert page.locator("#sent mark").count() > 0
+
+
+def test_the_bench_page_sorts_by_keyboard_links_to_inspections_and_both_fit_a_phone(page, tmp_path):
+    tersec("bench", EXAMPLES, "--html", tmp_path / "a bench#1.html")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "a bench#1.html").as_uri())
+    assert page.locator("#tradeoff circle").count() == 5 and "Requests with a recall" in page.inner_text("#tradeoff")
+    assert page.locator("#tradeoff svg").bounding_box()["height"] > 200
+    links = page.locator("#conversations a")
+    expect(links).to_have_text(["coding.json", "research.json"])
+    page.get_by_role("button", name="Plain").press("Enter")
+    expect(links).to_have_text(["research.json", "coding.json"])
+    assert page.evaluate("[document.activeElement.textContent, document.documentElement.scrollWidth]") == ["Plain", 390]
+    links.first.click()
+    expect(page.locator("#story")).to_contain_text("tokens for")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_the_dashboard_shows_savings_losses_and_a_recorded_conversation(page, provider, tmp_path):
@@ -93,3 +153,5 @@ def test_the_dashboard_shows_savings_losses_and_a_recorded_conversation(page, pr
         assert "no longer had the entry" in page.inner_text("#misses") and page.locator("#days tr").count() == 2
         page.locator("#conversations a").first.click()
         assert HOSTILE[:30] in page.inner_text("main")
+        recorded = json.loads(tersec("bench", "--proxy", "--data", tmp_path, "--json"))["conversations"]
+        assert sorted(it["outcomes"][0]["requests"] for it in recorded) == [1, 8]

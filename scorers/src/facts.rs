@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tersec_ir::{ImageToScore, Turn, excerpt};
+use tersec_ir::{ImageToScore, THRESHOLD, Turn, excerpt};
 
 /// A message shows its subject in its first characters.
 pub(crate) const LONGEST_MESSAGE: usize = 2000;
 
-/// The argument for each of the earlier images.
-pub(crate) fn of(turn: &Turn) -> Vec<Value> {
+/// The argument for each of the earlier images. `defaults` are their default scores, once those are known.
+pub(crate) fn of(turn: &Turn, defaults: &[f32]) -> Vec<Value> {
     let rare_words = rare_words(turn);
     let best_rare_words = rare_words.iter().copied().fold(0.0, f64::max);
     let [previous_message, previous_reply] =
@@ -17,6 +17,8 @@ pub(crate) fn of(turn: &Turn) -> Vec<Value> {
     let facts = |(index, image): (usize, &ImageToScore)| {
         let rivals = turn.earlier.iter().filter(|rival| rival.id != image.id).map(|rival| rival.description);
         json!({
+            "default_score": defaults.get(index),
+            "in_focus": image.age <= 1 || image.previous_score >= Some(THRESHOLD),
             "description": image.description,
             "label": format!("Image {}", index + 1),
             "age": image.age.max(1),

@@ -17,17 +17,23 @@ pub(crate) struct Helpers {
     models: Option<Arc<Neural>>,
     sidecar: Option<Client>,
     llm_calls: AtomicUsize,
+    slow_bytes: AtomicUsize,
     fallback: OnceLock<String>,
 }
 
 impl Helpers {
     pub fn new(models: Option<Arc<Neural>>, sidecar: Option<Client>) -> Self {
-        Self { models, sidecar, llm_calls: AtomicUsize::new(0), fallback: OnceLock::new() }
+        Self { models, sidecar, llm_calls: 0.into(), slow_bytes: 0.into(), fallback: OnceLock::new() }
     }
 
     /// Why words stood in for a model, if they did.
     pub fn fallback(&self) -> Option<String> {
         self.fallback.get().cloned()
+    }
+
+    /// How much text has gone to inference and entities, whether or not their answers were remembered.
+    pub fn slow_bytes(&self) -> usize {
+        self.slow_bytes.load(Relaxed)
     }
 
     fn language<T>(&self, ask: impl Fn(&dyn Language) -> Result<T, Failure>) -> Result<T, String> {
@@ -72,12 +78,15 @@ impl tersec_sandbox::Helpers for Helpers {
             )),
             ("text_similarity", _) => Err("takes two strings, or a string and a list of strings".into()),
             ("nli_scores", [Text(premise), Text(hypothesis)]) => {
+                self.slow_bytes.fetch_add(premise.len() + hypothesis.len(), Relaxed);
                 let found = self.language(|language| language.inference(premise, hypothesis))?;
                 Ok(
                     json!({"entailment": found.entailment, "neutral": found.neutral, "contradiction": found.contradiction}),
                 )
             }
             ("text_entities", [Text(text)]) => {
+                // This model has twice the layers.
+                self.slow_bytes.fetch_add(2 * text.len(), Relaxed);
                 self.language(|language| language.entities(text)).map(Value::from)
             }
             ("text_tokens", [Text(text)]) => Ok(tersec_nlp::tokens(text).to_vec().into()),

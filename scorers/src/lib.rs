@@ -4,8 +4,10 @@
 //! [`TurnScorer`] scores the images of one request. Nothing here knows a wire format.
 
 mod background;
+mod drafts;
 mod facts;
 mod helpers;
+mod run;
 mod scorers;
 mod script;
 mod sidecar;

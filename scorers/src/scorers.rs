@@ -10,9 +10,7 @@ use tersec_sidecar::{Brief, Client, Written};
 use crate::background::Background;
 use crate::script::{compile, refused};
 use crate::sidecar::Sidecar;
-use crate::{facts, helpers};
-
-const UNRELATED: &str = "Thanks! Now draft a short email to reschedule lunch.";
+use crate::{drafts, facts, helpers, run};
 
 /// What decides which images a turn needs. Clones share their models and their background work.
 #[derive(Clone)]
@@ -20,6 +18,7 @@ const UNRELATED: &str = "Thanks! Now draft a short email to reschedule lunch.";
 pub struct Scorers {
     folder: Option<PathBuf>,
     models: Option<Arc<Neural>>,
+    custom: Option<Arc<str>>,
     pub(crate) sidecar: Option<Client>,
     pub(crate) judges: bool,
     pub(crate) background: Arc<Background>,
@@ -38,8 +37,14 @@ pub struct Scored {
 impl Scorers {
     /// The default scorer with no sidecar, on the models in `TERSEC_MODELS` or the user's cache, if any are there.
     pub fn new() -> Self {
-        let scorers =
-            Self { folder: None, models: None, sidecar: None, judges: false, background: Arc::default() };
+        let scorers = Self {
+            folder: None,
+            models: None,
+            custom: None,
+            sidecar: None,
+            judges: false,
+            background: Arc::default(),
+        };
         tersec_nlp::default_folder().into_iter().fold(scorers, Self::models)
     }
 
@@ -53,6 +58,13 @@ impl Scorers {
     #[cfg(feature = "rust-bert")]
     pub fn rust_bert(self) -> Self {
         self.engine(Engine::RustBert)
+    }
+
+    /// Scores images with the `def score(message, image)` in `source`, except those that have a scorer of their own.
+    pub fn scorer(mut self, source: &str) -> Result<Self> {
+        compile(source)?;
+        self.custom = Some(source.into());
+        Ok(self)
     }
 
     /// Has `sidecar` describe new images and write their scorers, in the background.
@@ -92,13 +104,12 @@ impl Scorers {
             digest: Digest::default(),
             description,
             described: true,
+            scorer: None,
             age: 1,
             previous_score: None,
         };
         let turn = Turn { message: message.into(), earlier: vec![image], ..Turn::default() };
-        let helpers = self.helpers(true);
-        let score = compile(source)?.run(message, facts::of(&turn), helpers.clone()).remove(0);
-        Ok(Scored { value: score.map_err(refused)?, fallback: helpers.fallback() })
+        self.score_first(source, &turn)
     }
 
     /// The sidecar, if there is one.
@@ -126,27 +137,27 @@ impl Scorers {
             let (client, brief, trial) =
                 (client.clone(), brief(), Self { background: Arc::default(), ..self.clone() });
             move || {
-                tersec_sidecar::write_scorer(&client, &brief, |source, description| {
-                    trial.try_draft(source, description)
+                tersec_sidecar::write_scorer(&client, &drafts::INSTRUCTIONS, &brief, |source, description| {
+                    drafts::try_draft(&trial, source, description)
                 })
             }
         })
     }
 
-    /// A draft must run on sample messages, stay in range, and tell its own image from an unrelated request.
-    fn try_draft(&self, source: &str, description: &str) -> std::result::Result<(), String> {
-        let score = |message: &str| match self.score(source, message, description).map(|scored| scored.value)
-        {
-            Ok(score) if (0.0..=100.0).contains(&score) => Ok(score),
-            Ok(score) => Err(format!("it returned {score} for {message:?}, outside 0 to 100")),
-            Err(error) => Err(error.to_string()),
-        };
-        let related = score(&format!("What does this image show? {description}"))?;
-        score("?")?;
-        match score(UNRELATED)? < related {
-            true => Ok(()),
-            false => Err(format!("it scores {UNRELATED:?} as high as a question about the image")),
-        }
+    /// The caller's scorer for all images, if there is one.
+    #[doc(hidden)]
+    pub fn custom(&self) -> Option<&str> {
+        self.custom.as_deref()
+    }
+
+    /// Runs `source` on the first of a turn's earlier images.
+    pub(crate) fn score_first(&self, source: &str, turn: &Turn) -> Result<Scored> {
+        let (scorer, helpers) = (compile(source)?, self.helpers(true));
+        let wants_default = source.contains("default_score");
+        let defaults = if wants_default { run::defaults(turn, &helpers).0 } else { Vec::new() };
+        let facts = facts::of(turn, &defaults).remove(0);
+        let score = scorer.run(&turn.message, vec![facts], helpers.clone()).remove(0);
+        Ok(Scored { value: score.map_err(refused)?, fallback: helpers.fallback() })
     }
 
     fn engine(mut self, engine: Engine) -> Self {

@@ -2,14 +2,16 @@
 
 use std::sync::LazyLock;
 
+use quick_cache::sync::Cache;
 use tersec_ir::{Error, ErrorKind, Result};
 use tersec_sandbox::Scorer;
 
 pub(crate) const DEFAULT_SOURCE: &str = include_str!("default.py");
-pub(crate) static DEFAULT: LazyLock<Result<Scorer>> = LazyLock::new(|| compile(DEFAULT_SOURCE));
+
+static COMPILED: LazyLock<Cache<String, Scorer>> = LazyLock::new(|| Cache::new(1024));
 
 pub(crate) fn compile(source: &str) -> Result<Scorer> {
-    Scorer::compile(source).map_err(refused)
+    COMPILED.get_or_insert_with(source, || Scorer::compile(source).map_err(refused))
 }
 
 pub(crate) fn refused(refusal: tersec_sandbox::Refusal) -> Error {

@@ -1,11 +1,10 @@
 //! What one conversation keeps of its scoring.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tersec_ir::{Digest, Result};
-use tersec_sandbox::Scorer;
+use tersec_ir::Digest;
 use tersec_sidecar::{Gate, Record, Written};
 
 use crate::scorers::Scorers;
@@ -34,8 +33,6 @@ pub(crate) struct OwnScorer {
     pub description: Option<String>,
     pub source: Option<String>,
     pub failure: Option<String>,
-    #[serde(skip)]
-    pub compiled: OnceLock<Result<Scorer>>,
 }
 
 impl ScoringState {
@@ -76,9 +73,6 @@ impl ScoringState {
     pub(crate) fn adopt(&mut self, image: String, Written { description, scorer }: Written) {
         self.pending.remove(&image);
         let failure = scorer.as_ref().err().map(|error| format!("the sidecar wrote no scorer: {error}"));
-        self.written.insert(
-            image,
-            Arc::new(OwnScorer { description, source: scorer.ok(), failure, compiled: OnceLock::new() }),
-        );
+        self.written.insert(image, Arc::new(OwnScorer { description, source: scorer.ok(), failure }));
     }
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tersec_ir::{
-    Digest, Fragment, FragmentId, ImageScorer, ImageToScore, Kind, Result, Role, Score, THRESHOLD, Turn,
-    excerpt,
+    Digest, Fragment, FragmentId, ImageScorer, ImageToScore, Kind, Role, Score, THRESHOLD, Turn, excerpt,
 };
 use tersec_planner::Target;
 use tersec_sidecar::{Ballot, Brief, Check, MOST_CANDIDATES, Record};
 
-use crate::facts::{self, LONGEST_MESSAGE};
+use crate::facts::LONGEST_MESSAGE;
+use crate::run;
 use crate::scorers::Scorers;
-use crate::script::{DEFAULT, DEFAULT_SOURCE, compile, refused};
-use crate::state::{OwnScorer, ScoringState};
+use crate::script::DEFAULT_SOURCE;
+use crate::state::ScoringState;
 
 const JUDGEMENT_HOLDS: Duration = Duration::from_secs(60);
 
@@ -68,10 +68,9 @@ impl TurnScorer<'_> {
     /// Takes the sidecar's work on an image if it is done, and otherwise sees that it is under way.
     fn commission(&mut self, image: &ImageToScore) {
         let key = image.digest.to_string();
-        let Some(client) = self.scorers.sidecar.as_ref().filter(|_| !self.state.written.contains_key(&key))
-        else {
-            return;
-        };
+        let is_done = self.state.written.contains_key(&key)
+            || image.described && image.scorer.or(self.scorers.custom()).is_some();
+        let Some(client) = self.scorers.sidecar.as_ref().filter(|_| !is_done) else { return };
         let earlier = self.fragments.iter().take(image.id.index());
         let asked: Vec<_> = earlier
             .filter(|said| said.kind == Kind::Message && said.role == Role::User)
@@ -100,80 +99,50 @@ impl TurnScorer<'_> {
     fn run(&mut self, turn: &Turn) -> (Vec<Score>, bool) {
         let helpers = self.scorers.helpers(turn.live && !self.target.favours_speed());
         let ScoringState { written, gate, .. } = &mut *self.state;
-        let (mut scores, mut keys, mut by_default) = (Vec::new(), Vec::new(), Vec::new());
-        let facts = facts::of(turn);
-        let evidence = Digest::of(turn.previous_message).and(turn.arriving.len().to_le_bytes());
-        let evidence = turn.earlier.iter().fold(evidence, |all, rival| all.and(rival.description));
+        let (mut scores, mut due, mut own) = (Vec::new(), Vec::new(), Vec::new());
         for (index, image) in turn.earlier.iter().enumerate() {
-            let own = written.get(&image.digest.to_string());
-            let source = own.and_then(|own| own.source.as_deref());
-            // What changes at every turn counts only for a scorer that looks at it.
-            let looks_at = |name| source.unwrap_or(DEFAULT_SOURCE).contains(name);
-            let evidence =
-                if looks_at("previous_reply") { evidence.and(turn.previous_reply) } else { evidence };
-            let age = (looks_at("\"age") || looks_at("'age")).then_some(image.age);
-            let previous = image.previous_score.filter(|_| looks_at("previous_score"));
-            let (message, scorer) = (Digest::of(&turn.message), Digest::of(source.unwrap_or(DEFAULT_SOURCE)));
-            let key = format!(
-                "message={message} scorer={scorer} evidence={evidence} target={} age={age:?} previous={previous:.2?}",
-                self.target
-            );
-            let by = if source.is_some() { "sidecar" } else { "default" };
-            let mut score = Score {
-                image: image.id,
-                value: 100.0,
-                by: by.into(),
-                fallback: own.and_then(|own| own.failure.clone()),
-                description: None,
+            let written = written.get(&image.digest.to_string());
+            let (by, source) = match (image.scorer.or(self.scorers.custom()), written) {
+                (Some(source), _) => ("custom", Some(source)),
+                (None, Some(written)) if written.source.is_some() => ("sidecar", written.source.as_deref()),
+                _ => ("default", None),
             };
-            if let Some(value) = gate.reuse(&image.digest.to_string(), &key) {
-                scores.push(Score { value, ..score });
-                continue;
+            let key = evidence(turn, image, source.unwrap_or(DEFAULT_SOURCE), self.target);
+            let reused = gate.reuse(&image.digest.to_string(), &key);
+            if reused.is_none() {
+                due.push((index, key, by));
+                own.extend(source.map(|source| (index, source)));
             }
-            let run = |(own, source): (&Arc<OwnScorer>, _)| {
-                let scorer = own.compiled.get_or_init(|| compile(source)).as_ref().map_err(Clone::clone)?;
-                scorer
-                    .run(&turn.message, vec![facts[index].clone()], helpers.clone())
-                    .remove(0)
-                    .map_err(refused)
-            };
-            match own.zip(source).map(run) {
-                Some(Ok(value)) => score.value = bounded(value),
-                failed => {
-                    score.fallback = failed
-                        .and_then(Result::err)
-                        .map(|error| format!("the sidecar's scorer failed: {error}"))
-                        .or(score.fallback);
-                    score.by = "default".into();
-                    by_default.push(index);
-                }
-            }
-            keys.push((index, key, score.by == by));
-            scores.push(score);
+            let fallback = written.filter(|_| source.is_none()).and_then(|written| written.failure.clone());
+            let value = reused.unwrap_or_default();
+            scores.push(Score { image: image.id, value, by: by.into(), fallback, description: None });
+        }
+        if due.is_empty() {
+            return (scores, false);
         }
 
-        let images = by_default.iter().map(|&index| facts[index].clone()).collect();
-        let values =
-            DEFAULT.as_ref().map_or(Vec::new(), |scorer| scorer.run(&turn.message, images, helpers.clone()));
-        for (index, value) in by_default.into_iter().zip(values) {
-            // An image that cannot be judged is taken to be needed.
-            match value {
-                Ok(value) => scores[index].value = bounded(value),
-                Err(refusal) => {
-                    scores[index].fallback = Some(format!("the default scorer failed: {refusal}"))
-                }
-            }
-        }
-        let evaluated = !keys.is_empty();
-        for (index, key, is_sound) in keys {
+        let (defaults, failure) = run::defaults(turn, &helpers);
+        due.iter().for_each(|&(index, ..)| scores[index].value = defaults[index]);
+        for (index, outcome) in run::own(turn, own, &defaults, &helpers) {
             let score = &mut scores[index];
-            score.fallback = score.fallback.take().or_else(|| helpers.fallback());
-            gate.note(
-                &turn.earlier[index].digest.to_string(),
-                (is_sound && score.value < THRESHOLD).then_some((key, score.value)),
-            );
+            score.fallback = match outcome {
+                Some(Ok(value)) => {
+                    score.value = value;
+                    continue;
+                }
+                Some(Err(error)) => Some(format!("the {} scorer failed: {error}", score.by)),
+                None => Some("likelier images used up this turn's budget for inference".into()),
+            };
+            score.by = "default".into();
         }
-        (scores, evaluated)
+        let failure = failure.map(|error| format!("the default scorer failed: {error}"));
+        for (index, key, by) in due {
+            let score = &mut scores[index];
+            score.fallback = score.fallback.take().or_else(|| failure.clone()).or_else(|| helpers.fallback());
+            let is_passive = score.by == by && score.value < THRESHOLD;
+            gate.note(&turn.earlier[index].digest.to_string(), is_passive.then_some((key, score.value)));
+        }
+        (scores, true)
     }
 
     /// Lets the sidecar overrule the scores, if it is to judge, and records the decision.
@@ -210,7 +179,17 @@ impl TurnScorer<'_> {
     }
 }
 
-/// Two places, so that the last bits of a model's arithmetic do not reach the plan.
-fn bounded(score: f64) -> f32 {
-    (score.clamp(0.0, 100.0) as f32 * 100.0).round() / 100.0
+/// All that the score of `image` depends on, as the novelty gate's key.
+fn evidence(turn: &Turn, image: &ImageToScore, source: &str, target: Target) -> String {
+    let evidence = Digest::of(turn.previous_message).and(turn.arriving.len().to_le_bytes());
+    let evidence = turn.earlier.iter().fold(evidence, |all, rival| all.and(rival.description));
+    // What changes at every turn counts only for a scorer that looks at it.
+    let looks_at = |names: &[&str]| names.iter().any(|name| source.contains(name));
+    let evidence = if looks_at(&["previous_reply"]) { evidence.and(turn.previous_reply) } else { evidence };
+    let age = looks_at(&["\"age", "'age", "default_score", "in_focus"]).then_some(image.age);
+    let previous = image.previous_score.filter(|_| looks_at(&["previous_score", "in_focus"]));
+    let (message, scorer) = (Digest::of(&turn.message), Digest::of(source));
+    format!(
+        "message={message} scorer={scorer} evidence={evidence} target={target} age={age:?} previous={previous:.2?}"
+    )
 }

@@ -46,6 +46,12 @@ impl Ledger {
         Ok(self.0.query_row(select, [conversation], |row| row.try_into()).optional()?)
     }
 
+    /// The id, the model and the body of every recorded request, oldest first.
+    pub fn requests(&self) -> Result<Vec<(String, String, Vec<u8>)>> {
+        let mut select = self.0.prepare("SELECT conversation, model, body FROM requests ORDER BY time")?;
+        Ok(select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    }
+
     pub fn purge(&self) -> Result<()> {
         Ok(self.0.execute_batch(
             "DELETE FROM outcomes; DELETE FROM requests; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)",

@@ -50,6 +50,11 @@ impl Data {
         self.ledger()?.summary(days)
     }
 
+    /// The id, the model and the latest request of each conversation that was recorded.
+    pub fn recorded(&self) -> Result<Vec<(String, String, Vec<u8>)>> {
+        self.ledger()?.requests()
+    }
+
     /// Erases all state, recordings and outcomes.
     pub fn purge(&self) -> Result<()> {
         self.sqlite()?.purge().map_err(|cause| anyhow!(cause))?;

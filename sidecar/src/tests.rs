@@ -121,7 +121,7 @@ fn a_typed_answer_is_held_to_its_schema() {
 #[test]
 fn drafts_are_sent_back_a_bounded_number_of_times() {
     let (client, seen) = scripted(Api::Anthropic, vec![says("bad"); 4]);
-    let written = write_scorer(&client, &Brief::default(), |_, _| Err("line 1: no".into()));
+    let written = write_scorer(&client, "Write.", &Brief::default(), |_, _| Err("line 1: no".into()));
     assert!(written.scorer.unwrap_err().to_string().ends_with("line 1: no"));
     assert_eq!(seen.try_iter().count(), 3);
 }

@@ -9,15 +9,6 @@ const MOST_DRAFTS: usize = 3;
 const DESCRIBE: &str = "Describe the image in at most 40 words, for a reader who must decide whether to look at it again. \
     Give its kind, its subject, and any title, labels or names in it.";
 
-const WRITE: &str = "Write one Python function, `def score(message, image):`, that returns 0 to 100: how likely it is that answering \
-    the user's `message` needs this one image. From 65 the image counts as needed. Reply with the code alone.
-`image` is a dict: description, label, age (replies since it arrived), newer (images after it), arriving (images with this message), previous_message, previous_reply, \
-    previous_score (or None), rivals (the other images' descriptions).
-Helpers: text_similarity(a, b) is a cosine up to 1; nli_scores(premise, hypothesis) is a dict of entailment, neutral and contradiction; \
-    text_entities(text) and text_tokens(text) are lists of strings. call_llm(prompt) and call_llm_typed(prompt, schema) are slow and may be refused.
-It must run in 20 ms, so call nli_scores at most once. No imports, nested functions, exceptions, attributes other than common str, list, dict \
-    and set methods, or I/O.";
-
 /// What the sidecar is told of an image.
 #[derive(Clone, Debug, Default)]
 pub struct Brief {
@@ -40,9 +31,10 @@ pub struct Written {
     pub scorer: Result<String>,
 }
 
-/// Describes the image if need be, and writes its scorer. `check` takes a draft and the description.
+/// Describes the image if need be, and has its scorer written to `instructions`. `check` takes a draft and the description.
 pub fn write_scorer(
     client: &Client,
+    instructions: &str,
     brief: &Brief,
     check: impl Fn(&str, &str) -> std::result::Result<(), String>,
 ) -> Written {
@@ -54,9 +46,10 @@ pub fn write_scorer(
     let description = asked.and_then(Result::ok).map(|text| excerpt(&text, 400));
     let best = description.as_ref().unwrap_or(&brief.description);
     let task = serde_json::json!({"image": best, "conversation": brief.summary}).to_string();
-    let scorer = draft_until_accepted(client, Prompt { system: WRITE, turns: vec![task], image }, |source| {
-        check(source, best)
-    });
+    let scorer =
+        draft_until_accepted(client, Prompt { system: instructions, turns: vec![task], image }, |source| {
+            check(source, best)
+        });
     Written { description, scorer }
 }
 

@@ -17,7 +17,11 @@ impl Relevance {
     /// The outcome of the scorers, with an image included from 65. A sidecar's scorers are waited for.
     pub fn scored(&self, scorers: &Scorers) -> ImageOutcome {
         let state = &mut ScoringState::default();
-        let name = if scorers.client().is_some() { "sidecar scorers" } else { "default scorer" };
+        let name = match (scorers.custom(), scorers.client()) {
+            (Some(_), _) => "your scorer",
+            (None, Some(_)) => "sidecar scorers",
+            (None, None) => "default scorer",
+        };
         self.0.scored(name, |turn, is_first| {
             if is_first {
                 *state = ScoringState::default();

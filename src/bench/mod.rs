@@ -7,13 +7,18 @@
 mod images;
 #[cfg(feature = "scorers")]
 mod live;
+mod logs;
 mod recording;
+mod replay;
+mod run;
 
+pub use logs::{Logs, Read};
 pub use recording::Recording;
+pub use replay::{Billed, Replay, ToolUse};
 pub use tersec_eval::Outcome;
 #[cfg(feature = "scorers")]
 pub use {
     images::Relevance,
     live::Trial,
-    tersec_eval::{ImageOutcome, LiveOutcome},
+    tersec_eval::{Estimate, ImageOutcome, LiveOutcome},
 };

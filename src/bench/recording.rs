@@ -1,84 +1,118 @@
 //! A recorded conversation, and its replay through a compiler.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use tersec_backends::{Format, ToolSpec};
-use tersec_eval::{Marking, Outcome, Till, read_transcript};
-use tersec_ir::{FragmentId, Kind, Result};
+use tersec_eval::{Logged, Logs, Marking, Outcome, Till};
+use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Result};
 use tersec_planner::{Past, Target};
 
+use super::replay::{Billed, Replay};
+use super::run::Run;
 use crate::builder::Builder;
 use crate::compiled::Compiled;
 use crate::compiler::Compiler;
+use crate::context::Annotations;
 use crate::prepared::Prepared;
 use crate::request::Request;
+
+const BARE_TOOLS: &str =
+    "the log has no tool definitions, so bare ones stand in for the tools that were called";
 
 /// A recorded conversation.
 pub struct Recording {
     pub(crate) requests: tersec_eval::Recording,
+    annotations: Option<Arc<Annotations>>,
     model: String,
     warnings: Vec<String>,
 }
 
 impl Recording {
-    /// Reads a request body in any format, or a Claude Code transcript, as it stands.
+    /// Reads the last conversation of anything that [`Logs`](super::Logs) reads, as it stands.
     ///
     /// A body may have a list `times`, with the seconds at which each of its requests was sent.
     pub fn read(text: &str, compiler: &Compiler) -> Result<Self> {
-        let (body, times) = read_transcript(text)?.unwrap_or_else(|| (text.to_owned(), Vec::new()));
-        let mut recording = Self::new(compiler.read(&body)?, &times, compiler);
-        if let Some(times) = recording.requests.stated_times()? {
-            recording.requests.times = times;
-        }
-        Ok(recording)
+        let mut logs = Logs::new(compiler.options.config.format);
+        let found = logs.read("", text.as_bytes())?;
+        found.skipped.into_iter().try_for_each(Err)?;
+        let last = found.conversations.into_iter().chain(logs.finish()).next_back();
+        Self::of(
+            &last.ok_or_else(|| Error::new(ErrorKind::Input, "there is no conversation in it"))?,
+            compiler,
+        )
     }
 
     /// Reads the same, and fills in what a recording usually lacks and a live request would have.
     ///
-    /// That is the model's own format, bare definitions of the tools that were called, and, on a
-    /// model that binds reasoning, an empty block of it in each reply.
+    /// That is bare definitions of the tools that were called. If the compiler names another model, it is also that
+    /// model's own format and, if it binds reasoning, an empty block of that in each reply.
     pub fn read_as_live(text: &str, compiler: &Compiler) -> Result<Self> {
-        let recorded = Self::read(text, compiler)?;
-        let (options, whole, from) = (&compiler.options, &recorded.requests.whole, recorded.format());
-        let format = options.config.to.or(options.catalogue.native_format(&recorded.model)).unwrap_or(from);
-        let mut document = whole.document().clone();
-        if document.list("tools").is_empty() {
-            let mut names: Vec<_> = whole.fragments.iter().filter_map(|call| call.tool.clone()).collect();
+        Self::read(text, compiler)?.into_live(compiler)
+    }
+
+    pub(super) fn of(logged: &Logged, compiler: &Compiler) -> Result<Self> {
+        let mut recording = Self::new(compiler.read(&logged.body)?, compiler);
+        if recording.requests.whole.fragments.iter().all(|fragment| fragment.role == tersec_ir::Role::System)
+        {
+            return Err(Error::new(ErrorKind::Input, "it holds no message"));
+        }
+        match recording.requests.stated_times()? {
+            Some(times) => recording.requests.sent = times,
+            None => recording.take_log(logged.requests.clone()),
+        }
+        Ok(recording)
+    }
+
+    pub(super) fn into_live(self, compiler: &Compiler) -> Result<Self> {
+        let (options, whole, from) = (&compiler.options, &self.requests.whole, self.format());
+        let is_other_model = options.config.model.is_some();
+        let native = options.catalogue.native_format(&self.model).filter(|_| is_other_model);
+        let (format, mut document) = (options.config.to.or(native).unwrap_or(from), whole.document().clone());
+        let mut names: Vec<_> = whole.fragments.iter().filter_map(|call| call.tool.clone()).collect();
+        let lacks_tools = !names.is_empty() && whole.tool_names().next().is_none();
+        if !lacks_tools && !is_other_model {
+            return Ok(self);
+        }
+        if lacks_tools {
             names.sort_unstable();
             names.dedup();
             let bare =
                 |name| ToolSpec { name, description: None, schema: None, strict: false }.to_json(from).into();
-            document.make_list("tools");
-            document.list_mut("tools").expect("made above").splice(.., names.into_iter().map(bare));
+            document.make_list("tools").splice(.., names.into_iter().map(bare));
         }
         let converter = compiler.to_builder().from(from).to(format).lossy_conversion(true).build()?;
         let mut live = converter.read(&document.to_json())?;
-        if live.model.profile.binds_reasoning && live.fragments.iter().all(|any| any.kind != Kind::Reasoning)
-        {
+        let lacks_reasoning = live.fragments.iter().all(|any| any.kind != Kind::Reasoning);
+        if is_other_model && live.model.profile.binds_reasoning && lacks_reasoning {
             let body = live.lowered.document().clone().with_empty_reasoning(format).to_json();
             live = converter.to_builder().from(format).build()?.read(&body)?;
         }
-        live.warnings.retain(|warning| recorded.warnings.contains(warning));
-        let mut live = Self::new(live, &[], compiler);
-        if live.requests() == recorded.requests() {
-            live.requests.times = recorded.requests.times;
-        } else if recorded.requests.times.iter().any(Option::is_some) {
-            live.warnings.push(format!(
-                "its replies are cut otherwise in the {format} format, so its times are not used"
-            ));
+        let mut live =
+            Self { annotations: self.annotations, warnings: self.warnings, ..Self::new(live, compiler) };
+        live.warnings.extend(lacks_tools.then(|| BARE_TOOLS.into()));
+        let is_cut_alike = live.requests() == self.requests.requests();
+        match is_cut_alike {
+            true => live.requests.sent = self.requests.sent,
+            false => live.take_log(self.requests.sent),
         }
         Ok(live)
     }
 
-    fn new(
-        Prepared { lowered, model, warnings, .. }: Prepared,
-        arrivals: &[Option<u64>],
-        compiler: &Compiler,
-    ) -> Self {
+    fn new(Prepared { lowered, model, warnings, annotations, .. }: Prepared, compiler: &Compiler) -> Self {
         let tokenizer = Arc::clone(&compiler.options.tokenizer);
-        let requests = tersec_eval::Recording::new(lowered, model.profile.clone(), tokenizer, arrivals);
-        Self { requests, model: model.name.clone(), warnings }
+        let requests = tersec_eval::Recording::new(lowered, model.profile.clone(), tokenizer);
+        Self { requests, annotations, model: model.name.clone(), warnings }
+    }
+
+    fn take_log(&mut self, sent: Vec<tersec_eval::Sent>) {
+        if sent.len() == self.requests() {
+            self.requests.sent = sent;
+        } else if !sent.is_empty() {
+            let format = self.format();
+            self.warnings.push(format!(
+                "the {format} format cuts the log into other requests, so its times and usage are not used"
+            ));
+        }
     }
 
     /// The number of requests: one for each reply, and a last one if the recording ends without its reply.
@@ -108,28 +142,67 @@ impl Recording {
 
     /// Compiles each request in turn, and shows each to `visit` with its index.
     pub fn replay(&self, compiler: &Compiler, mut visit: impl FnMut(usize, &Compiled)) -> Result<Outcome> {
-        self.replay_recalls(compiler, |index, compiled, _| visit(index, compiled))
+        let target = [compiler.options.settings.target];
+        Ok(self.replay_recalls(compiler, &target, |_, index, compiled, _| visit(index, compiled))?[0].total())
     }
 
-    /// The same, with the fragments that the reply to each request would have had to recall.
+    /// The same under each of `targets`, with the figures of each request and each tool.
+    ///
+    /// `visit` is shown the index of the target, and each request in turn.
+    pub fn replay_targets(
+        &self,
+        compiler: &Compiler,
+        targets: &[Target],
+        mut visit: impl FnMut(usize, &Compiled),
+    ) -> Result<Vec<Replay>> {
+        self.replay_recalls(compiler, targets, |run, _, compiled, _| visit(run, compiled))
+    }
+
+    /// The same, with the request's index, and the fragments that its reply would have had to recall.
     pub(crate) fn replay_recalls(
         &self,
         compiler: &Compiler,
-        mut visit: impl FnMut(usize, &Compiled, &[FragmentId]),
-    ) -> Result<Outcome> {
-        let marking =
-            if compiler.options.settings.target == Target::NONE { Marking::Usual } else { Marking::AsSent };
-        let mut conversation = self.settings(compiler).past(Past::Replay).build()?.conversation();
-        let (mut till, mut seconds) = (Till::new(&self.requests, marking), 0.0);
+        targets: &[Target],
+        mut visit: impl FnMut(usize, usize, &Compiled, &[FragmentId]),
+    ) -> Result<Vec<Replay>> {
+        let begin = |&target| {
+            Ok(Run::new(&self.requests, self.settings(compiler).past(Past::Replay).target(target).build()?))
+        };
+        let mut runs = targets.iter().map(begin).collect::<Result<Vec<_>>>()?;
         for index in 0..self.requests() {
-            let (body, start) = (self.request(index), Instant::now());
-            let compiled = conversation.compile(self.timed(&body, index))?;
-            seconds += start.elapsed().as_secs_f64();
-            visit(index, &compiled, &till.charge(index, compiled.body())?);
+            let (body, mut read) = (self.request(index), None);
+            for (number, run) in runs.iter_mut().enumerate() {
+                let (compiled, recalled) = run.send(index, self.timed(&body, index), &mut read)?;
+                visit(number, index, &compiled, &recalled);
+            }
         }
-        let mut outcome = till.outcome();
-        outcome.compile_seconds = seconds;
-        Ok(outcome)
+        Ok(runs.into_iter().map(Run::finish).collect())
+    }
+
+    /// The replay of the requests as they were recorded, with the cache used well.
+    pub fn plain(&self) -> Result<Replay> {
+        let mut till = Till::new(&self.requests, Marking::Usual);
+        (0..self.requests()).try_for_each(|index| till.charge_plain(index))?;
+        Ok(Replay {
+            requests: till.charges(),
+            recalled: vec![Vec::new(); self.requests()],
+            ..Replay::default()
+        })
+    }
+
+    /// Sets what the log says was billed beside the `plain` replay.
+    pub fn billed(&self, plain: &Replay) -> Billed {
+        let mut total = Billed::default();
+        for (sent, charge) in self.requests.sent.iter().zip(&plain.requests).filter(|(sent, _)| !sent.is_past)
+        {
+            let dollars = sent.billed.map(|usage| self.requests.profile.dollars(usage));
+            total += dollars.map_or_else(Billed::default, |dollars| Billed {
+                requests: 1,
+                dollars,
+                simulated_dollars: charge.dollars,
+            });
+        }
+        total
     }
 
     /// The outcome of clearing all but the last 10 results, 20 at a time, with the usual two markers.
@@ -138,7 +211,7 @@ impl Recording {
         for index in 0..self.requests() {
             till.charge(index, &self.requests.masked_request(index)?)?;
         }
-        Ok(till.outcome())
+        Ok(till.charges().into_iter().sum())
     }
 
     /// Compiles the request at `index`. Those before it matter only for the time between them.
@@ -151,8 +224,8 @@ impl Recording {
         compile(index)
     }
 
-    fn timed<'a>(&self, body: &'a str, index: usize) -> Request<'a> {
-        Request { at: self.requests.time(index), ..body.into() }
+    fn timed<'a>(&'a self, body: &'a str, index: usize) -> Request<'a> {
+        Request { at: self.requests.time(index), annotations: self.annotations.as_ref(), ..body.into() }
     }
 
     fn settings(&self, compiler: &Compiler) -> Builder {

@@ -52,9 +52,9 @@ settings! {
             markers: Option<Markers> = "markers" OneOf(&["on", "off"]);
             /// Whether old reasoning may be given up, between the user's turns, to fold the past (default: keep).
             reasoning: Option<Reasoning> = "reasoning" OneOf(&["keep", "may-drop"]);
-            /// Whether to declare the recall tool (default: auto, where the request has tools).
+            /// When to add the recall tool: with other tools (auto, the default), also to leave out images, always or never.
             #[serde(deserialize_with = "values::on_or_off")]
-            recall: Option<Recall> = "recall" OneOf(&["auto", "on", "off"]);
+            recall: Option<Recall> = "recall" OneOf(&["auto", "images", "on", "off"]);
             /// Never shorten the calls and results of matching tools.
             pin_tools: Vec<String> = "pin-tool" List("PATTERN");
             /// Never shorten the calls and results for matching paths.
@@ -83,6 +83,10 @@ settings! {
         "Scorers" {
             /// The folder of language models (default: tersec/models in your cache).
             models: Option<PathBuf> = "models" Text("FOLDER"), in "TERSEC_MODELS";
+            /// A Python file whose `def score(message, image)` scores images in place of the default scorer.
+            scorer_file: Option<PathBuf> = "scorer" Text("FILE"), in "TERSEC_SCORER";
+            /// The text of such a file.
+            scorer: Option<String>;
             /// The base URL of a small model that writes scorers and makes choices, ending in /v1.
             sidecar: Option<String> = "sidecar" Text("URL"), in "TERSEC_SIDECAR";
             /// Its name.

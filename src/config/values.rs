@@ -14,6 +14,8 @@ pub enum Recall {
     On,
     /// Never.
     Off,
+    /// As `Auto`, and without tools once leaving images out pays for it. An exchange takes `Auto` as this.
+    Images,
 }
 
 /// Whether tersec adds cache markers to the caller's own.

@@ -18,6 +18,7 @@ use super::outcome::{Notice, Outcome};
 use super::tally::Tally;
 use super::turn::{Log, Next, Sending, Turn};
 use crate::compiled::Compiled;
+use crate::context::Annotations;
 use crate::prepared::Model;
 
 /// A hidden round that is silent for more pings than this has stalled, and the caller should be left to notice.
@@ -235,11 +236,18 @@ impl Exchange {
             return Err(notice);
         }
         let mut document = document.ok_or_else(notices::unreadable)?;
+        let mut given = body.clone();
+        // Should the request go out uncompiled, a provider would refuse what a context has added to it.
+        if let Some(plain) = Annotations::plain(&document, route.format) {
+            *body = plain.to_json().into();
+            self.request.headers.remove(CONTENT_LENGTH);
+        }
         if let Some((key, shown)) = route.previous(&document)
             && let Ok(Some(real)) = exchanger.states.real_id(&shown)
         {
             document.set(key, &real);
-            *body = document.to_json().into();
+            given = document.to_json().into();
+            body.clone_from(&given);
             self.request.headers.remove(CONTENT_LENGTH);
         }
         if let Some(what) = route.obstacle(&self.request.uri, &document) {
@@ -250,7 +258,7 @@ impl Exchange {
                 .warnings
                 .push("a reply comes in its request's format, so conversion (--to) is left out".into());
         }
-        Ok(Turn::begin(exchanger, route, (&self.request, body.clone(), &document), now, &mut self.log))
+        Ok(Turn::begin(exchanger, route, (&self.request, given, &document), now, &mut self.log))
     }
 
     fn send_turn(&mut self) {

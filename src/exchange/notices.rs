@@ -65,6 +65,8 @@ pub(super) fn nothing_to_hide(compiled: &Compiled, route: &Route, options: &Opti
             ("history_on_server", format!("the history is on the server; {}", route.send_history()))
         }
         () if compiled.account.plan.recall || request.recall.is_given => return None,
+        // Its images can be, and the request's own warnings say if they are not.
+        () if !frame.has_loop && request.fragments.iter().any(|it| it.kind == Kind::Image) => return None,
         () if !frame.has_loop => (
             "no_tools",
             "the request has no tools, so the model cannot recall; add the recall tool (--recall on)".into(),

@@ -16,6 +16,7 @@ use super::states::{Found, Snapshot};
 use super::tally::Tally;
 use crate::compiled::Compiled;
 use crate::compiler::Compiler;
+use crate::config::Recall;
 use crate::conversation::Conversation;
 use crate::options::Options;
 use crate::request::Request;
@@ -344,6 +345,8 @@ fn find(
 fn reading(compiler: &Compiler, route: &Route, past: Option<Past>) -> Arc<Options> {
     let mut options = Options { addressed_model: route.model.clone(), ..Options::clone(&compiler.options) };
     (options.config.format, options.config.to, options.config.past) = (Some(route.format), None, past);
+    options.config.recall =
+        options.config.recall.filter(|&given| given != Recall::Auto).or(Some(Recall::Images));
     Arc::new(options)
 }
 

@@ -24,31 +24,36 @@ pub(super) struct Findings {
 pub(super) fn find(recording: &Recording, compiler: &Compiler) -> Result<Findings> {
     let history: History = recording.requests.whole.fragments.iter().cloned().collect();
     let (mut hidden, mut needed) = (FxHashSet::default(), FxHashSet::default());
-    recording.replay_recalls(compiler, |index, compiled, quoted| {
-        let out_of_sight: Vec<_> =
-            compiled.account.history().ids().filter(|&id| !compiled.account.plan.shows(id)).collect();
-        needed.extend(quoted);
-        for call in recording
-            .requests
-            .reply(index)
-            .map(|call| &history[FragmentId::new(call)])
-            .filter(|call| call.kind == Kind::Call)
-        {
-            let recalled = RecallId::written_in(&call.text)
-                .find_map(|id| RecallId::find(id, |id| recording.requests.whole.fragments.get(id.index())));
-            // The same call again, whose result had been hidden and has not changed since.
-            let answer = history
-                .ids()
-                .skip(recording.requests.reply(index).end)
-                .map(|id| &history[id])
-                .find(|result| result.call_id == call.call_id);
-            let refetched = out_of_sight
-                .iter()
-                .rfind(|&&id| answer.is_some_and(|answer| answer.text == history[id].text));
-            needed.extend(recalled.map(|id| id.fragment).or(refetched.copied()));
-        }
-        hidden.extend(out_of_sight);
-    })?;
+    recording.replay_recalls(
+        compiler,
+        &[compiler.options.settings.target],
+        |_, index, compiled, quoted| {
+            let out_of_sight: Vec<_> =
+                compiled.account.history().ids().filter(|&id| !compiled.account.plan.shows(id)).collect();
+            needed.extend(quoted);
+            for call in recording
+                .requests
+                .reply(index)
+                .map(|call| &history[FragmentId::new(call)])
+                .filter(|call| call.kind == Kind::Call)
+            {
+                let recalled = RecallId::written_in(&call.text).find_map(|id| {
+                    RecallId::find(id, |id| recording.requests.whole.fragments.get(id.index()))
+                });
+                // The same call again, whose result had been hidden and has not changed since.
+                let answer = history
+                    .ids()
+                    .skip(recording.requests.reply(index).end)
+                    .map(|id| &history[id])
+                    .find(|result| result.call_id == call.call_id);
+                let refetched = out_of_sight
+                    .iter()
+                    .rfind(|&&id| answer.is_some_and(|answer| answer.text == history[id].text));
+                needed.extend(recalled.map(|id| id.fragment).or(refetched.copied()));
+            }
+            hidden.extend(out_of_sight);
+        },
+    )?;
     let tally = |ids: FxHashSet<FragmentId>| {
         let mut counts = BTreeMap::new();
         ids.into_iter()

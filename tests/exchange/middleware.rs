@@ -46,3 +46,17 @@ async fn a_reqwest_client_has_its_recalls_answered() {
         assert_eq!((reply.contains("event: ping"), &recalls.lock().unwrap()[..]), (streams, &[0, 0, 1][..]));
     }
 }
+
+#[allow(dead_code, reason = "its main is the example's")]
+#[path = "../../examples/research_chat.rs"]
+mod research_chat;
+
+#[tokio::test]
+async fn the_research_chat_runs_and_cost_is_the_cheapest() {
+    let (url, mut bills) = (research_chat::provider(), Vec::new());
+    for target in [tersec::Target::COST, tersec::Target::QUALITY] {
+        let (dollars, plain) = research_chat::chat(target, &url).await.unwrap();
+        bills.push(dollars / plain);
+    }
+    assert!(bills[0] < 0.9 && bills[0] < bills[1] && bills[1] <= 1.15, "{bills:?}");
+}

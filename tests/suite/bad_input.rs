@@ -21,7 +21,7 @@ fn each_fault_has_its_path() {
         ))
     };
     check("", ErrorKind::Input, "$: the request is empty");
-    check("[1]", ErrorKind::Input, "$: a request is a JSON object");
+    check("[1]", ErrorKind::Input, "$: this is not a request; wrap the messages");
     check(
         r#"{"messages":[{"role":"user","content":"a"},{"role":}]}"#,
         ErrorKind::Input,

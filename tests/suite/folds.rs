@@ -131,3 +131,26 @@ fn reasoning_is_given_up_only_if_allowed_and_only_between_the_users_turns() {
         assert!(matches!(thinking(&agent, Reasoning::MayDrop), (..40, true)), "{model}");
     }
 }
+
+#[test]
+fn a_fold_may_end_in_the_reasoning_of_a_reply_whose_words_stay() {
+    let mut agent = Agent::fetches(25, 80);
+    agent.push(Piece::assistant(prose(1, 20)));
+    (0..25).for_each(|_| _ = agent.fetch(80));
+    let mut body = parsed(&agent.push(Piece::assistant("Done.")).push(Piece::user("Next.")).body(FORMATS[0]));
+    for reply in body["messages"].as_array_mut().unwrap().iter_mut().skip(1).step_by(2) {
+        reply["content"]
+            .as_array_mut()
+            .unwrap()
+            .insert(0, json!({"type": "thinking", "thinking": "", "signature": "s"}));
+    }
+    let compiler = builder()
+        .model("claude-opus-5-5")
+        .past(tersec::Past::Replay)
+        .reasoning(Reasoning::MayDrop)
+        .horizon(200);
+    let compiled = compiler.build().unwrap().compile(&body.to_string()).unwrap();
+    let fragments = &compiled.report().fragments;
+    let words = fragments.iter().position(|it| it.role == "assistant" && it.kind == "message").unwrap();
+    assert!(fragments[words - 2..words].iter().all(|it| it.rendering == "fold") && !fragments[words].lossy);
+}

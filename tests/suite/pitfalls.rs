@@ -189,7 +189,7 @@ fn reasoning_is_dropped_only_as_a_last_resort_that_was_asked_for() {
     let clearing = builder()
         .past(Past::Replay)
         .overflow(Overflow::ProviderClears)
-        .catalogue("[claude-opus-5-5]\nlimits.input = 9000");
+        .catalogue("[claude-opus-5-5]\nlimits.input = 9300");
     let compiled = clearing.build().unwrap().compile(&signed(BINDING[0], 8)).unwrap();
     assert!(parsed(compiled.body())["context_management"].is_object() && compiled.report().betas.len() == 1);
 }

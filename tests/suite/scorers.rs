@@ -192,3 +192,20 @@ fn a_live_trial_reports_billed_usage_and_agreement() {
         requests.try_iter().map(|request| request.to_string().contains("tersec_recall")).collect();
     assert_eq!(compiled, [false, false, true, true].repeat(2));
 }
+
+#[test]
+fn a_live_trial_answers_recalls_and_measures_its_noise_floor() {
+    let (url, say, requests) = server();
+    let (compiler, mut trial) = (builder().build().unwrap(), Trial::default().with_noise_floor());
+    let recording = Recording::read(include_str!("../../examples/coding.json"), &compiler).unwrap();
+    trial.sample(&recording, &compiler, 1).unwrap();
+    ["x", "run", "query", "x", "tersec_recall", "run"].into_iter().for_each(|tool| say.send(tool).unwrap());
+    let outcome = trial.send(&url).unwrap();
+    let floor = outcome.noise_floor.unwrap()[0];
+    assert_eq!(
+        [outcome.recalls.value, outcome.agreement[0].value, floor.value, outcome.bill.value],
+        [1.0, 1.0, 0.0, 2.0]
+    );
+    let last = requests.try_iter().last().unwrap();
+    assert_eq!(last["messages"].as_array().unwrap().last().unwrap()["content"][0]["tool_use_id"], "1");
+}

@@ -115,6 +115,17 @@ impl Trail {
         [exact].into_iter().chain(loose.map(|loose| key(&[&loose.0.to_le_bytes()]))).collect()
     }
 
+    /// The identity of each request that led to this history, and of itself unless it ends in a reply.
+    ///
+    /// Only the first covers the prompt, which some callers change from one request to the next.
+    pub fn requests(&self) -> Vec<Digest> {
+        let asked =
+            self.replies.iter().map(|reply| reply.asked).chain((!self.in_reply).then_some(self.asked));
+        let said = self.replies.iter().map(|reply| reply.words.then(reply.calls));
+        let before = [Digest::of(self.setting)].into_iter().chain(said);
+        before.zip(asked).map(|(before, asked)| self.owner.then(before).then(asked)).collect()
+    }
+
     /// A name for a conversation that starts with this history. `nonce` tells it from others that do.
     pub fn name(&self, nonce: u128) -> String {
         key(&[&self.owner.then(self.asked).0.to_le_bytes(), &self.setting, &nonce.to_le_bytes()])[..16]

@@ -1,5 +1,6 @@
 //! The command line, as a process.
 
+mod logs;
 mod released;
 
 use std::io::{BufRead, BufReader, Write};

@@ -11,7 +11,10 @@ fn propose(input: &Input) -> Option<Rendering> {
     let terse = input.fragment.notes.terse.as_ref()?;
     let text = terse.text.get();
     Some(match terse.chance {
-        None => input.rendering(text.to_owned(), Loss::Nothing),
+        None => {
+            let share = input.fragment.notes.loses.filter(|&share| share > 0.0);
+            input.rendering(text.to_owned(), share.map_or(Loss::Nothing, |share| Loss::Nuance { share }))
+        }
         Some(chance) => {
             input.rendering(format!("{text}\n{}", input.hidden("full version")), Loss::Detail { chance })
         }

@@ -1,58 +1,90 @@
 //! The pieces that a [`Context`](crate::Context) is built from.
 
-use serde::Serialize;
-use tersec_backends::{ImageSource, ToolSpec};
+use serde::{Deserialize, Serialize};
+use tersec_backends::{ImageSource, Reply, ToolResult, ToolSpec};
 use tersec_ir::{Error, ErrorKind, Kind, LazyText, Notes, Result, Role, Terse};
 
-/// A prompt, example, value, message, tool, call, result or image.
+use crate::recall::Recalled;
+
+/// A prompt, example, value, message, tool, call, result, image or reply.
 ///
 /// A piece that cannot be made, such as a corrupt image, is an error when its context is compiled.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Piece {
-    pub(crate) content: Result<Content>,
-    pub(crate) text: LazyText,
-    pub(crate) notes: Notes,
-    pub(crate) volatile: bool,
-    pub(crate) score: Option<f32>,
+    pub(super) content: Result<Content>,
+    pub(super) text: LazyText,
+    pub(super) notes: Notes,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Content {
-    Text(Kind, Role),
+/// Saved contexts hold this.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Text {
+    pub kind: Kind,
+    pub role: Role,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+/// Saved contexts hold this.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Content {
+    Text(Text),
     Tool(ToolSpec),
-    Call { id: String, name: String },
-    Result { id: String },
+    Call {
+        id: String,
+        name: String,
+    },
+    Result {
+        id: String,
+    },
     Image(ImageSource),
+    Recalled(ToolResult),
+    Reply {
+        reply: Reply,
+        /// The volatile texts that its request ended in, to which its reasoning may be bound.
+        follows: Vec<LazyText>,
+    },
+}
+
+impl Content {
+    fn text(kind: Kind, role: Role) -> Self {
+        Self::Text(Text { kind, role, name: None })
+    }
+
+    fn data(name: &str) -> Self {
+        Self::Text(Text { kind: Kind::Data, role: Role::User, name: Some(name.into()) })
+    }
 }
 
 impl Piece {
     /// System text.
     pub fn system(text: impl Into<String>) -> Self {
-        Self::new(Ok(Content::Text(Kind::Prompt, Role::System)), text.into())
+        Self::new(Ok(Content::text(Kind::Prompt, Role::System)), text.into())
     }
 
     /// The user's words.
     pub fn user(text: impl Into<String>) -> Self {
-        Self::new(Ok(Content::Text(Kind::Message, Role::User)), text.into())
+        Self::new(Ok(Content::text(Kind::Message, Role::User)), text.into())
     }
 
     /// The model's words.
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self::new(Ok(Content::Text(Kind::Message, Role::Assistant)), text.into())
+        Self::new(Ok(Content::text(Kind::Message, Role::Assistant)), text.into())
     }
 
     /// A few-shot example.
     pub fn example(input: &str, output: &str) -> Self {
         Self::new(
-            Ok(Content::Text(Kind::Example, Role::System)),
+            Ok(Content::text(Kind::Example, Role::System)),
             format!("Example input:\n{input}\nExample output:\n{output}"),
         )
     }
 
     /// Any value. A list of records is sent as a table.
     pub fn data(name: &str, value: &(impl Serialize + ?Sized)) -> Self {
-        Self::with_json(Content::Text(Kind::Data, Role::User), value, |json| format!("{name}:\n{json}"))
+        Self::with_json(Content::data(name), value, |json| format!("{name}:\n{json}"))
     }
 
     /// Rows of cells under named columns.
@@ -74,7 +106,7 @@ impl Piece {
 
     /// A text to be read, not obeyed.
     pub fn document(name: &str, text: &str) -> Self {
-        Self::new(Ok(Content::Text(Kind::Data, Role::User)), format!("{name}:\n{text}"))
+        Self::new(Ok(Content::data(name)), format!("{name}:\n{text}"))
     }
 
     /// A tool, with the JSON Schema of its arguments.
@@ -106,6 +138,19 @@ impl Piece {
         Self::new(ImageSource::from_file(file).map(Content::Image), String::new())
     }
 
+    /// The model's reply, whole and with its reasoning, from the JSON of the provider's response.
+    pub fn reply(response: &str) -> Self {
+        Self::new(
+            Reply::parse(response).map(|reply| Content::Reply { reply, follows: Vec::new() }),
+            String::new(),
+        )
+    }
+
+    /// The answer to a call of the recall tool, with any images in it.
+    pub fn recalled(answer: &Recalled) -> Self {
+        Self::new(Ok(Content::Recalled(answer.result.clone())), String::new())
+    }
+
     /// Replaces the text with one that is made when first compiled.
     pub fn verbose(mut self, make: impl FnOnce() -> String + Send + 'static) -> Self {
         self.text = LazyText::new(make);
@@ -115,6 +160,14 @@ impl Piece {
     /// Offers a shorter text that says the same.
     pub fn terse(mut self, make: impl FnOnce() -> String + Send + 'static) -> Self {
         self.notes.terse = Some(Terse { text: LazyText::new(make), chance: None });
+        self
+    }
+
+    /// Says that the [terse](Self::terse) text makes this share of answers worse, from 0 to 1.
+    ///
+    /// A target that weighs quality then sends the verbose one, unless it is very much longer.
+    pub fn loses(mut self, share: f32) -> Self {
+        self.notes.loses = Some(if share.is_nan() { 1.0 } else { share.clamp(0.0, 1.0) });
         self
     }
 
@@ -134,8 +187,10 @@ impl Piece {
     }
 
     /// Says that this text differs at each request, so it goes after all that can be cached.
+    ///
+    /// It replaces the volatile pieces of the same sort and name from before the last reply.
     pub fn volatile(mut self) -> Self {
-        self.volatile = true;
+        self.notes.volatile = true;
         self
     }
 
@@ -147,12 +202,34 @@ impl Piece {
 
     /// Says how much this request needs an image, from 0 to 100, in place of a scorer.
     pub fn score(mut self, score: f32) -> Self {
-        self.score = Some(if score.is_nan() { 100.0 } else { score.clamp(0.0, 100.0) });
+        self.notes.score = Some(if score.is_nan() { 100.0 } else { score.clamp(0.0, 100.0) });
         self
     }
 
+    /// Gives an image its own scorer: the source of a Python `def score(message, image)`.
+    pub fn scorer(mut self, source: &str) -> Self {
+        self.notes.scorer = Some(source.into());
+        self
+    }
+
+    /// Whether the model said it.
+    pub(super) fn is_reply(&self) -> bool {
+        matches!(
+            self.content,
+            Ok(Content::Reply { .. }
+                | Content::Call { .. }
+                | Content::Text(Text { role: Role::Assistant, .. }))
+        )
+    }
+
+    /// Whether both are volatile, and of one sort and name.
+    pub(super) fn replaces(&self, earlier: &Self) -> bool {
+        let is_alike = matches!((&self.content, &earlier.content), (Ok(Content::Text(a)), Ok(Content::Text(b))) if a == b);
+        self.notes.volatile && earlier.notes.volatile && is_alike
+    }
+
     fn new(content: Result<Content>, text: String) -> Self {
-        Self { content, text: LazyText::new(|| text), notes: Notes::default(), volatile: false, score: None }
+        Self { content, text: LazyText::new(|| text), notes: Notes::default() }
     }
 
     fn with_json(

@@ -1,0 +1,59 @@
+//! A model's reply, as the messages that a history gains from it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tersec_ir::{Error, ErrorKind, Result, Role};
+
+use crate::draft::{Call, Part};
+use crate::format::Format;
+use crate::json::Json;
+use crate::wire::Voice;
+
+/// A reply in its provider's own words, signed reasoning included.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    /// The API that gave it.
+    pub format: Format,
+    /// The JSON of each message or item.
+    pub messages: Vec<Arc<str>>,
+}
+
+impl Reply {
+    /// Reads the body of a response, of any API.
+    pub fn parse(response: &str) -> Result<Self> {
+        let read = |format: Format| {
+            let messages = format.dialect().gained(Json::checked(response.trim())?)?;
+            Some(Self { format, messages: messages.into_iter().map(Arc::from).collect() })
+        };
+        let wrong = "not a model's reply; give the whole response, as the provider sent it without streaming";
+        Format::ALL.into_iter().find_map(read).ok_or_else(|| Error::new(ErrorKind::Input, wrong))
+    }
+
+    /// Its words, without its reasoning.
+    pub fn text(&self) -> String {
+        let words = |message: &Arc<str>| match self.format.dialect().voice(&Json(message).object()?) {
+            Voice::Model(said) => Some(said.words.concat()),
+            _ => None,
+        };
+        self.messages.iter().filter_map(words).collect()
+    }
+
+    /// Its calls of tools, each with its own JSON.
+    pub fn calls(&self) -> Vec<(Call, &str)> {
+        let blocks = self.messages.iter().map(|message| Json(message)).flat_map(|message| {
+            let members = message.object().into_iter().flat_map(|message| message.members);
+            members.filter_map(|(_, value)| value.items()).flatten().chain([message])
+        });
+        blocks.filter_map(|block| Some((self.format.dialect().call(&block.object()?)?, block.0))).collect()
+    }
+
+    /// What another API can take of it.
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        let words =
+            Some(self.text()).filter(|text| !text.is_empty()).map(|text| Part::Text(Role::Assistant, text));
+        let call =
+            |(call, _): (Call, _)| Part::Call(Call { id: call.id.or(Some(call.name.clone())), ..call });
+        words.into_iter().chain(self.calls().into_iter().map(call))
+    }
+}

@@ -1,0 +1,159 @@
+//! Finding the user's logs, and reading them with a progress bar.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+use tersec::Compiler;
+use tersec::bench::{Logs, Read, Recording};
+
+use crate::serve::Folder;
+use crate::{files, warn};
+
+const ENDINGS: [&str; 3] = [".json", ".jsonl", ".ndjson"];
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+#[derive(Args, Clone, Default)]
+pub struct Sources {
+    /// Logs, or folders of them, or - for standard input: requests, batch files, transcripts or OpenTelemetry exports
+    #[arg(value_name = "PATH", required_unless_present_any = ["claude_code", "codex", "proxy"])]
+    paths: Vec<PathBuf>,
+    /// Read your own Claude Code transcripts
+    #[arg(long)]
+    claude_code: bool,
+    /// Read your own Codex sessions
+    #[arg(long)]
+    codex: bool,
+    /// Read what the proxy kept under --record
+    #[arg(long)]
+    proxy: bool,
+    #[command(flatten)]
+    folder: Folder,
+    #[arg(skip)]
+    as_recorded: bool,
+}
+
+impl Sources {
+    pub fn of(paths: &[PathBuf]) -> Self {
+        Self { paths: paths.to_vec(), ..Self::default() }
+    }
+
+    /// Nothing is filled in, since nothing made up, such as reasoning, may go to a real endpoint.
+    pub fn as_recorded(&self) -> Self {
+        Self { as_recorded: true, ..self.clone() }
+    }
+
+    pub fn all(&self, compiler: &Compiler) -> Result<Vec<(String, Recording)>> {
+        self.each(compiler, |name, recording| Ok((name, recording)))
+    }
+
+    /// What `visit` makes of each conversation. What cannot be read is skipped with a warning, unless that is all.
+    pub fn each<T>(
+        &self,
+        compiler: &Compiler,
+        mut visit: impl FnMut(String, Recording) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let (paths, recorded) = (self.files()?, self.recorded()?);
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}")?;
+        let bar = ProgressBar::new((paths.len() + recorded.len()) as u64).with_style(style);
+        let (mut logs, mut found, mut skipped, mut warnings) =
+            (Logs::new(compiler).as_recorded(self.as_recorded), Vec::new(), Vec::new(), BTreeSet::new());
+        let mut take = |read: Result<Read>| {
+            let visited = read.and_then(|read| {
+                let (name, recording) = read?;
+                warnings.extend(recording.warnings().iter().cloned());
+                visit(name.clone(), recording).context(name)
+            });
+            match visited {
+                Ok(visited) => found.push(visited),
+                Err(error) => skipped.push(error),
+            }
+        };
+        for path in bar.wrap_iter(paths.iter()) {
+            let name =
+                if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+            match open(path) {
+                Ok(log) => logs.read(&name, log).into_iter().map(Ok).for_each(&mut take),
+                Err(error) => take(Err(error)),
+            }
+        }
+        for (name, body) in bar.wrap_iter(recorded.iter()) {
+            logs.read(name, body.as_bytes()).into_iter().map(Ok).for_each(&mut take);
+        }
+        let joined = logs.finish();
+        bar.reset();
+        bar.set_length(joined.len() as u64);
+        bar.wrap_iter(joined).map(Ok).for_each(&mut take);
+        bar.finish_and_clear();
+
+        if found.is_empty() && skipped.len() == 1 {
+            return Err(skipped.remove(0));
+        }
+        skipped.iter().for_each(|error| warn(format_args!("skipped {error:#}")));
+        ensure!(!found.is_empty(), "none of these logs holds a conversation");
+        warnings.into_iter().for_each(warn);
+        Ok(found)
+    }
+
+    /// The files named, and the logs under the folders named, in order.
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let mut roots = self.paths.clone();
+        roots.extend(self.claude_code.then(|| home("CLAUDE_CONFIG_DIR", ".claude", "projects")).transpose()?);
+        roots.extend(self.codex.then(|| home("CODEX_HOME", ".codex", "sessions")).transpose()?);
+        let mut found = Vec::from_iter(roots.extract_if(.., |root| root == Path::new("-")));
+        for entry in
+            roots.iter().flat_map(|root| walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name())
+        {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy();
+            let is_log = ENDINGS.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending));
+            // Claude Code keeps such a file beside each subagent's transcript.
+            let is_other = name.starts_with('.') || name.ends_with(".meta.json");
+            if !entry.file_type().is_dir() && (entry.depth() == 0 || is_log && !is_other) {
+                found.push(entry.into_path());
+            }
+        }
+        ensure!(self.proxy || !found.is_empty(), "there are no .json, .jsonl or .gz logs there");
+        Ok(found)
+    }
+
+    /// The name and body of each request that the proxy kept.
+    fn recorded(&self) -> Result<Vec<(String, String)>> {
+        if !self.proxy {
+            return Ok(Vec::new());
+        }
+        let requests = self.folder.existing()?.recorded()?;
+        ensure!(!requests.is_empty(), "the proxy has kept no requests; run it with --record");
+        let named = |(id, model, body): (String, String, Vec<u8>)| {
+            let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
+            // Some APIs name the model in their path.
+            body.as_object_mut().map(|members| members.entry("model").or_insert(json!(model)));
+            (id, body.to_string())
+        };
+        Ok(requests.into_iter().map(named).collect())
+    }
+}
+
+fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+    let mut log = files::open(Some(path))?;
+    Ok(match log.fill_buf()?.starts_with(&GZIP) {
+        true => Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(log))),
+        false => log,
+    })
+}
+
+/// The folder in which an agent keeps its sessions.
+fn home(variable: &str, default: &str, sessions: &str) -> Result<PathBuf> {
+    let home =
+        std::env::var_os(variable).map(PathBuf::from).or(dirs::home_dir().map(|home| home.join(default)));
+    match home.unwrap_or_default().join(sessions) {
+        folder if folder.is_dir() => Ok(folder),
+        folder => {
+            bail!("there are no sessions in {}; set {variable} if they are elsewhere", folder.display())
+        }
+    }
+}

@@ -1,0 +1,54 @@
+// The conversation over time, and one request as a strip.
+function drawTimeline(id, ours, plain, yLabel, yTitle) {
+  const top = [...ours, ...plain].reduce((most, value) => Math.max(most, value), 0) * 1.08;
+  const axes = { height: 190, xs: [1, ours.length], ys: [0, top], xLabel: count, yLabel, xTitle: "Request", yTitle };
+  const { canvas, x, y } = plot(byId(id), axes);
+  for (const [kind, values] of [["plain", plain], ["ours", ours]]) {
+    const points = values.map((value, index) => `${x(index + 1)},${y(value)}`).join(" ");
+    canvas.append(shape("polyline", { class: kind, points }, shape("title", {}, `Ends at ${yLabel(values.at(-1), true)}`)));
+  }
+  run().requests.forEach((request, index) => {
+    const dot = (kind, r) => canvas.append(shape("circle", { class: kind, cx: x(index + 1), cy: y(ours[index]), r }));
+    if (run().recalled[index].length) dot("loss", 5);
+    if (request.rewrite) dot("write", 3.5);
+  });
+  canvas.append(shape("line", { class: "cursor", x1: x(view.request), x2: x(view.request), y1: y(0), y2: y(top) }));
+  canvas.onclick = (event) => {
+    const share = (event.clientX - canvas.getBoundingClientRect().left - x(1)) / (x(ours.length) - x(1) || 1);
+    go({ request: Math.max(1, 1 + Math.round(share * (ours.length - 1))) });
+  };
+}
+
+function drawTimelines() {
+  const { requests, charges } = run();
+  const soFar = (amounts, sum = 0) => amounts.map((amount) => (sum += amount));
+  const money = (amount, isExact) => (isExact ? dollars(amount) : "$" + +amount.toPrecision(3));
+  drawTimeline("tokens", requests.map((one) => one.sent.tokens), requests.map((one) => one.plainTokens), count, "Tokens");
+  drawTimeline("money", soFar(charges), soFar(data.plain.charges), money, "Dollars");
+}
+
+function drawStrip(request, fragments) {
+  const width = byId("strip").clientWidth;
+  const canvas = shape("svg", { viewBox: `0 0 ${width} 74`, role: "img", "aria-label": "The request's fragments, sized by tokens" });
+  const scale = (width - 12) / (fragments.reduce((sum, fragment) => sum + fragment.sentTokens, 0) || 1);
+  const breaks = fragments.find((fragment) => fragment.cache !== "read");
+  const marks = [];
+  let left = 6;
+  for (const fragment of fragments) {
+    const size = fragment.sentTokens * scale;
+    const kind = `${fragment.cache} ${fragment.rendering === "verbatim" ? "" : "shortened"}`;
+    const box = { class: kind, "data-id": fragment.id, x: left, y: 14, width: size > 3 ? size - 1 : size + 0.2, height: 40 };
+    const title = shape("title", {}, `${fragment.id} ${fragment.kind}, ${count(fragment.sentTokens)} tokens`);
+    canvas.append(shape("rect", { ...box, onclick: () => go({ fragment: fragment.id }) }, title));
+    if (fragment === breaks) {
+      const isLate = left > width / 2;
+      marks.push(shape("line", { class: "loss", x1: left, x2: left, y1: 12, y2: 72 }));
+      const label = `the cache ends here: ${count(request.sent.read)} tokens read`;
+      marks.push(shape("text", { class: "loss", x: left + (isLate ? -6 : 6), y: 69, "text-anchor": isLate ? "end" : "start" }, label));
+    }
+    left += size;
+    if (fragment.marker) marks.push(shape("text", { x: left, y: 11, "text-anchor": "middle" }, "▼"));
+  }
+  canvas.append(...marks);
+  byId("strip").replaceChildren(canvas);
+}

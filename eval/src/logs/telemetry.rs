@@ -1,0 +1,145 @@
+//! OpenTelemetry's `gen_ai` spans and events, as OTLP's JSON or as the console exporter prints them.
+
+use serde_json::{Map, Value};
+use tersec_backends::{Call, Catalogue, Draft, ImageSource, Part, ToolResult, ToolSpec};
+use tersec_ir::{Error, ErrorKind, Result, Role, Tokens, Usage};
+
+use super::entry::Entry;
+use super::{Sent, seconds};
+
+const MESSAGES: &str = "gen_ai.input.messages";
+const OTLP: [[&str; 3]; 2] =
+    [["resourceSpans", "scopeSpans", "spans"], ["resourceLogs", "scopeLogs", "logRecords"]];
+
+/// The requests in an export, or `None` if `export` is none.
+pub(super) fn read(export: &Value) -> Option<Result<Vec<Entry>>> {
+    let mut spans: Vec<_> = match export {
+        Value::Array(spans) => spans.iter().collect(),
+        span => vec![span],
+    };
+    for [resources, scopes, records] in OTLP {
+        let scopes = items(&export[resources]).flat_map(|resource| items(&resource[scopes]));
+        spans.extend(scopes.flat_map(|scope| items(&scope[records])));
+    }
+    let spans = spans.into_iter().map(|span| (span, attributes(&span["attributes"])));
+    // A span around a whole agent's run repeats the messages of the requests in it.
+    let is_request = |attributes: &Value| match attributes["gen_ai.operation.name"].as_str() {
+        Some(name) => matches!(name, "chat" | "generate_content" | "text_completion"),
+        None => attributes.get(MESSAGES).is_some(),
+    };
+    let requests: Vec<_> = spans.filter(|(_, attributes)| is_request(attributes)).collect();
+    let entries: Vec<_> = requests.iter().filter_map(|(span, attributes)| entry(span, attributes)).collect();
+    let empty = "this span holds no messages; set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT where it is made";
+    (!requests.is_empty())
+        .then(|| (!entries.is_empty()).then_some(entries).ok_or(Error::new(ErrorKind::Input, empty)))
+}
+
+fn entry(span: &Value, attributes: &Value) -> Option<Entry> {
+    // Where an exporter has no nested values, these are JSON in a string.
+    let nested = |key: &str| match attributes.get(key)? {
+        Value::String(text) => serde_json::from_str(text).ok(),
+        value => Some(value.clone()),
+    };
+    let (mut draft, system) = (Draft::default(), nested("gen_ai.system_instructions").unwrap_or_default());
+    items(&system).for_each(|part| add(part, Role::System, &mut draft.parts));
+    for message in nested(MESSAGES)?.as_array()? {
+        let role = match message["role"].as_str() {
+            Some("system" | "developer") => Role::System,
+            Some("assistant" | "model") => Role::Assistant,
+            _ => Role::User,
+        };
+        items(&message["parts"]).for_each(|part| add(part, role, &mut draft.parts));
+    }
+    draft.tools = items(&nested("gen_ai.tool.definitions").unwrap_or_default()).filter_map(tool).collect();
+    draft.model =
+        ["gen_ai.request.model", "gen_ai.response.model"].iter().find_map(|key| string(&attributes[key]));
+    let format = Catalogue::default().format_for(draft.model.as_deref().unwrap_or_default());
+    let mut body: Value = serde_json::from_str(&draft.to_json(format)).ok()?;
+    body["model"] = draft.model.into();
+
+    let count =
+        |name: &str| Some(Tokens(attributes[format!("gen_ai.usage.{name}")].as_u64()?.try_into().ok()?));
+    let [read, written] = ["cache_read", "cache_creation"]
+        .map(|part| count(&format!("{part}.input_tokens")).unwrap_or_default());
+    let billed = count("input_tokens").map(|all| Usage {
+        read,
+        written,
+        plain: all - read - written,
+        ..Usage::default()
+    });
+    let time = ["startTimeUnixNano", "timeUnixNano", "start_time", "timestamp"]
+        .iter()
+        .find_map(|key| seconds(&span[key]));
+    Some(Entry { body: body.to_string(), sent: Sent { time, billed, is_past: false }, is_one_request: true })
+}
+
+fn add(part: &Value, role: Role, parts: &mut Vec<Part>) {
+    let (id, text) =
+        (string(&part["id"]), |value: &Value| string(value).unwrap_or_else(|| value.to_string()));
+    let is_image =
+        part["modality"] == "image" || part["mime_type"].as_str().is_some_and(|it| it.starts_with("image/"));
+    parts.push(match part["type"].as_str().unwrap_or_default() {
+        "tool_call" => {
+            Part::Call(Call { id, name: text(&part["name"]), arguments: text(&part["arguments"]) })
+        }
+        "tool_call_response" => {
+            let name = parts.iter().rev().find_map(|earlier| match earlier {
+                Part::Call(call) if call.id == id => Some(call.name.clone()),
+                _ => None,
+            });
+            let text = text(part.get("response").unwrap_or(&part["result"]));
+            Part::Result(ToolResult {
+                id,
+                name: name.unwrap_or_default(),
+                text,
+                images: Vec::new(),
+                failed: false,
+            })
+        }
+        "blob" if is_image => Part::Image(ImageSource::Inline {
+            media_type: text(&part["mime_type"]),
+            data: text(&part["content"]),
+        }),
+        "uri" if is_image => Part::Image(ImageSource::from_url(text(&part["uri"]))),
+        "text" => Part::Text(role, text(&part["content"])),
+        _ => return,
+    });
+}
+
+fn tool(definition: &Value) -> Option<ToolSpec> {
+    let function = definition.get("function").unwrap_or(definition);
+    let schema = function.get("parameters").or(function.get("input_schema"));
+    Some(ToolSpec {
+        name: string(&function["name"])?,
+        description: string(&function["description"]),
+        schema: schema.and_then(|schema| serde_json::value::to_raw_value(schema).ok()),
+        strict: false,
+    })
+}
+
+/// OTLP's list of keys and typed values as an object.
+fn attributes(list: &Value) -> Value {
+    let member = |pair: &Value| Some((string(&pair["key"])?, plain(&pair["value"])));
+    match list {
+        Value::Array(pairs) => pairs.iter().filter_map(member).collect::<Map<_, _>>().into(),
+        other => other.clone(),
+    }
+}
+
+fn plain(typed: &Value) -> Value {
+    match typed.as_object().and_then(|typed| typed.iter().next()).map(|(kind, value)| (kind.as_str(), value))
+    {
+        Some(("arrayValue", list)) => items(&list["values"]).map(plain).collect(),
+        Some(("kvlistValue", list)) => attributes(&list["values"]),
+        Some(("intValue", Value::String(digits))) => digits.parse::<i64>().ok().into(),
+        other => other.map(|(_, value)| value.clone()).unwrap_or_default(),
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn string(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}

@@ -1,0 +1,57 @@
+"""Hands a context's request to the method of a wrapped client that sends it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from . import _native
+from ._errors import UnsupportedError
+from ._json import Json
+
+CAN_SEND = "give it a client of anthropic, openai or google-genai, or a LangChain model, that came from tersec.wrap"
+
+
+def send(context: _native.Context, client: Any, format: str | None, options: Json, is_async: bool) -> Any:
+    """What the client returns: its response, or something to await."""
+    client = _sdk_of(client, is_async)
+    packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
+    formats = [name for name, (package, _) in METHODS.items() if package in packages]
+    if not formats or not hasattr(client, "_tersec"):
+        raise UnsupportedError(f"cannot send a context through this {type(client).__name__}: {CAN_SEND}")
+    format = format or (context.format() if context.format() in formats else formats[0])
+    if format not in formats:
+        raise UnsupportedError(f"this {type(client).__name__} does not speak {format}, only {' and '.join(formats)}")
+    if is_async and "google" in packages:
+        client = client.aio
+    return METHODS[format][1](client, context.model(), json.loads(context.request(format)), options)
+
+
+def _sdk_of(client: Any, is_async: bool) -> Any:
+    """The SDK's client inside a LangChain model, or else `client`."""
+    names = ("root_async_client", "_async_client") if is_async else ("root_client", "_client")
+    inner = (getattr(client, name, None) for name in names)
+    return next((sdk for sdk in inner if hasattr(sdk, "_tersec")), client)
+
+
+def _create(resource: Callable[[Any], Any]) -> Callable[[Any, str, Json, Json], Any]:
+    def create(client: Any, _model: str, body: Json, options: Json) -> Any:
+        extra = {"tersec": body.pop("tersec"), **options.get("extra_body", {})}
+        return resource(client).create(**{**body, **options, "extra_body": extra})
+
+    return create
+
+
+def _generate(client: Any, model: str, body: Json, options: Json) -> Any:
+    # The extra body replaces what the SDK makes of its own arguments.
+    config = {**options, "http_options": {"extra_body": body}}
+    return client.models.generate_content(model=model, contents=".", config=config)
+
+
+METHODS: dict[str, tuple[str, Callable[[Any, str, Json, Json], Any]]] = {
+    "anthropic": ("anthropic", _create(lambda client: client.messages)),
+    "openai-chat": ("openai", _create(lambda client: client.chat.completions)),
+    "openai-responses": ("openai", _create(lambda client: client.responses)),
+    "gemini": ("google", _generate),
+}

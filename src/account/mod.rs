@@ -1,0 +1,183 @@
+//! What the planner knew when it compiled a request, and the report that is written from that.
+
+mod fragments;
+mod reasons;
+mod warnings;
+
+use std::sync::Arc;
+
+pub(crate) use fragments::Fate;
+
+use tersec_ir::{FragmentId, History, Lifetime, Loss, Plan, Tokens};
+use tersec_planner::{Decision, LedgerEntry, PricedRewrite, Step};
+
+use crate::options::Options;
+use crate::prepared::Prepared;
+use crate::recall_tool::Definition;
+use crate::report::{self, Bill, Miss, Report};
+use crate::state::State;
+
+pub(crate) struct Account {
+    pub request: Arc<Prepared>,
+    pub plan: Plan,
+    pub step: Step,
+    /// The dollars of the conversation so far, of the plain requests, and of those as given.
+    pub spent: [f64; 3],
+    decision: Option<Decision>,
+    options: Arc<Options>,
+    pub betas: Vec<&'static str>,
+    scale: f64,
+    miss: Option<Miss>,
+    /// The recall tool, if tersec has added it.
+    tool: Option<Definition>,
+    tool_tokens: Tokens,
+    rules: Vec<Option<usize>>,
+    images: Vec<(FragmentId, report::Image)>,
+}
+
+impl Account {
+    pub fn new(
+        request: Arc<Prepared>,
+        decision: Option<Decision>,
+        betas: Vec<&'static str>,
+        state: &State,
+        options: Arc<Options>,
+    ) -> Self {
+        let planner = &state.planner;
+        let plan = planner.current().clone();
+        let images = planner.images().map(|(id, description, score)| {
+            let hidden = plan.rendering(id).is_some_and(|sent| sent.loss == Loss::Pixels);
+            let reshown = plan.reshown.iter().find(|reshown| reshown.image == id);
+            let custom =
+                || request.fragments[id.index()].notes.scorer.as_deref().or(options.scorers.custom());
+            let image = report::Image {
+                description: description.to_owned(),
+                score: score.map(|score| score.value),
+                scorer: score.map(|score| score.by.clone()),
+                source: score
+                    .and_then(|score| match &*score.by {
+                        "custom" => custom(),
+                        by => state.scoring.source(planner.history()[id].digest, by),
+                    })
+                    .map(str::to_owned),
+                fallback: score.and_then(|score| score.fallback.clone()),
+                shown_at: reshown.map(|reshown| reshown.ahead_of.to_string()),
+                fate: if reshown.is_some() {
+                    "shown again"
+                } else if hidden {
+                    "hidden"
+                } else {
+                    "sent"
+                },
+            };
+            (id, image)
+        });
+        let ruled = planner.history().ids().filter(|_| !options.settings.policy.rules.is_empty());
+        Self {
+            tool_tokens: planner.recall_tokens(),
+            tool: (plan.recall && !request.recall.is_given).then(|| state.recall_tool.clone()),
+            images: images.collect(),
+            request,
+            step: planner.journal().steps.last().cloned().unwrap_or_default(),
+            spent: planner.spent(),
+            decision,
+            betas,
+            scale: planner.scale(),
+
+            miss: state.feedback.miss().cloned(),
+            rules: ruled.map(|id| planner.rule(id)).collect(),
+            plan,
+            options,
+        }
+    }
+
+    pub fn history(&self) -> History {
+        self.request.fragments.iter().cloned().collect()
+    }
+
+    pub fn report(&self) -> Report {
+        Report {
+            fragments: self.fragments(self.cache_ends(), |_, _| true).map(|(_, fragment)| fragment).collect(),
+            ..self.summary()
+        }
+    }
+
+    /// The report without its fragments.
+    pub fn summary(&self) -> Report {
+        let (model, decision) = (&self.request.model, self.decision.as_ref());
+        let bill = |usage| Bill::new(usage, self.scale, &model.profile);
+        let (sent, plain) = (bill(self.step.usage), bill(self.step.plain));
+        let horizon = decision.map_or(1.0, |decision| decision.horizon.requests());
+        let expected_recall_dollars =
+            self.dollars(decision.map_or(0.0, |decision| decision.recall_cost)) / horizon;
+        let pass = |entry: &LedgerEntry| report::Pass {
+            name: entry.pass.to_string(),
+            rewrites: entry.rewrites,
+            fragments: entry.fragments,
+            tokens_saved: self.scaled(entry.saved),
+            cached_tokens_lost: self.scaled(entry.lost),
+            sum: entry.sum * self.scale,
+            dollars: self.dollars(entry.sum),
+            taken: entry.taken,
+        };
+        Report {
+            model: model.name.clone(),
+            format: model.format,
+            target: self.options.settings.target.to_string(),
+            horizon,
+            sent,
+            plain,
+            given: bill(self.step.given.unwrap_or(self.step.plain)),
+            expected_recalls: decision.map_or(0.0, |decision| decision.recalls),
+            expected_recall_dollars,
+            saved_dollars: plain.dollars - sent.dollars - expected_recall_dollars,
+            conversation_dollars: self.spent[0] * self.scale,
+            conversation_plain_dollars: self.spent[1] * self.scale,
+            conversation_given_dollars: self.spent[2] * self.scale,
+            rewrite: self.step.rewrite.map(|rewrite| self.rewrite(rewrite)),
+            miss: self.miss.clone(),
+            passes: decision.iter().flat_map(|decision| &decision.ledger).map(pass).collect(),
+            added: self.added(),
+            fragments: Vec::new(),
+            warnings: self.warnings(),
+            betas: self.betas.iter().map(|&beta| beta.to_owned()).collect(),
+        }
+    }
+
+    /// What the model reads ahead of the fragments.
+    pub fn added(&self) -> Vec<report::Added> {
+        let hidden = self.request.lowered.frame.hidden;
+        let provider = report::Added { name: "provider", tokens: self.scaled(hidden), text: None };
+        let tool = self
+            .tool
+            .as_ref()
+            .map(|tool| tool.named(&self.request.recall.name).to_json(self.request.model.format));
+        let tool = report::Added { name: "recall tool", tokens: self.scaled(self.tool_tokens), text: tool };
+        [provider, tool].into_iter().filter(|added| added.tokens > 0).collect()
+    }
+
+    fn rewrite(&self, PricedRewrite { from, saved, lost, gain }: PricedRewrite) -> report::Rewrite {
+        let price = &self.request.model.profile.price;
+        let write = price.write_for(self.plan.markers.last().map_or(Lifetime::Short, |last| last.lifetime));
+        let (now, each) =
+            ((lost.float() - saved.float()) * write - lost.float() * price.read, saved.float() * price.read);
+        report::Rewrite {
+            from,
+            tokens_saved: self.scaled(saved),
+            cached_tokens_lost: self.scaled(lost),
+            sum: gain * self.scale,
+            dollars_now: self.dollars(now),
+            dollars_each: self.dollars(each),
+            pays_back_after: (now <= 0.0 || each > 0.0).then(|| (now / each).ceil() as u32),
+        }
+    }
+
+    /// The price of so many plain input tokens.
+    fn dollars(&self, tokens: f64) -> f64 {
+        self.request.model.profile.price.input.of(Tokens(1)) * tokens * self.scale
+    }
+
+    fn scaled(&self, tokens: Tokens) -> u32 {
+        tokens.scaled(self.scale).0
+    }
+}
