@@ -1,6 +1,7 @@
 """A context through wrapped clients, and the example that is built on that."""
 
 import asyncio
+import base64
 import copy
 import json
 import pickle
@@ -44,8 +45,9 @@ def test_a_context_is_sent_has_a_recall_answered_and_takes_the_reply(provider, a
         loop.run_until_complete(context.asend(wrapped, **options)) if is_async else context.send(wrapped, **options)
         assert context.answer.endswith(f"Reply {len(provider.bodies)}.")
         context.user("Another.")
-    shown = [json.dumps(body).count("iVBOR") for body in provider.bodies]
-    assert shown[0] <= 1 and shown[1] == shown[0] + 1 and all("tersec" not in body for body in provider.bodies)
+    first = base64.b64encode(png(0)).decode()
+    assert [first in json.dumps(body) for body in provider.bodies[:2]] == [False, True]
+    assert all("tersec" not in body for body in provider.bodies)
     assert "call_1_0" in json.dumps(provider.bodies[2]) or api == "gemini"
 
 
