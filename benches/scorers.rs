@@ -34,9 +34,13 @@ fn main() {
     let embed = |bench: &mut Bencher| bench.iter(|| models.embedding(&next()).ok());
     criterion.bench_function("one bare embedding", embed);
 
-    let compiler = Compiler::builder().scorers(scorers).build().expect("valid settings");
     let ask = |context: Context, message| context.with(Piece::assistant("I see.")).with(Piece::user(message));
-    for (images, has_own) in [(20, false), (1, true), (5, true), (20, true)] {
+    let runs =
+        [(20, false, None), (1, true, None), (5, true, None), (20, true, None), (5, true, Some(usize::MAX))];
+    for (images, has_own, budget) in runs {
+        let scorers = budget.into_iter().fold(scorers.clone(), Scorers::inference_budget);
+        let compiler = Compiler::builder().scorers(scorers).build().expect("valid settings");
+        let limit = if budget.is_some() { ", with no budget" } else { "" };
         let context = ask(figures(images, has_own), next());
         let mut begin = || {
             let mut conversation = compiler.conversation();
@@ -44,7 +48,7 @@ fn main() {
             (conversation, ask(context.clone(), next()))
         };
         let scorer = if has_own { "each with a scorer that infers" } else { "with the default scorer" };
-        criterion.bench_function(&format!("a whole compile of {images} images, {scorer}"), |bench| {
+        criterion.bench_function(&format!("a whole compile of {images} images, {scorer}{limit}"), |bench| {
             bench.iter_batched_ref(
                 &mut begin,
                 |(conversation, context)| conversation.compile(&*context),

@@ -20,6 +20,11 @@ impl ScorersConfig {
         });
         let scorers = self.models.iter().fold(Scorers::new(), Scorers::models);
         let scorers = sidecar.fold(scorers, Scorers::sidecar).judge_each_turn(self.judge == Some(true));
+        let scorers = self
+            .inference_budget
+            .map(|bytes| bytes as usize)
+            .into_iter()
+            .fold(scorers, Scorers::inference_budget);
         let (source, name) = match (&self.scorer, &self.scorer_file) {
             (Some(source), _) => (source.clone(), "scorer".into()),
             (None, Some(path)) => (read_file(path)?, path.display().to_string()),

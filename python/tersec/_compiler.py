@@ -27,6 +27,7 @@ class Scorers(TypedDict, total=False):
     models: Path
     scorer: str
     scorer_file: Path
+    inference_budget: int
     sidecar: str
     sidecar_model: str
     sidecar_api: Literal["openai", "anthropic"]

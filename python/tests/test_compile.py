@@ -56,7 +56,11 @@ def test_the_package_carries_the_command():
 
 def test_the_manuals_snippets_that_need_no_service_run(monkeypatch):
     monkeypatch.chdir(ROOT)
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    snippets = re.findall(
+        r"```python\n(.*?)```",
+        "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "context")),
+        re.DOTALL,
+    )
     offline = [snippet for snippet in snippets if "wrap(" not in snippet]
     assert len(offline) >= 2
     for snippet in offline:

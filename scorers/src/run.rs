@@ -4,17 +4,15 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{Error, ErrorKind, Result, Turn};
+use tersec_ir::{Error, Result, Turn};
 
 use crate::facts;
 use crate::helpers::Helpers;
 use crate::script::{DEFAULT_SOURCE, compile, refused};
 
 const SLOW_HELPERS: [&str; 2] = ["nli_scores", "text_entities"];
-/// No further slow scorer starts once this many bytes have gone to those helpers.
-const SLOW_BYTES: usize = 256;
-/// It decides which scorers fit in the budget, so it does not follow the number of cores.
-const SIDE_BY_SIDE: usize = 2;
+/// About 12 ms of inference.
+pub(crate) const INFERENCE_BUDGET: usize = 128;
 
 /// The default score of each earlier image, and why one is missing. That image is taken to be needed.
 pub(crate) fn defaults(turn: &Turn, helpers: &Arc<Helpers>) -> (Vec<f32>, Option<Error>) {
@@ -27,36 +25,31 @@ pub(crate) fn defaults(turn: &Turn, helpers: &Arc<Helpers>) -> (Vec<f32>, Option
 }
 
 /// What each of `scorers`, an index among the earlier images and a source, makes of its image.
+///
+/// Once `budget` bytes have gone to the slow helpers, no further scorer that names one is run.
 pub(crate) fn own(
     turn: &Turn,
     mut scorers: Vec<(usize, &str)>,
     defaults: &[f32],
+    budget: usize,
     helpers: &Arc<Helpers>,
 ) -> Vec<(usize, Option<Result<f32>>)> {
     let facts = if scorers.is_empty() { Vec::new() } else { facts::of(turn, defaults) };
-    let run = |&(index, source): &(usize, &str)| {
+    let run = |index: usize, source: &str| {
         let scored = compile(source).and_then(|scorer| {
             scorer.run(&turn.message, vec![facts[index].clone()], helpers.clone()).remove(0).map_err(refused)
         });
-        (index, Some(scored.map(bounded)))
+        scored.map(bounded)
     };
     // The budget goes to the likeliest images.
     scorers.sort_by(|a, b| defaults[b.0].total_cmp(&defaults[a.0]));
-    let (slow, quick): (Vec<_>, Vec<_>) =
-        scorers.into_iter().partition(|(_, source)| SLOW_HELPERS.iter().any(|name| source.contains(name)));
-    let mut scores: Vec<_> = quick.iter().map(run).collect();
-    for wave in slow.chunks(SIDE_BY_SIDE) {
-        if helpers.slow_bytes() >= SLOW_BYTES {
-            scores.extend(wave.iter().map(|&(index, _)| (index, None)));
-            continue;
-        }
-        std::thread::scope(|scope| {
-            let running: Vec<_> = wave.iter().map(|scorer| (scorer.0, scope.spawn(|| run(scorer)))).collect();
-            let lost = |index| (index, Some(Err(Error::new(ErrorKind::Helper, "its thread failed"))));
-            scores.extend(running.into_iter().map(|(index, thread)| thread.join().unwrap_or(lost(index))));
-        });
-    }
-    scores
+    let is_affordable = |source: &str| {
+        helpers.slow_bytes() < budget || !SLOW_HELPERS.iter().any(|name| source.contains(name))
+    };
+    scorers
+        .into_iter()
+        .map(|(index, source)| (index, is_affordable(source).then(|| run(index, source))))
+        .collect()
 }
 
 /// Two places, so that the last bits of a model's arithmetic do not reach the plan.

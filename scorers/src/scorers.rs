@@ -21,6 +21,7 @@ pub struct Scorers {
     custom: Option<Arc<str>>,
     pub(crate) sidecar: Option<Client>,
     pub(crate) judges: bool,
+    pub(crate) inference_budget: usize,
     pub(crate) background: Arc<Background>,
 }
 
@@ -43,6 +44,7 @@ impl Scorers {
             custom: None,
             sidecar: None,
             judges: false,
+            inference_budget: run::INFERENCE_BUDGET,
             background: Arc::default(),
         };
         tersec_nlp::default_folder().into_iter().fold(scorers, Self::models)
@@ -65,6 +67,14 @@ impl Scorers {
         compile(source)?;
         self.custom = Some(source.into());
         Ok(self)
+    }
+
+    /// The bytes that one turn's scorers may give to `nli_scores` and `text_entities` (default: 128, about 12 ms).
+    ///
+    /// The likeliest images are scored first. Past the budget, those whose scorers use them get the default score.
+    pub fn inference_budget(mut self, bytes: usize) -> Self {
+        self.inference_budget = bytes;
+        self
     }
 
     /// Has `sidecar` describe new images and write their scorers, in the background.

@@ -123,7 +123,7 @@ impl TurnScorer<'_> {
 
         let (defaults, failure) = run::defaults(turn, &helpers);
         due.iter().for_each(|&(index, ..)| scores[index].value = defaults[index]);
-        for (index, outcome) in run::own(turn, own, &defaults, &helpers) {
+        for (index, outcome) in run::own(turn, own, &defaults, self.scorers.inference_budget, &helpers) {
             let score = &mut scores[index];
             score.fallback = match outcome {
                 Some(Ok(value)) => {
@@ -131,7 +131,9 @@ impl TurnScorer<'_> {
                     continue;
                 }
                 Some(Err(error)) => Some(format!("the {} scorer failed: {error}", score.by)),
-                None => Some("likelier images used up this turn's budget for inference".into()),
+                None => Some(
+                    "likelier images used up this turn's budget for inference (--inference-budget)".into(),
+                ),
             };
             score.by = "default".into();
         }

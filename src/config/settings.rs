@@ -87,6 +87,8 @@ settings! {
             scorer_file: Option<PathBuf> = "scorer" Text("FILE"), in "TERSEC_SCORER";
             /// The text of such a file.
             scorer: Option<String>;
+            /// The bytes of text that one turn's scorers may give to nli_scores and text_entities (default: 128).
+            inference_budget: Option<u32> = "inference-budget" Number("BYTES", 0);
             /// The base URL of a small model that writes scorers and makes choices, ending in /v1.
             sidecar: Option<String> = "sidecar" Text("URL"), in "TERSEC_SIDECAR";
             /// Its name.

@@ -108,7 +108,7 @@ fn the_callers_scorers_win_and_inference_has_a_counted_budget() {
 
     let (defaults, _) = scored("", &[]).unwrap();
     let slow = source("image['default_score'] + 0 * nli_scores(message, image['description'])['neutral']");
-    let (scores, _) = scored("", &[&*slow; 4]).unwrap();
+    let (scores, _) = scored("inference_budget = 300", &[&*slow; 4]).unwrap();
     assert_eq!(scores.iter().filter(|(by, _)| by == "custom").count(), 2);
     assert!(scores.iter().zip(&defaults).all(|(own, default)| own.1 == default.1));
 }

@@ -134,12 +134,14 @@ impl Finder<'_, '_> {
             .then(|| self.grow(source, &line_index.sources[&source], line, literal, anchor, open))
     }
 
-    /// A match further up in this text. A file keeps its own repetitions, since an edit must tell them apart.
+    /// A match further up in this text. A file keeps its own repetitions, since an edit must tell them apart,
+    /// and so does data, whose rows are read side by side.
     fn here(&self, anchor: usize, open: Range<usize>) -> Option<Match> {
         let is_file = self.input.call().is_some_and(|call| {
             matches!(call.activity, Activity::Read | Activity::Write) || call.prints_file()
         });
-        let line = *self.seen.get(&self.own.lines[anchor]).filter(|_| !is_file)?;
+        let line =
+            *self.seen.get(&self.own.lines[anchor]).filter(|_| !is_file && !self.input.facts.is_data)?;
         let elisions = &self.notes.elisions;
         let next = elisions.partition_point(|elision| elision.lines.end <= line);
         let start = next.checked_sub(1).map_or(0, |before| elisions[before].lines.end);

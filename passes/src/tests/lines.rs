@@ -190,3 +190,11 @@ fn a_note_quotes_enough_to_tell_lines_apart_and_a_recalled_text_is_whole() {
     );
     assert!(!second(("recall", json!({"id": "f2"}), &some)).contains("same as"));
 }
+
+#[test]
+fn tables_in_a_list_keep_their_own_rows_and_lines() {
+    let leg = |number: usize| json!({"flight": number, "note": "a long remark about this flight ".repeat(5).trim()});
+    let trips = json!([[leg(1), leg(2), leg(3)], [leg(1), leg(2), leg(4)]]).to_string();
+    let sent = Session::of(&[("search", json!({}), &trips)]).sent(0).to_owned();
+    assert!(sent.contains("],\n[|flight|note\n") && !sent.contains("same as"), "{sent}");
+}

@@ -49,7 +49,12 @@ fn put(value: &Value, separator: char, out: &mut String) {
             out.push('[');
             match table(items) {
                 Some((columns, rows)) => put_table(&columns, &rows, out),
-                None => separated(items, ',', out, |item, out| put(item, ',', out)),
+                None => separated(items, ',', out, |item, out| {
+                    // A table's header does not trail the last row of the one before.
+                    let is_table = matches!(item, Value::List(rows) if table(rows).is_some());
+                    out.extend((is_table && out.ends_with("],")).then_some('\n'));
+                    put(item, ',', out);
+                }),
             }
             out.push(']');
         }
@@ -164,7 +169,7 @@ pub(crate) fn read(text: &str, separator: char) -> (Value<'_>, &str) {
             (value, rest) = read(&after[1..], ',');
             members.push((key, value));
         } else if columns.is_empty() {
-            (value, rest) = read(rest, ',');
+            (value, rest) = read(rest.trim_start_matches('\n'), ',');
             items.push(value);
         } else {
             let mut row = Vec::new();
