@@ -30,6 +30,7 @@ impl Live {
         sources
             .as_recorded()
             .each(compiler, |_, recording| Ok(trial.sample(&recording, compiler, self.samples)?))?;
+        ensure!(trial.requests() > 0, "there is nothing to send; give --samples of 1 or more");
         eprintln!(
             "This sends {} requests to {url}, and one more for each recall. Their input costs up to {}, and their \
              output comes on top.",

@@ -14,7 +14,7 @@ use tersec::bench::{Logs, Read, Recording};
 use crate::serve::Folder;
 use crate::{files, warn};
 
-const ENDINGS: [&str; 3] = [".json", ".jsonl", ".ndjson"];
+const ENDINGS: [&str; 4] = [".json", ".jsonl", ".ndjson", ".gz"];
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Args, Clone, Default)]
@@ -105,19 +105,24 @@ impl Sources {
         roots.extend(self.claude_code.then(|| home("CLAUDE_CONFIG_DIR", ".claude", "projects")).transpose()?);
         roots.extend(self.codex.then(|| home("CODEX_HOME", ".codex", "sessions")).transpose()?);
         let mut found = Vec::from_iter(roots.extract_if(.., |root| root == Path::new("-")));
-        for entry in
-            roots.iter().flat_map(|root| walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name())
-        {
-            let entry = entry?;
-            let name = entry.file_name().to_string_lossy();
-            let is_log = ENDINGS.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending));
-            // Claude Code keeps such a file beside each subagent's transcript.
-            let is_other = name.starts_with('.') || name.ends_with(".meta.json");
-            if !entry.file_type().is_dir() && (entry.depth() == 0 || is_log && !is_other) {
-                found.push(entry.into_path());
+        for root in roots {
+            let before = found.len();
+            for entry in walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name() {
+                match entry {
+                    Err(error) if error.depth() == 0 => return Err(error.into()),
+                    Err(error) => warn(format_args!("skipped: {error}")),
+                    Ok(entry) if entry.file_type().is_dir() => {}
+                    Ok(entry) => found.extend(
+                        (entry.depth() == 0 || is_log(&entry.file_name().to_string_lossy()))
+                            .then(|| entry.into_path()),
+                    ),
+                }
+            }
+            if found.len() == before {
+                warn(format_args!("{} holds no .json, .jsonl or .gz file", root.display()));
             }
         }
-        ensure!(self.proxy || !found.is_empty(), "there are no .json, .jsonl or .gz logs there");
+        ensure!(self.proxy || !found.is_empty(), "there is no log to read");
         Ok(found)
     }
 
@@ -136,6 +141,13 @@ impl Sources {
         };
         Ok(requests.into_iter().map(named).collect())
     }
+}
+
+fn is_log(name: &str) -> bool {
+    // Claude Code keeps a `.meta.json` beside each subagent's transcript.
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+        && !name.starts_with('.')
+        && !name.ends_with(".meta.json")
 }
 
 fn open(path: &Path) -> Result<Box<dyn BufRead>> {

@@ -54,6 +54,7 @@ impl Recording {
     /// The same, parsed.
     pub fn document(&self, index: usize) -> Document {
         let mut document = self.whole.document().clone();
+        document.remove("times");
         if let Some((messages, request)) =
             document.list_mut(self.whole.format().messages_key()).zip(self.requests.get(index))
         {
@@ -79,16 +80,13 @@ impl Recording {
 
     /// The times that the body itself lists for its requests, if it lists any.
     pub fn stated_times(&self) -> Result<Option<Vec<Sent>>> {
+        let Some(times) = self.whole.document().value("times") else { return Ok(None) };
+        let fits = |times: &Vec<f64>| times.len() == self.requests() || times.len() + 1 == self.requests();
         let wrong = || {
             Error::new(ErrorKind::Input, "expected a list of seconds, one for each reply").within("$.times")
         };
-        let seconds = |time: &Arc<str>| {
-            time.parse::<f64>()
-                .map(|seconds| Sent { time: Some(seconds as u64), ..Sent::default() })
-                .map_err(|_| wrong())
-        };
-        let times = self.whole.document().list("times").iter().map(seconds).collect::<Result<Vec<_>>>()?;
-        Ok(Some(times).filter(|times| !times.is_empty()))
+        let times = serde_json::from_str(times).ok().filter(fits).ok_or_else(wrong)?;
+        Ok(Some(times.into_iter().map(|time| Sent { time: Some(time as u64), ..Sent::default() }).collect()))
     }
 
     /// Reads a body as the provider would. What it shares with `previous` is not read again.

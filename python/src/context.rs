@@ -14,8 +14,8 @@ use crate::{Conversation, work};
 #[derive(Clone)]
 pub struct Context {
     pub inner: tersec::Context,
-    /// The first exception that a closure raised.
-    failure: Arc<OnceLock<PyErr>>,
+    /// For each closure, the exception that it raised. Copies share those that they have in common.
+    failures: Vec<Arc<OnceLock<PyErr>>>,
 }
 
 #[pymethods]
@@ -24,7 +24,7 @@ impl Context {
     fn new(model: &str, max_tokens: Option<u32>) -> Self {
         Self {
             inner: max_tokens.into_iter().fold(tersec::Context::new(model), tersec::Context::max_tokens),
-            failure: Arc::default(),
+            failures: Vec::new(),
         }
     }
 
@@ -98,7 +98,7 @@ impl Context {
 
     #[staticmethod]
     fn load(py: Python, text: &str) -> PyResult<Self> {
-        Ok(Self { inner: work(py, || tersec::Context::load(text))?, failure: Arc::default() })
+        Ok(Self { inner: work(py, || tersec::Context::load(text))?, failures: Vec::new() })
     }
 
     fn recall(&mut self, py: Python, conversation: &Conversation, call: &str) -> PyResult<()> {
@@ -109,11 +109,14 @@ impl Context {
 
 impl Context {
     pub fn raise_failure(&self, py: Python) -> PyResult<()> {
-        self.failure.get().map_or(Ok(()), |failure| Err(failure.clone_ref(py)))
+        self.failures
+            .iter()
+            .find_map(|failure| failure.get())
+            .map_or(Ok(()), |failure| Err(failure.clone_ref(py)))
     }
 
-    fn closure(&self, callable: Py<PyAny>) -> impl FnOnce() -> String + Send + 'static {
-        let failure = Arc::clone(&self.failure);
+    fn closure(&mut self, callable: Py<PyAny>) -> impl FnOnce() -> String + Send + use<> {
+        let failure = Arc::clone(self.failures.push_mut(Arc::default()));
         move || {
             let text = Python::attach(|py| callable.call0(py)?.extract::<String>(py));
             text.map_err(|error| failure.set(error)).unwrap_or_default()

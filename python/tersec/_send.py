@@ -37,15 +37,18 @@ def _sdk_of(client: Any, is_async: bool) -> Any:
 
 def _create(resource: Callable[[Any], Any]) -> Callable[[Any, str, Json, Json], Any]:
     def create(client: Any, _model: str, body: Json, options: Json) -> Any:
-        extra = {"tersec": body.pop("tersec"), **options.get("extra_body", {})}
+        extra = {"tersec": body.pop("tersec"), **(options.get("extra_body") or {})}
         return resource(client).create(**{**body, **options, "extra_body": extra})
 
     return create
 
 
 def _generate(client: Any, model: str, body: Json, options: Json) -> Any:
-    # The extra body replaces what the SDK makes of its own arguments.
-    config = {**options, "http_options": {"extra_body": body}}
+    # The extra body replaces what the SDK makes of its own arguments, so it must not hold what the caller has set.
+    if "max_output_tokens" in options:
+        body.pop("generationConfig", None)
+    http = dict(options.get("http_options") or {})
+    config = {**options, "http_options": {**http, "extra_body": {**body, **(http.get("extra_body") or {})}}}
     return client.models.generate_content(model=model, contents=".", config=config)
 
 

@@ -38,7 +38,7 @@ def test_a_context_is_sent_has_a_recall_answered_and_takes_the_reply(provider, a
         else client(api, provider.url, is_async)
     )
     wrapped, context = tersec.wrap(sdk, target="quality"), charts(MODELS[api])
-    options = {"format": "openai-chat"} if api == "chat" else {}
+    options = {"format": "openai-responses"} if api == "responses" else {}
     loop = asyncio.new_event_loop()
     provider.script = [["recall"], [], []]
     for _ in range(2):
@@ -95,3 +95,10 @@ def test_the_example_prints_each_turn_and_three_bills():
     lines = subprocess.check_output([sys.executable, EXAMPLE], text=True).splitlines()
     cost, quality, _ = (float(line.split()[2]) for line in lines[36:])
     assert cost < 0.9 and quality <= 1.15 and any("shown again" in line for line in lines)
+
+
+def test_a_closure_that_fails_in_a_copy_leaves_the_original_alone():
+    context = tersec.Context("gpt-5.4").user(verbose=lambda: "Hello")
+    with pytest.raises(ZeroDivisionError):
+        tersec.compile(context.copy().user(verbose=lambda: 1 / 0))
+    assert "Hello" in tersec.compile(context).body

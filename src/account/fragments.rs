@@ -8,7 +8,7 @@ use tersec_planner::Verdict;
 use super::Account;
 use crate::report;
 
-/// All that a row is written from, but for its place in the cache. It is cheap to compare, so a row that has not changed need not be written again.
+/// What can differ about a row from one request to the next, but for its place in the cache. It is cheap to compare, so a row that has not changed need not be written again.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Fate {
     digest: Digest,

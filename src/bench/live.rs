@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tersec_backends::{Reply, Vendor};
 use tersec_eval::{Endpoint, LiveOutcome, Sample, send_samples};
-use tersec_ir::{Result, Tokens};
+use tersec_ir::{Error, ErrorKind, Result, Tokens};
 use tersec_planner::Target;
 use tersec_scorers::Sidecar;
 use tersec_sidecar::Api;
@@ -38,6 +38,14 @@ impl Trial {
 
     /// Adds `count` requests of `recording`, evenly spread.
     pub fn sample(&mut self, recording: &Recording, compiler: &Compiler, count: usize) -> Result<()> {
+        let is_bound = recording.requests.profile.binds_reasoning;
+        if is_bound && recording.requests.whole.fragments.iter().any(|fragment| fragment.has_reasoning()) {
+            let why = "its reasoning is bound to the requests as they were sent, so the provider would refuse compiled ones";
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("{why}; try it on another model (--model)"),
+            ));
+        }
         let (requests, count) = (recording.requests(), count.min(recording.requests()));
         let wanted: Vec<_> = (1..=count).map(|rank| rank * requests / count - 1).collect();
         let sample = |_| Sample {

@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use tersec_eval::Logged;
-use tersec_ir::{Error, Result};
+use tersec_ir::{Error, ErrorKind, Result};
 
 use super::recording::Recording;
 use crate::compiler::Compiler;
@@ -40,7 +40,8 @@ impl Logs {
     pub fn read(&mut self, name: &str, log: impl BufRead) -> Vec<Read> {
         match self.logs.read(name, log) {
             Ok(found) => {
-                let skipped = found.skipped.iter().map(|error| Err(named(error, name)));
+                let cut = found.is_cut.then(|| Error::new(ErrorKind::Input, "the last line is cut short"));
+                let skipped = found.skipped.into_iter().chain(cut).map(|error| Err(named(&error, name)));
                 skipped
                     .chain(
                         found

@@ -16,8 +16,8 @@ use crate::context::Annotations;
 use crate::prepared::Prepared;
 use crate::request::Request;
 
-const BARE_TOOLS: &str =
-    "the log has no tool definitions, so bare ones stand in for the tools that were called";
+const BARE_TOOLS: &str = "the log has no tool definitions, so bare ones stand in; the real ones are billed too, and \
+    make the saving a smaller share of the bill";
 
 /// A recorded conversation.
 pub struct Recording {

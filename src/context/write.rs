@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tersec_backends::{Call, Document, Draft, Format, Part, ToolResult};
-use tersec_ir::{Error, ErrorKind, Result};
+use tersec_ir::{Error, ErrorKind, Result, Role, Terse};
 
 use super::Context;
 use super::annotations::Annotations;
@@ -26,6 +26,7 @@ impl Context {
         let (mut runs, mut replies) = (vec![Vec::new()], Vec::new());
         for (index, piece) in self.pieces.iter().enumerate() {
             let at = |error: Error| error.within(format_args!("piece {index}"));
+            check_notes(piece).map_err(at)?;
             let parts = runs.last_mut().expect("there is always one");
             match piece.content.as_ref().map_err(|error| at(error.clone()))? {
                 Content::Text(_) if piece.notes.volatile => continue,
@@ -51,6 +52,10 @@ impl Context {
             annotations.note(piece);
         }
 
+        // Every API wants the results of a reply ahead of anything else that follows it.
+        for run in runs.iter_mut().flat_map(|parts| parts.chunk_by_mut(|a, b| is_reply(a) == is_reply(b))) {
+            run.sort_by_key(|part| !matches!(part, Part::Result(_)));
+        }
         let mut runs = runs.into_iter();
         draft.parts = runs.next().unwrap_or_default();
         let mut document = Document::parse(&draft.to_json(format), previous)?;
@@ -64,6 +69,26 @@ impl Context {
         annotations.note_volatile(messages.len(), &self.volatile());
         Ok((document, annotations))
     }
+}
+
+fn is_reply(part: &Part) -> bool {
+    matches!(part, Part::Call(_) | Part::Text(Role::Assistant, _))
+}
+
+fn check_notes(Piece { content, notes, .. }: &Piece) -> Result<()> {
+    let is_arguments = |terse: &Terse| {
+        terse.chance.is_none() && serde_json::from_str::<serde_json::Map<_, _>>(terse.text.get()).is_ok()
+    };
+    let fault = match (content, &notes.terse) {
+        (Ok(Content::Call { .. }), Some(terse)) if !is_arguments(terse) => {
+            "a call's terse form must be its arguments as a JSON object, and cannot be a summary"
+        }
+        (_, None) if notes.loses.is_some() => "`loses` says what a terse form loses, and this piece has none",
+        (Ok(Content::Image(_)), _) => return Ok(()),
+        _ if notes.scorer.is_some() => "only an image can have a scorer",
+        _ => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::Input, fault))
 }
 
 fn note_call(part: &Part, calls: &mut Calls) {

@@ -232,24 +232,22 @@ impl Exchange {
             &options.catalogue,
         )));
         self.framing = document.as_ref().and_then(|document| route.framing(document));
-        if let Some(notice) = notices::sealed(&self.request) {
-            return Err(notice);
+        let sealed = notices::sealed(&self.request);
+        let mut document = document.ok_or_else(|| sealed.clone().unwrap_or_else(notices::unreadable))?;
+        if let Some((key, shown)) = route.previous(&document).filter(|_| sealed.is_none())
+            && let Ok(Some(real)) = exchanger.states.real_id(&shown)
+        {
+            document.set(key, &real);
+            *body = document.to_json().into();
+            self.request.headers.remove(CONTENT_LENGTH);
         }
-        let mut document = document.ok_or_else(notices::unreadable)?;
-        let mut given = body.clone();
+        let given = body.clone();
         // Should the request go out uncompiled, a provider would refuse what a context has added to it.
         if let Some(plain) = Annotations::plain(&document, route.format) {
             *body = plain.to_json().into();
             self.request.headers.remove(CONTENT_LENGTH);
         }
-        if let Some((key, shown)) = route.previous(&document)
-            && let Ok(Some(real)) = exchanger.states.real_id(&shown)
-        {
-            document.set(key, &real);
-            given = document.to_json().into();
-            body.clone_from(&given);
-            self.request.headers.remove(CONTENT_LENGTH);
-        }
+        sealed.map_or(Ok(()), Err)?;
         if let Some(what) = route.obstacle(&self.request.uri, &document) {
             return Err(notices::unsupported(what));
         }

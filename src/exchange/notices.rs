@@ -48,7 +48,7 @@ pub(super) fn sealed(request: &Parts) -> Option<Notice> {
     }
     let compressed = "a compressed request is sent as it is; send it uncompressed";
     header(CONTENT_ENCODING)
-        .filter(|name| *name != b"identity")
+        .filter(|name| !name.eq_ignore_ascii_case(b"identity"))
         .map(|_| Notice::new("unreadable", compressed))
 }
 

@@ -112,3 +112,17 @@ fn a_saved_context_opens_whole_and_compiles_like_the_live_one() {
     let newer = Context::load(&stored.replace(r#""tersec_context":1"#, r#""tersec_context":2"#));
     assert_eq!(newer.unwrap_err().kind(), ErrorKind::State);
 }
+
+#[test]
+fn results_go_right_after_their_calls_and_notes_that_cannot_work_are_errors() {
+    let start = Context::new("gpt-5.4").with(Piece::user("Go."));
+    let call = || Piece::call("a", "look", &json!({"at": prose(0, 9)}));
+    let late = start.clone().with(call()).with(Piece::user("Meanwhile.")).with(Piece::result("a", "Seen."));
+    assert_eq!(parsed(&late.request(Format::OpenAiChat).unwrap())["messages"][2]["role"], "tool");
+    for piece in [call().terse(|| "short".into()), Piece::user("a").loses(0.1), Piece::user("a").scorer("")] {
+        assert_eq!(
+            start.clone().with(piece).request(Format::Anthropic).unwrap_err().place(),
+            Some("piece 1")
+        );
+    }
+}

@@ -57,7 +57,7 @@ fn every_wrapping_of_the_same_requests_gives_the_same_bill() {
     gzip.write_all(each(|body| body).as_bytes()).unwrap();
     let logs = [
         lines((0..=TURNS).rev().map(body)),
-        format!("\u{feff}{}{{\"mod", each(|body| body).replace('\n', "\r\n\r\n")),
+        format!("\u{feff}{}", each(|body| body).replace('\n', "\r\n\r\n")),
         each(|body| json!({"custom_id": "a", "url": "/v1/chat/completions", "body": body})),
         each(|body| json!({"custom_id": "a", "params": body})),
         each(|body| json!({"request": {"body": body.to_string()}, "response": {}})),
@@ -179,4 +179,34 @@ fn reports_get_the_usual_mode_and_state_stays_private() {
     tersec(folder.path(), "compile --state state --report report", body(0).to_string().as_bytes());
     let mode = |name| folder.path().join(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!([mode("report"), mode("state")], [mode("usual"), 0o600]);
+}
+
+#[test]
+fn a_damaged_entry_costs_only_itself_and_is_named() {
+    let good = lines((0..=3).map(body));
+    let logs = [
+        (format!("{{\"model\": \"gp\n{good}"), "line 1"),
+        (format!("{good}{{\"req\": 1}}\n"), "line 5: this is no request"),
+        (format!("{good}{{\"mod"), "cut short"),
+        (Value::from_iter((0..=3).map(body).chain([json!({"note": 1})])).to_string(), "item 5"),
+    ];
+    for (log, complaint) in logs {
+        let (figures, messages) = bench(log);
+        assert!(
+            matches!(plain(&figures), (1, 4, _)) && messages.contains(complaint),
+            "{complaint}: {messages}"
+        );
+    }
+    let entry = |(at, message): (usize, Value)| json!({"type": message["role"], "uuid": at.to_string(), "parentUuid": at.checked_sub(1).map(|it| it.to_string()), "message": message});
+    assert_eq!(
+        plain(&bench(lines(messages(TURNS).into_iter().enumerate().filter(|it| it.0 != 7).map(entry))).0).1,
+        5
+    );
+}
+
+#[test]
+fn each_logged_request_counts_once() {
+    let prefilled = |turn| json!({"request": {"model": "gpt-5.4", "messages": messages(turn)[..2 * turn]}});
+    assert_eq!(plain(&bench(lines((1..=4).map(prefilled))).0).1, 4);
+    assert_eq!(plain(&bench(lines([0; 3].map(body))).0).1, 3);
 }

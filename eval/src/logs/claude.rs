@@ -64,13 +64,17 @@ fn conversation(entries: &[&Value], replies: &mut FxHashSet<String>) -> (String,
 fn current_branch(entries: &[Value], is_subagent: bool) -> Vec<&Value> {
     let is_message = |entry: &&Value| is_message(entry) && (is_subagent || entry["isSidechain"] != true);
     let mut by_id: FxHashMap<_, _> =
-        entries.iter().filter_map(|entry| Some((entry["uuid"].as_str()?, entry))).collect();
-    let last = entries.iter().rfind(is_message);
-    if last.is_none_or(|last| last.get("parentUuid").is_none()) {
+        entries.iter().enumerate().filter_map(|(at, entry)| Some((entry["uuid"].as_str()?, at))).collect();
+    let last = entries.iter().rposition(|entry| is_message(&entry));
+    if last.is_none_or(|last| entries[last].get("parentUuid").is_none()) {
         return entries.iter().filter(is_message).collect();
     }
-    let chain: Vec<_> =
-        std::iter::successors(last, |entry| by_id.remove(entry["parentUuid"].as_str()?)).collect();
+    let parent = |&at: &usize| {
+        let named = by_id.remove(entries[at]["parentUuid"].as_str()?).filter(|&parent| parent != at);
+        // Where a line is missing, the one before it in the file is the best guess.
+        named.or_else(|| entries[..at].iter().rposition(|entry| is_message(&entry)))
+    };
+    let chain: Vec<_> = std::iter::successors(last, parent).map(|at| &entries[at]).collect();
     // Parallel calls and their results hang off the chain, and belong to it by their message's id.
     let ids: FxHashSet<_> = chain
         .iter()

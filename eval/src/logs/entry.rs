@@ -25,7 +25,7 @@ pub(super) struct Entry {
 }
 
 pub(super) enum Record {
-    Requests(Vec<Entry>),
+    Requests(Vec<Result<Entry>>),
     /// Something that has meaning only among the other lines of its file.
     Line(Value),
 }
@@ -36,7 +36,7 @@ pub(super) fn read(text: &str) -> Result<Record> {
         None => {
             let value = parse(text)?;
             let spans = telemetry::read(&value);
-            Ok(spans.transpose()?.map_or(Record::Line(value), Record::Requests))
+            Ok(spans.map_or(Record::Line(value), Record::Requests))
         }
     }
 }
@@ -59,32 +59,34 @@ pub(super) fn bare(messages: &[Value]) -> Option<Entry> {
     Some(Entry { body: json!({key: messages}).to_string(), sent: Sent::default(), is_one_request: false })
 }
 
-fn requests(text: &str, depth: usize) -> Result<Option<Vec<Entry>>> {
+fn requests(text: &str, depth: usize) -> Result<Option<Vec<Result<Entry>>>> {
     match text.trim_start().as_bytes().first() {
         _ if depth > DEEPEST => Ok(None),
         Some(b'"') if depth > 0 => requests(&parse::<String>(text)?, depth + 1),
         Some(b'[') => {
             let items = parse::<Vec<&RawValue>>(text)?;
-            let each = items
-                .iter()
-                .map(|item| requests(item.get(), depth + 1))
-                .collect::<Result<Option<Vec<_>>>>()?;
-            match each.filter(|each| !each.is_empty()) {
-                Some(each) => Ok(Some(each.into_iter().flatten().collect())),
-                None => Ok(bare(&parse::<Vec<Value>>(text)?).map(|entry| vec![entry])),
+            let each: Vec<_> = items.iter().map(|item| requests(item.get(), depth + 1)).collect();
+            if !each.iter().any(|found| matches!(found, Ok(Some(_)))) {
+                return Ok(bare(&parse::<Vec<Value>>(text)?).map(|entry| vec![Ok(entry)]));
             }
+            let entries = each.into_iter().enumerate().flat_map(|(index, found)| {
+                let unknown =
+                    || Error::new(ErrorKind::Input, format!("item {} of the list is no request", index + 1));
+                found.and_then(|found| found.ok_or_else(unknown)).unwrap_or_else(|error| vec![Err(error)])
+            });
+            Ok(Some(entries.collect()))
         }
         Some(b'{') => unwrapped(text, depth),
         _ => Ok(None),
     }
 }
 
-fn unwrapped(text: &str, depth: usize) -> Result<Option<Vec<Entry>>> {
+fn unwrapped(text: &str, depth: usize) -> Result<Option<Vec<Result<Entry>>>> {
     let members: BTreeMap<String, &RawValue> =
         parse(text).map_err(|error| Document::parse(text, &Document::default()).err().unwrap_or(error))?;
     // A custom call among bare items has an `input` too.
     if OWN.iter().any(|key| members.contains_key(*key)) && !members.contains_key("call_id") {
-        return Ok(Some(vec![Entry { body: text.into(), sent: Sent::default(), is_one_request: false }]));
+        return Ok(Some(vec![Ok(Entry { body: text.into(), sent: Sent::default(), is_one_request: false })]));
     }
     let inner = WRAPPERS.iter().chain(&["requests"]).find_map(|key| members.get(*key));
     let Some(mut entries) = inner.map(|inner| requests(inner.get(), depth + 1)).transpose()?.flatten() else {
@@ -99,7 +101,7 @@ fn unwrapped(text: &str, depth: usize) -> Result<Option<Vec<Entry>>> {
         .iter()
         .find_map(|key| seconds(&value(key)))
         .or(TIMES.iter().find_map(|key| seconds(&response[key])));
-    if let [entry] = &mut entries[..] {
+    if let [Ok(entry)] = &mut entries[..] {
         entry.sent = Sent { time: time.or(entry.sent.time), billed: billed(&response), ..entry.sent };
         entry.is_one_request = true;
     }

@@ -7,13 +7,14 @@ mod claude;
 mod codex;
 mod entry;
 mod join;
+mod records;
 mod telemetry;
 
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 
 use rustc_hash::FxHashSet;
 use serde_json::Value;
-use tersec_backends::{Format, MAX_BYTES, Response};
+use tersec_backends::{Format, Response};
 use tersec_ir::{Error, ErrorKind, Result, Usage};
 
 use join::Joiner;
@@ -58,6 +59,8 @@ pub struct Found {
     pub conversations: Vec<Logged>,
     /// What could not be read, each with its place.
     pub skipped: Vec<Error>,
+    /// It ends in half a line, as a log does that is still being written.
+    pub is_cut: bool,
     /// The requests that wait to be joined.
     pub requests: usize,
 }
@@ -70,36 +73,42 @@ impl Logs {
 
     /// Reads one log. It is an error if nothing in it can be read.
     pub fn read(&mut self, name: &str, input: impl BufRead) -> Result<Found> {
-        let (mut found, mut kept) = (Found::default(), Vec::new());
+        let (mut found, mut kept, mut first_kept) = (Found::default(), Vec::new(), None);
         self.files += 1;
-        each_record(input, |line, record| {
-            let taken = record.and_then(|text| {
-                let entries = match entry::read(text)? {
-                    entry::Record::Requests(entries) => entries,
-                    entry::Record::Line(value) => {
-                        kept.push(value);
-                        return Ok(());
-                    }
-                };
-                let name = line.map_or(name.to_owned(), |line| format!("{name}:{line}"));
-                for entry in entries {
-                    self.joiner.add(entry, &name, self.files, self.format)?;
-                    found.requests += 1;
+        let ending = records::each(input, |line, record| {
+            let entries = match record.and_then(entry::read) {
+                Ok(entry::Record::Requests(entries)) => entries,
+                Ok(entry::Record::Line(value)) => {
+                    first_kept = first_kept.or(line);
+                    return kept.push(value);
                 }
-                Ok(())
-            });
-            let placed = |error: Error| match line {
-                Some(line) => Error::new(error.kind(), &error).within(format_args!("line {line}")),
-                None => error,
+                Err(error) => vec![Err(error)],
             };
-            found.skipped.extend(taken.err().map(placed));
-        })?;
+            let name = line.map_or(name.to_owned(), |line| format!("{name}:{line}"));
+            for entry in entries {
+                match entry.and_then(|entry| self.joiner.add(entry, &name, self.files, self.format)) {
+                    Ok(()) => found.requests += 1,
+                    Err(error) => found.skipped.push(at_line(error, line)),
+                }
+            }
+        });
+        found.is_cut = ending.unwrap_or_else(|error| {
+            found.skipped.push(error);
+            false
+        });
 
         let conversations = match () {
             () if codex::is_rollout(&kept) => codex::read(&kept, &mut self.replies),
             () if claude::is_transcript(&kept) => claude::read(&kept, &mut self.replies),
             () => entry::bare(&kept).into_iter().map(|entry| (entry.body, Vec::new())).collect(),
         };
+        // Telemetry holds many spans that are no requests.
+        let unknown =
+            kept.iter().filter(|value| conversations.is_empty() && !telemetry::is_export(value)).count();
+        if unknown > 0 && found.requests > 0 {
+            let message = format!("this is no request; entries like it: {unknown}");
+            found.skipped.push(at_line(Error::new(ErrorKind::Input, message), first_kept));
+        }
         let count = conversations.len();
         for (index, (body, requests)) in conversations.into_iter().enumerate() {
             let name = if count > 1 { format!("{name}#{}", index + 1) } else { name.to_owned() };
@@ -118,56 +127,9 @@ impl Logs {
     }
 }
 
-/// Shows `visit` each JSON value of `input`, with its line unless it is the only one.
-fn each_record(mut input: impl BufRead, mut visit: impl FnMut(Option<usize>, Result<&str>)) -> Result<()> {
-    let unreadable = |cause: std::io::Error| Error::new(ErrorKind::Input, format!("cannot be read: {cause}"));
-    let (mut bytes, mut number, mut is_first) = (Vec::new(), 0, true);
-    loop {
-        bytes.clear();
-        if input.by_ref().take(MAX_BYTES as u64 + 1).read_until(b'\n', &mut bytes).map_err(unreadable)? == 0 {
-            return Ok(());
-        }
-        number += 1;
-        let line = text(&bytes);
-        if bytes.len() > MAX_BYTES {
-            return line.map(drop);
-        }
-        if line.as_ref().is_ok_and(|line| line.trim().is_empty()) {
-            continue;
-        }
-        let is_last = input.fill_buf().map_err(unreadable)?.is_empty();
-        let is_cut =
-            |line: &str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_err_and(|it| it.is_eof());
-        match (std::mem::take(&mut is_first), line) {
-            (true, Ok(line)) if is_cut(line) => break,
-            // A log that is still being written can end in half a line.
-            (false, Ok(line)) if is_last && is_cut(line) && !line.ends_with('\n') => {}
-            (is_first, line) => visit((!(is_first && is_last)).then_some(number), line),
-        }
-    }
-    // The values are spread over lines.
-    input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    let whole = text(&bytes)?;
-    let values = serde_json::Deserializer::from_str(whole).into_iter::<&serde_json::value::RawValue>();
-    let mut start = 0;
-    for value in values {
-        let value = value.map_or(whole[start..].trim_start(), |value| value.get());
-        let end = whole[start..].len() - whole[start..].trim_start().len() + start;
-        number += whole[start..end].matches('\n').count();
-        start = end + value.len();
-        visit((value.trim().len() < whole.trim().len()).then_some(number), Ok(value));
-        number += value.matches('\n').count();
-    }
-    Ok(())
-}
-
-fn text(bytes: &[u8]) -> Result<&str> {
-    if bytes.len() > MAX_BYTES {
-        return Err(Error::new(ErrorKind::Limit, format!("over the limit of {} MiB", MAX_BYTES >> 20)));
-    }
-    let text = str::from_utf8(bytes)
-        .map_err(|_| Error::new(ErrorKind::Input, "not UTF-8 text; save it with that encoding"));
-    Ok(text?.trim_start_matches('\u{feff}'))
+fn at_line(error: Error, line: Option<usize>) -> Error {
+    line.into_iter()
+        .fold(error, |error, line| Error::new(error.kind(), &error).within(format_args!("line {line}")))
 }
 
 /// A date, or a number of seconds, milliseconds or nanoseconds since 1970.

@@ -11,8 +11,12 @@ const MESSAGES: &str = "gen_ai.input.messages";
 const OTLP: [[&str; 3]; 2] =
     [["resourceSpans", "scopeSpans", "spans"], ["resourceLogs", "scopeLogs", "logRecords"]];
 
+pub(super) fn is_export(value: &Value) -> bool {
+    OTLP.iter().map(|[resources, ..]| *resources).chain(["attributes"]).any(|key| value.get(key).is_some())
+}
+
 /// The requests in an export, or `None` if `export` is none.
-pub(super) fn read(export: &Value) -> Option<Result<Vec<Entry>>> {
+pub(super) fn read(export: &Value) -> Option<Vec<Result<Entry>>> {
     let mut spans: Vec<_> = match export {
         Value::Array(spans) => spans.iter().collect(),
         span => vec![span],
@@ -28,10 +32,11 @@ pub(super) fn read(export: &Value) -> Option<Result<Vec<Entry>>> {
         None => attributes.get(MESSAGES).is_some(),
     };
     let requests: Vec<_> = spans.filter(|(_, attributes)| is_request(attributes)).collect();
-    let entries: Vec<_> = requests.iter().filter_map(|(span, attributes)| entry(span, attributes)).collect();
-    let empty = "this span holds no messages; set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT where it is made";
-    (!requests.is_empty())
-        .then(|| (!entries.is_empty()).then_some(entries).ok_or(Error::new(ErrorKind::Input, empty)))
+    let empty = "a span holds no whole messages; set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT where it is made";
+    let entries = requests
+        .iter()
+        .map(|(span, attributes)| entry(span, attributes).ok_or(Error::new(ErrorKind::Input, empty)));
+    (!requests.is_empty()).then(|| entries.collect())
 }
 
 fn entry(span: &Value, attributes: &Value) -> Option<Entry> {
