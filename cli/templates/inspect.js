@@ -39,7 +39,7 @@ function drawLedger({ passes, horizon }) {
       signed(pass.dollars), pass.taken ? "done" : pass.sum > 0 ? "waits for a larger batch" : "not done", PASSES[pass.name],
     ],
   });
-  const gain = `>Gain over ${count(horizon)} requests`;
+  const gain = `>Gain over ${count(horizon)} requests${view.target === "cost" ? "" : ", with time and quality priced in"}`;
   const columns = ["Pass", "Fragments", ">Tokens saved", ">Cached tokens lost", gain, "Verdict", "What it sends"];
   byId("ledger").replaceChildren(passes.length ? table(columns, passes.map(row)) : "");
 }
