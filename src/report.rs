@@ -228,7 +228,7 @@ impl fmt::Display for Report {
         write!(f, "This request {verb} ${:.4} after expected recalls", self.saved_dollars.abs())?;
         write!(
             f,
-            "; so far ${:.4} against ${:.4} (estimates)",
+            ".\nSo far, without recalls, the input costs ${:.4} against ${:.4} plain. All are estimates.",
             self.conversation_dollars, self.conversation_plain_dollars
         )?;
         for Fragment { id, image, reason, .. } in &self.fragments {

@@ -95,8 +95,8 @@ fn summary(figures: &Figures) -> String {
     let models: BTreeSet<_> = figures.conversations.iter().map(|it| model(&it.model)).collect();
     let legend = format!(
         "Conversations: {}, priced as {}. The cache is simulated. `bill` is a share of the plain one, with a recall charged \
-         wherever a reply quotes what was hidden. `cautious` charges recalls at the higher rate of a real model in blind \
-         reading, and `worst` is one conversation's bill. `masking` clears all but the last 10 results, for comparison.",
+         wherever a reply quotes what was hidden. `cautious` charges recalls 2.3 times, since a real model recalls more than \
+         that, and `worst` is one conversation's bill. `masking` clears all but the last 10 results, for comparison.",
         figures.conversations.len(),
         Vec::from_iter(models).join(", ")
     );

@@ -104,11 +104,12 @@ pub fn ratio(dollars: f64, plain: f64) -> f64 {
     if plain > 0.0 { dollars / plain } else { 1.0 }
 }
 
-fn counted(count: u64, what: &str) -> String {
+pub fn counted(count: u64, what: &str) -> String {
     format!("{count} {what}{}", if count == 1 { "" } else { "s" })
 }
 
-fn simulation(billed: Billed) -> Option<String> {
+/// How the simulated plain bill compares with the one that the logs give, if they give any.
+pub fn simulation(billed: Billed) -> Option<String> {
     let gap = ratio(billed.simulated_dollars, billed.dollars) - 1.0;
     let why = " Whatever a log leaves out, such as an agent's system prompt and tools, is billed but cannot be replayed.";
     (billed.requests > 0).then(|| {
@@ -119,7 +120,7 @@ fn simulation(billed: Billed) -> Option<String> {
             dollars(billed.simulated_dollars),
             100.0 * gap.abs(),
             if gap < 0.0 { "less" } else { "more" },
-            if gap < -0.1 { why } else { "" },
+            if gap < -0.1 { why } else if gap > 0.1 { " So trust the shares here more than the dollars." } else { "" },
         )
     })
 }

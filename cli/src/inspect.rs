@@ -92,7 +92,10 @@ impl Inspect {
             }
             None => {
                 let ((total, plain), report) = (totals()?, compiled.report());
-                let saving = wrapped(&figures::saving(&target.to_string(), total, plain));
+                let simulation = figures::simulation(recording.billed(&recording.plain()?));
+                let sentences =
+                    [figures::saving(&target.to_string(), total, plain)].into_iter().chain(simulation);
+                let saving = wrapped(&Vec::from_iter(sentences).join("\n\n"));
                 let title = bold(&format!("Request {at} of {count}, priced as {}", report.model));
                 say(format_args!("{saving}\n\n{title}\n{}", overview(report)))
             }

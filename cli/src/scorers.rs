@@ -39,6 +39,9 @@ impl Score {
                 scored.value.clamp(0.0, 100.0)
             ));
         }
+        if 0.0 < scored.value && scored.value < 1.0 {
+            warn("a score is from 0 to 100, and an image counts as needed from 65");
+        }
         say(scored.value)
     }
 }

@@ -12,6 +12,7 @@ use tersec::bench::Recording;
 use tersec::{Compiler, Past, Recall, Target};
 use tersec_serve::{Data, Options, Row, Upstream, Upstreams};
 
+use crate::figures::counted;
 use crate::settings::{Flags, Planning};
 use crate::table::{percent, table};
 use crate::{html, say, say_json, warn};
@@ -259,7 +260,8 @@ fn sentence(total: &Row, is_shadow: bool) -> String {
     };
     let Row { requests, dollars, recalls, recall_dollars, misses, .. } = total;
     format!(
-        "{requests} requests cost ${dollars:.4}; {gains}. Recalls: {recalls} (${recall_dollars:.4}). Cache misses: {misses}."
+        "{} cost ${dollars:.4}; {gains}. Recalls: {recalls} (${recall_dollars:.4}). Cache misses: {misses}.",
+        counted((*requests).into(), "request")
     )
 }
 

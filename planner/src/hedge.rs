@@ -1,10 +1,13 @@
 //! Hedges against a conversation that ends sooner than expected. The bill then stays near the plain one.
 
-use tersec_ir::{FragmentId, Tokens};
+use tersec_ir::{FragmentId, Loss, Tokens};
 
 use crate::choose::{Attempt, Chooser};
 use crate::input::Settings;
 use crate::scope::Scope;
+
+/// The share of its images' coming back that must be covered, besides the tool itself, before a chat gets the tool.
+const TOOL_RISK: f64 = 0.5;
 
 impl Chooser<'_> {
     pub(crate) fn is_hedged(&self) -> bool {
@@ -52,11 +55,7 @@ impl Chooser<'_> {
         let images =
             || state.analysis.images.iter().copied().filter(|&image| state.analysis[image].score.is_some());
         let Some(allowance) = self.image_allowance().filter(|_| self.is_hedged()) else { return Vec::new() };
-        let stake = |image: FragmentId| {
-            let unread = need.absence(image) * need.horizon.requests() * self.env.settings.target.quality;
-            (need.comes_back(image) * self.pricer.rates.write - unread * self.env.profile.price.read).max(0.0)
-                * state.history[image].tokens.float()
-        };
+        let stake = |image| self.stake(image);
         let is_out = |&image: &FragmentId| {
             !state.shows_pixels(image) && scope.reshown.iter().all(|back| back.image != image || back.passing)
         };
@@ -76,27 +75,48 @@ impl Chooser<'_> {
         .collect()
     }
 
-    /// Whether an attempt declares the recall tool for a chat's images, at a cost now that the allowance does not cover.
+    /// What hiding an image puts at risk: writing it again. Quality counts the reads that are saved meanwhile against that.
+    fn stake(&self, image: FragmentId) -> f64 {
+        let (need, price) = (&self.pricer.need, &self.env.profile.price);
+        let unread = need.absence(image) * need.horizon.requests() * self.env.settings.target.quality;
+        let each = need.comes_back(image) * self.pricer.rates.write - unread * price.read;
+        each.max(0.0) * self.pricer.state.history[image].tokens.float()
+    }
+
+    /// Whether an attempt declares the recall tool for a chat's images, at a cost and a risk that the allowance does not cover.
     pub(crate) fn overspends_on_tool(&self, attempt: &Attempt, limit: f64) -> bool {
         let (state, price, context) = (self.pricer.state, &self.env.profile.price, self.pricer.context);
         let read = self.read(state.history.len()).float();
         let outlay = (attempt.tokens - context + read) * price.write - read * price.read;
+        let picks = state.history.ids().skip(attempt.priced.problem.first).zip(&attempt.solution.picks);
+        let hidden = picks.filter(|&(_, &pick)| {
+            attempt.priced.renderings[pick].is_some_and(|sent| sent.loss == Loss::Pixels)
+        });
         self.input.recall.for_images
             && attempt.scope.declares
             && context <= limit
             && self.is_hedged()
-            && self.image_allowance().is_some_and(|allowance| outlay > allowance)
+            && self.image_allowance().is_some_and(|allowance| {
+                outlay + hidden.map(|(image, _)| self.stake(image)).sum::<f64>() * TOOL_RISK > allowance
+            })
     }
 
     /// Under quality, whether to declare that tool with the first images, while there is no cache to lose.
+    ///
+    /// The allowance must cover an image's coming back too, or the tool would be paid for and never used.
     pub(crate) fn declares_early(&self) -> bool {
-        let recall = &self.input.recall;
-        let cost = recall.tokens.float() * self.pricer.rates.write;
-        recall.for_images
-            && self.env.settings.target.favours_quality()
-            && !self.pricer.binds
-            && !self.pricer.state.analysis.images.is_empty()
-            && self.image_allowance().is_some_and(|allowance| cost <= allowance)
+        let (state, recall, write) = (self.pricer.state, &self.input.recall, self.pricer.rates.write);
+        let is_possible =
+            recall.for_images && self.env.settings.target.favours_quality() && !self.pricer.binds;
+        let Some(&image) = state.analysis.images.first().filter(|_| is_possible) else { return false };
+        let spared = |id: FragmentId| {
+            let offers = state.analysis[id].offers.iter().filter(|offer| offer.is_self_contained());
+            offers.map(|offer| state.history[id].tokens - offer.tokens).max()
+        };
+        let each = write + self.env.profile.price.read * self.pricer.need.horizon.later();
+        let saved = state.history.ids().filter_map(spared).sum::<Tokens>().float() * each;
+        let cost = (recall.tokens + state.history[image].tokens.scaled(TOOL_RISK)).float() * write;
+        self.image_allowance().is_some_and(|allowance| cost <= allowance + saved)
     }
 
     /// A target that weighs cost less has less to gain by risking a loss.

@@ -63,7 +63,7 @@ impl Account {
             Verdict::ComesBack => "Kept: it is likely to be wanted again, and reading it from the cache costs less than resending it.",
             Verdict::Held => "Kept: a request with no image at all would lose its cached messages.",
             Verdict::Standing => "Kept: the model goes on following it, and would not know to recall it.",
-            Verdict::Unfolded => "Kept: it can go only with its whole round, which is recent, still needed or holds reasoning.",
+            Verdict::Unfolded => "Kept: a call goes only with its reply and results, which are recent, still needed or hold reasoning.",
             Verdict::Bound => "Kept: the model would refuse the reasoning after it if this changed.",
             Verdict::Recalled => "Kept: the model has just recalled it.",
             Verdict::NoRecall if self.may_add_tool() => "Kept: hiding it would not yet pay for adding the recall tool.",
@@ -83,7 +83,9 @@ fn done(rendering: &Rendering) -> &'static str {
         ("dropped", _) | (FOLD, Loss::Waived) => {
             "Left out: a tool outside the bundle, or reasoning that was given up."
         }
-        (FOLD, _) => "Its finished round became lines of an index, from which the model can recall it.",
+        (FOLD, _) => {
+            "It is part of a finished tool call, which is now one line in a list. The model can recall it."
+        }
         ("repeats", _) => "Lines that are already shown above became a reference to them.",
         (_, Loss::Nothing) => "Sent in a shorter form that loses nothing.",
         (_, Loss::Nuance { .. }) => {

@@ -112,3 +112,25 @@ fn the_callers_scorers_win_and_inference_has_a_counted_budget() {
     assert_eq!(scores.iter().filter(|(by, _)| by == "custom").count(), 2);
     assert!(scores.iter().zip(&defaults).all(|(own, default)| own.1 == default.1));
 }
+
+#[cfg(feature = "scorers")]
+#[test]
+fn quality_does_not_pay_for_a_tool_that_it_cannot_afford_to_use() {
+    let mut conversation =
+        builder().target(Target::QUALITY).recall(Recall::Images).build().unwrap().conversation();
+    let mut context = Context::new("claude-sonnet-5").with(Piece::system(prose(0, 100)));
+    let turn = |turn: usize| {
+        let chart = CHARTS[..3]
+            .get(turn)
+            .map(|chart| Piece::image(chart).scorer("def score(message, image): return 3"));
+        chart
+            .into_iter()
+            .chain([Piece::user(format!("Question {turn}."))])
+            .for_each(|piece| context.push(piece));
+        let compiled = conversation.compile(&context).unwrap();
+        context.push(Piece::assistant("An answer."));
+        compiled
+    };
+    let last = (0..12).map(turn).reduce(|_, later| later).unwrap();
+    assert_eq!(fates(&last).contains(&"hidden"), last.body().contains("tersec_recall"), "{}", last.report());
+}
