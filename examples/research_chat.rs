@@ -10,16 +10,16 @@ use std::sync::mpsc::channel;
 
 use serde_json::{Value, json};
 use tersec::exchange::Middleware;
-use tersec::{Compiler, Context, Exchanger, Piece, Target};
+use tersec::{Builder, Compiler, Context, Exchanger, Piece, Target};
 
 fn turns() -> impl DoubleEndedIterator<Item = Vec<&'static str>> {
     include_str!("research_chat.txt").lines().map(|line| line.split('|').map(str::trim).collect())
 }
 
 /// The dollars of the chat, and of the same chat uncompiled.
-pub async fn chat(target: Target, url: &str) -> Result<(f64, f64), Box<dyn Error>> {
+pub async fn chat(builder: Builder, target: Target, url: &str) -> Result<(f64, f64), Box<dyn Error>> {
     let (sender, ended) = channel();
-    let middleware = Middleware::new(Exchanger::new(Compiler::builder().target(target).build()?));
+    let middleware = Middleware::new(Exchanger::new(builder.target(target).build()?));
     let client = middleware
         .on_end(move |exchange| {
             drop(sender.send((exchange.outcome().cloned(), exchange.compiled().to_vec())))
@@ -89,7 +89,7 @@ fn recall(request: &str) -> Option<Value> {
 async fn main() -> Result<(), Box<dyn Error>> {
     let (url, mut lines) = (provider(), Vec::new());
     for target in [Target::COST, Target::QUALITY, Target::SPEED] {
-        let (dollars, plain) = chat(target, &url).await?;
+        let (dollars, plain) = chat(Compiler::builder(), target, &url).await?;
         lines.push(format!("{target:8} ${dollars:.4}, {:.2} of the plain bill", dollars / plain));
     }
     println!("{}", lines.join("\n"));

@@ -59,7 +59,10 @@ impl Chooser<'_> {
         let is_out = |&image: &FragmentId| {
             !state.shows_pixels(image) && scope.reshown.iter().all(|back| back.image != image || back.passing)
         };
-        let mut left = allowance - images().filter(is_out).map(stake).sum::<f64>();
+        // The totals do not yet hold what this very request pays to show images again.
+        let returning = scope.reshown.iter().filter(|back| !state.plan.reshown.contains(back));
+        let spent = returning.map(|back| back.tokens).sum::<Tokens>().float() * self.pricer.rates.write;
+        let mut left = allowance - spent - images().filter(is_out).map(stake).sum::<f64>();
         // The newest come first, since hiding them forfeits the least cache.
         let idle = images().rev().filter(|&image| {
             state.shows_pixels(image)

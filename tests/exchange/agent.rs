@@ -39,7 +39,15 @@ pub fn eager() -> Exchanger {
 }
 
 pub fn exchanger(settings: &str) -> Exchanger {
-    Exchanger::new(Compiler::builder().config(Config::from_toml(settings).unwrap()).build().unwrap())
+    Exchanger::new(builder().config(Config::from_toml(settings).unwrap()).build().unwrap())
+}
+
+/// A builder that does not use the language models which this machine may have.
+pub fn builder() -> tersec::Builder {
+    let builder = Compiler::builder();
+    #[cfg(feature = "scorers")]
+    let builder = builder.scorers(tersec::Scorers::new().models("no-such-folder"));
+    builder
 }
 
 /// An agent for each API, plain and streamed.

@@ -55,7 +55,7 @@ mod research_chat;
 async fn the_research_chat_runs_and_cost_is_the_cheapest() {
     let (url, mut bills) = (research_chat::provider(), Vec::new());
     for target in [tersec::Target::COST, tersec::Target::QUALITY] {
-        let (dollars, plain) = research_chat::chat(target, &url).await.unwrap();
+        let (dollars, plain) = research_chat::chat(crate::agent::builder(), target, &url).await.unwrap();
         bills.push(dollars / plain);
     }
     assert!(bills[0] < 0.9 && bills[0] < bills[1] && bills[1] <= 1.15, "{bills:?}");
