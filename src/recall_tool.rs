@@ -18,7 +18,7 @@ impl Default for Definition {
     fn default() -> Self {
         Self {
             description: DESCRIPTION.into(),
-            schema: r#"{"type":"object","properties":{"id":{"type":"string","description":"one or more"},"lines":{"type":"string","description":"e.g. 10-40: the text's own numbers, else from 1"},"find":{"type":"string","description":"text to search for"}}}"#.into(),
+            schema: r#"{"type":"object","properties":{"id":{"type":"string","description":"one or more, space-separated"},"lines":{"type":"string","description":"e.g. 10-40: the text's own numbers, else from 1"},"find":{"type":"string","description":"text to search for"}}}"#.into(),
         }
     }
 }

@@ -85,7 +85,7 @@ proptest! {
 #[test]
 fn look_alike_values_stay_apart() {
     let rows = r#"[{"a": null, "b": "", "c": "007"}, {"a": 123456789012345678901234567890, "c": 1.50}]"#;
-    assert_eq!(answer(rows).unwrap(), "[|a|b|c\nnull|\"\"|\"007\"\n123456789012345678901234567890||1.50]");
+    assert_eq!(answer(rows).unwrap(), "[|a|b|c\nnull|\"\"|\"007\"\n123456789012345678901234567890||1.50\n]");
     let repr = r#"meta=None content=[Text(kind='it\'s', text='{"n": [1, "\\u00e9"]}')]"#;
     assert_eq!(answer(repr).unwrap(), "{meta:None,content:[Text{kind:it's,text:json{n:[1,é]}}]}");
     let long = "v".repeat(200);

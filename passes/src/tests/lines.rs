@@ -169,7 +169,7 @@ fn rows_are_cited_only_in_the_form_in_which_they_were_sent() {
     ]);
     assert!(
         session.sent(1).contains(
-            "from `[|id|status` to `18|waiting for a reply` in the earlier orders result for `May`"
+            "from `[|id|status` to `19|waiting for a reply` in the earlier orders result for `May`"
         ),
         "{}",
         session.sent(1)
@@ -196,5 +196,16 @@ fn tables_in_a_list_keep_their_own_rows_and_lines() {
     let leg = |number: usize| json!({"flight": number, "note": "a long remark about this flight ".repeat(5).trim()});
     let trips = json!([[leg(1), leg(2), leg(3)], [leg(1), leg(2), leg(4)]]).to_string();
     let sent = Session::of(&[("search", json!({}), &trips)]).sent(0).to_owned();
-    assert!(sent.contains("],\n[|flight|note\n") && !sent.contains("same as"), "{sent}");
+    assert!(sent.contains("\n],[|flight|note\n") && !sent.contains("same as"), "{sent}");
+}
+
+#[test]
+fn a_note_on_a_tables_rows_leaves_the_rest_of_the_record_in_sight() {
+    let item = |id: usize| json!({"id": id, "name": "a long name for this item ".repeat(5).trim()});
+    let order =
+        |city| json!({"city": city, "items": [item(1), item(2), item(3)], "status": city}).to_string();
+    let (before, after) = (order("Houston"), order("Boston"));
+    let session = Session::of(&[("order", json!({}), &before), ("move", json!({}), &after)]);
+    let sent = session.sent(1);
+    assert!(sent.contains("same as the 3 lines") && sent.ends_with("\n],status:Boston}"), "{sent}");
 }

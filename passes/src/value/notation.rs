@@ -4,7 +4,8 @@
 //! {id:"007",tags:[new,on sale],note:"""two
 //! lines""",parts:[|name|size
 //! bolt|4
-//! nut|]}
+//! nut|
+//! ]}
 //! ```
 //!
 //! A string is quoted where it could be taken for anything else. A list of maps may be a table,
@@ -49,12 +50,7 @@ fn put(value: &Value, separator: char, out: &mut String) {
             out.push('[');
             match table(items) {
                 Some((columns, rows)) => put_table(&columns, &rows, out),
-                None => separated(items, ',', out, |item, out| {
-                    // A table's header does not trail the last row of the one before.
-                    let is_table = matches!(item, Value::List(rows) if table(rows).is_some());
-                    out.extend((is_table && out.ends_with("],")).then_some('\n'));
-                    put(item, ',', out);
-                }),
+                None => separated(items, ',', out, |item, out| put(item, ',', out)),
             }
             out.push(']');
         }
@@ -78,6 +74,8 @@ fn put_table(columns: &[&str], rows: &[&Members], out: &mut String) {
             cells.next_if(|(key, _)| key == column).into_iter().for_each(|(_, value)| put(value, '|', out));
         });
     }
+    // What follows would else be read as part of the last row, and go with it into a note on repeated lines.
+    out.push('\n');
 }
 
 /// The columns and rows of a list of maps whose keys come in one order, if most cells are filled.
@@ -169,13 +167,15 @@ pub(crate) fn read(text: &str, separator: char) -> (Value<'_>, &str) {
             (value, rest) = read(&after[1..], ',');
             members.push((key, value));
         } else if columns.is_empty() {
-            (value, rest) = read(rest.trim_start_matches('\n'), ',');
+            (value, rest) = read(rest, ',');
             items.push(value);
+        } else if rest.starts_with("\n]") {
+            rest = &rest[1..];
         } else {
             let mut row = Vec::new();
             for column in &columns {
                 rest = &rest[1..];
-                if !rest.starts_with(['|', '\n', ']']) {
+                if !rest.starts_with(['|', '\n']) {
                     let cell;
                     (cell, rest) = read(rest, '|');
                     row.push((column.clone(), cell));
