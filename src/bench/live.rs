@@ -10,9 +10,9 @@ use tersec_scorers::Sidecar;
 use tersec_sidecar::Api;
 
 use super::recording::Recording;
-use crate::compiler::Compiler;
+use crate::compile::compiler::Compiler;
 use crate::config::Recall;
-use crate::prepared::Prepared;
+use crate::read::prepared::Prepared;
 use crate::recall;
 
 const TIMEOUT: Duration = Duration::from_secs(600);

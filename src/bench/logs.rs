@@ -6,7 +6,7 @@ use tersec_eval::Logged;
 use tersec_ir::{Error, ErrorKind, Result};
 
 use super::recording::Recording;
-use crate::compiler::Compiler;
+use crate::compile::compiler::Compiler;
 
 /// Reads requests, batch files, transcripts of Claude Code and Codex, and OpenTelemetry exports.
 ///

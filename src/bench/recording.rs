@@ -9,12 +9,12 @@ use tersec_planner::{Past, Target};
 
 use super::replay::{Billed, Replay};
 use super::run::Run;
-use crate::builder::Builder;
-use crate::compiled::Compiled;
-use crate::compiler::Compiler;
+use crate::compile::compiled::Compiled;
+use crate::compile::compiler::Compiler;
+use crate::config::builder::Builder;
 use crate::context::Annotations;
-use crate::prepared::Prepared;
-use crate::request::Request;
+use crate::read::prepared::Prepared;
+use crate::read::request::Request;
 
 const BARE_TOOLS: &str = "the log has no tool definitions, so bare ones stand in; the real ones are billed too, and \
     make the saving a smaller share of the bill";

@@ -8,12 +8,12 @@ use tersec_ir::{FragmentId, History, Kind, Result};
 use tersec_planner::Target;
 
 use super::replay::{Replay, ToolUse};
-use crate::compiled::Compiled;
-use crate::compiler::Compiler;
-use crate::conversation::Conversation;
-use crate::pipeline::Mode;
-use crate::prepared::Prepared;
-use crate::request::Request;
+use crate::compile::compiled::Compiled;
+use crate::compile::compiler::Compiler;
+use crate::compile::conversation::Conversation;
+use crate::compile::pipeline::Mode;
+use crate::read::prepared::Prepared;
+use crate::read::request::Request;
 
 pub(super) struct Run<'a> {
     recording: &'a Recording,

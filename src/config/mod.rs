@@ -1,7 +1,9 @@
 //! Every setting, declared once. Flags, the TOML file, the environment and Python's keywords are views of it.
 
+pub(crate) mod builder;
 mod declare;
 mod load;
+pub(crate) mod options;
 mod settings;
 mod values;
 

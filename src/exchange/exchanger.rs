@@ -9,7 +9,7 @@ use tersec_backends::Route;
 
 use super::Exchange;
 use super::states::States;
-use crate::compiler::Compiler;
+use crate::compile::compiler::Compiler;
 use crate::store::{MemoryStore, Store};
 
 /// Begins exchanges, and keeps the state of their conversations. It is cheap to clone, and serves any thread.

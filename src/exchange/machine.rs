@@ -17,9 +17,9 @@ use super::notices;
 use super::outcome::{Notice, Outcome};
 use super::tally::Tally;
 use super::turn::{Log, Next, Sending, Turn};
-use crate::compiled::Compiled;
+use crate::compile::compiled::Compiled;
 use crate::context::Annotations;
-use crate::prepared::Model;
+use crate::read::prepared::Model;
 
 /// A hidden round that is silent for more pings than this has stalled, and the caller should be left to notice.
 const ROUND_PINGS: u32 = 20;

@@ -7,9 +7,9 @@ use tersec_ir::{Error, Kind};
 use tersec_planner::Target;
 
 use super::outcome::Notice;
-use crate::compiled::Compiled;
+use crate::compile::compiled::Compiled;
 use crate::config::Recall;
-use crate::options::Options;
+use crate::config::options::Options;
 
 pub(super) fn unknown_api() -> Notice {
     let known = "Messages, Chat Completions, Responses or generateContent";

@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 use tersec_backends::Trail;
 
 use super::edits::{self, Edit};
-use crate::bounded::Bounded;
-use crate::conversation::Conversation;
+use crate::compile::conversation::Conversation;
+use crate::store::bounded::Bounded;
 use crate::store::{Result, Store};
 
 const VERSION: u32 = 1;

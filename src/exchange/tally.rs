@@ -6,8 +6,8 @@ use tersec_backends::{Format, Response, Round};
 use tersec_ir::{Kind, Tokens, Usage};
 
 use super::outcome::{Billed, Mode, Notice, Outcome};
-use crate::compiled::Compiled;
-use crate::prepared::{Model, Prepared};
+use crate::compile::compiled::Compiled;
+use crate::read::prepared::{Model, Prepared};
 
 pub(super) struct Tally {
     pub outcome: Outcome,

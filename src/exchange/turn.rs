@@ -14,12 +14,12 @@ use super::notices;
 use super::outcome::Mode;
 use super::states::{Found, Snapshot};
 use super::tally::Tally;
-use crate::compiled::Compiled;
-use crate::compiler::Compiler;
+use crate::compile::compiled::Compiled;
+use crate::compile::compiler::Compiler;
+use crate::compile::conversation::Conversation;
 use crate::config::Recall;
-use crate::conversation::Conversation;
-use crate::options::Options;
-use crate::request::Request;
+use crate::config::options::Options;
+use crate::read::request::Request;
 
 const REFUSAL: &str =
     "No more recalls are answered in this turn. Go on with your other tools, or with what you have.";

@@ -9,7 +9,7 @@ use tersec_passes::path_in;
 use tersec_sidecar::{Client, Prompt};
 
 use crate::bench::Recording;
-use crate::compiler::Compiler;
+use crate::compile::compiler::Compiler;
 
 /// What a rule can single out: a tool, and perhaps the extension of a path.
 pub(super) type Subject = (String, Option<String>);

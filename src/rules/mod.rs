@@ -6,7 +6,13 @@
 //! shorten(tool="search", after=2)
 //! ```
 
+#[cfg(feature = "scorers")]
+pub(crate) mod choices;
+#[cfg(feature = "scorers")]
 mod corrections;
+pub(crate) mod file;
+#[cfg(feature = "scorers")]
 mod suggest;
 
+#[cfg(feature = "scorers")]
 pub use suggest::{Suggestion, suggest};

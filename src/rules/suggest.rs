@@ -9,8 +9,8 @@ use tersec_sidecar::{Prompt, Record};
 
 use super::corrections::{self, Subject};
 use crate::bench::{Outcome, Recording};
-use crate::compiler::Compiler;
-use crate::rules_file::{VERSION, parse};
+use crate::compile::compiler::Compiler;
+use crate::rules::file::{VERSION, parse};
 
 /// One occurrence makes no rule.
 const LEAST_CONVERSATIONS: usize = 2;

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::{Result, Store};
-use crate::bounded::Bounded;
+use crate::store::bounded::Bounded;
 
 /// What the map spends on an entry besides its text.
 const OVERHEAD: usize = 96;

@@ -1,5 +1,6 @@
 //! Where an [`Exchanger`](crate::Exchanger) keeps the state of conversations.
 
+pub(crate) mod bounded;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;

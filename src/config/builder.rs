@@ -8,10 +8,10 @@ use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 use tersec_passes::PASSES;
 use tersec_planner::{Numbers, Past, Target};
 
-use crate::compiler::Compiler;
+use crate::compile::compiler::Compiler;
+use crate::config::options::Options;
 use crate::config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, read_file};
-use crate::options::Options;
-use crate::{rules_file, scoring};
+use crate::{rules, scoring};
 
 /// The pass that shortened calls before `fold` did. Switching it off switches off `fold`.
 pub(crate) const FORMER_PASS: &str = "arguments";
@@ -197,7 +197,7 @@ impl Builder {
 
     /// Adds the rules in the text of a rules file.
     pub fn rules(self, source: &str) -> Self {
-        self.checking(rules_file::parse(source), |options, rules| options.rules.extend(rules))
+        self.checking(rules::file::parse(source), |options, rules| options.rules.extend(rules))
     }
 
     /// The compiler, or the first setting that was wrong.

@@ -6,8 +6,8 @@ use tersec_backends::{Catalogue, Document, Format, Found, Lowered};
 use tersec_ir::{Fragment, FragmentId, Kind, Profile, Score};
 
 use crate::context::Annotations;
-use crate::hidden_rounds::HiddenRounds;
-use crate::recall_tool;
+use crate::recall;
+use crate::recall::hidden_rounds::HiddenRounds;
 
 #[derive(Clone)]
 pub(crate) struct Prepared {
@@ -31,7 +31,7 @@ pub(crate) struct Prepared {
     pub warnings: Vec<String>,
     /// The next request may name this one by id, and must then have the same tools.
     pub may_be_chained: bool,
-    pub recall: recall_tool::Name,
+    pub recall: recall::tool::Name,
     /// When it is sent, in seconds.
     pub at: Option<u64>,
     /// The tools that it is narrowed to.

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use tersec_backends::{Call, Draft, Format, ImageSource, Lowered, Meter, Part, ToolResult};
 use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Plan, Result};
 
-use crate::lookup::{Found, Lookup};
-use crate::prepared::Prepared;
+use crate::read::prepared::Prepared;
+use crate::recall::lookup::{Found, Lookup};
 
 const NOTE: &str = "[tersec:";
 const COPIED: &str = "This call was not run: its arguments hold a bracketed tersec note, which only stands for text. \

@@ -11,9 +11,9 @@ pub(crate) use fragments::Fate;
 use tersec_ir::{FragmentId, History, Lifetime, Loss, Plan, Tokens};
 use tersec_planner::{Decision, LedgerEntry, PricedRewrite, Step};
 
-use crate::options::Options;
-use crate::prepared::Prepared;
-use crate::recall_tool::Definition;
+use crate::config::options::Options;
+use crate::read::prepared::Prepared;
+use crate::recall::tool::Definition;
 use crate::report::{self, Bill, Miss, Report};
 use crate::state::State;
 

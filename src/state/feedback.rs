@@ -5,8 +5,8 @@ use tersec_backends::{Format, Lowered, Response};
 use tersec_ir::{Error, ErrorKind, FOLD, FragmentId, Kind, Result, Tokens, excerpt};
 use tersec_planner::{Journal, Planner};
 
-use crate::prepared::Prepared;
-use crate::reader::Reader;
+use crate::read::prepared::Prepared;
+use crate::read::reader::Reader;
 use crate::report::{Bill, Miss, Observation};
 
 /// A read this far under the plain extension of the last request counts as a miss.

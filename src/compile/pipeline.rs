@@ -6,14 +6,15 @@ use tersec_backends::{Emission, Emitted, ImageSource, Lowered, Meter};
 use tersec_ir::{Body, CacheKind, Digest, Fragment, FragmentId, ImageScorer, Kind, Result, Tokens};
 use tersec_planner::{Decision, Environment, Marking, Past, PlanInput, RecallTool};
 
-use crate::account::Account;
-use crate::compiled::Compiled;
+use crate::compile::bundle;
+use crate::compile::compiled::Compiled;
+use crate::config::options::Options;
 use crate::config::{Markers, Overflow, Recall};
-use crate::options::Options;
-use crate::prepared::Prepared;
+use crate::read::prepared::Prepared;
+use crate::report::account::Account;
 use crate::scoring::{self, ScoringState};
 use crate::state::State;
-use crate::{bundle, feedback};
+use crate::state::feedback;
 
 /// The share of the model's limit from which the provider is asked to clear old results.
 const CLEARING_FROM: f64 = 0.85;

@@ -4,7 +4,7 @@ use tersec_ir::{Kind, Role, THRESHOLD};
 use tersec_planner::{Target, Verdict};
 
 use super::Account;
-use crate::bundle;
+use crate::compile::bundle;
 use crate::config::{Reasoning, Recall};
 
 impl Account {

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use tersec_backends::Format;
 use tersec_ir::Result;
 
-use crate::compiled::Compiled;
-use crate::conversation::Conversation;
-use crate::options::Options;
-use crate::prepared::Prepared;
-use crate::reader::Reader;
+use crate::compile::compiled::Compiled;
+use crate::compile::conversation::Conversation;
+use crate::config::options::Options;
+use crate::read::prepared::Prepared;
+use crate::read::reader::Reader;
+use crate::read::request::Request;
+use crate::recall::tool::Definition;
 use crate::recall::{self, Recalled};
-use crate::recall_tool::Definition;
 use crate::report::Difference;
-use crate::request::Request;
-use crate::{diff, state};
+use crate::report::diff;
+use crate::state;
 
 /// Compiles requests. It is cheap to clone, and serves any number of conversations from any thread.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use tersec_ir::{Digest, FOLD, Horizon, Tokens};
 use tersec_passes::{Action, Policy, Rule};
 use tersec_planner::Settings;
 
-use crate::builder::FORMER_PASS;
+use crate::config::builder::FORMER_PASS;
 use crate::config::{Config, Overflow, Reasoning};
 use crate::scoring::Scorers;
 

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use tersec_ir::{Body, FragmentId, Kind, Listing, Reshown};
 
-use crate::account::{Account, Fate};
 use crate::report::Report;
+use crate::report::account::{Account, Fate};
 
 /// The request to send, and the account of it.
 pub struct Compiled {

@@ -8,7 +8,7 @@ use tersec_scorers::{Sidecar, TurnScorer};
 use tersec_sidecar::{Check, Record};
 
 use crate::config::{ScorersConfig, SidecarApi, read_file};
-use crate::prepared::Prepared;
+use crate::read::prepared::Prepared;
 
 impl ScorersConfig {
     /// The scorers that these settings describe.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tersec_backends::{Document, Format, Lowered, Meter};
 use tersec_ir::{Error, ErrorKind, Result};
 
+use crate::config::options::Options;
 use crate::context::{Annotations, Context};
-use crate::hidden_rounds::HiddenRounds;
-use crate::options::Options;
-use crate::prepared::{Model, Prepared};
-use crate::recall_tool;
-use crate::request::{Request, Source};
+use crate::read::prepared::{Model, Prepared};
+use crate::read::request::{Request, Source};
+use crate::recall;
+use crate::recall::hidden_rounds::HiddenRounds;
 
 /// Reads requests. It changes nothing, so one that fails leaves no trace.
 #[derive(Clone, Copy)]
@@ -173,7 +173,7 @@ impl Reader<'_> {
             annotations: None,
             warnings: model.warning.iter().chain(&lowered.frame.warnings).cloned().chain(uncached).collect(),
             may_be_chained: lowered.frame.is_stored,
-            recall: recall_tool::Name::in_request(&lowered),
+            recall: recall::tool::Name::in_request(&lowered),
             at: None,
             bundle: None,
             lowered,

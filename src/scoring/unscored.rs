@@ -5,7 +5,7 @@ use tersec_ir::{Digest, Error, ErrorKind, History, ImageScorer, Result, Score, T
 use tersec_planner::Target;
 
 use crate::config::ScorersConfig;
-use crate::prepared::Prepared;
+use crate::read::prepared::Prepared;
 
 #[derive(Clone, Default)]
 pub(crate) struct Scorers;

@@ -6,8 +6,8 @@ use tersec_ir::{Error, ErrorKind, Kind, Result, Role, excerpt};
 use tersec_planner::Past;
 use tersec_sidecar::{Ballot, Candidate, MOST_CANDIDATES, Record};
 
-use crate::compiler::Compiler;
-use crate::request::Request;
+use crate::compile::compiler::Compiler;
+use crate::read::request::Request;
 
 const CHOICE_HOLDS: Duration = Duration::from_secs(60);
 

@@ -2,7 +2,7 @@
 
 use tersec_ir::{FragmentId, Tokens, excerpt};
 
-use crate::prepared::Prepared;
+use crate::read::prepared::Prepared;
 use crate::report::Difference;
 
 /// The characters shown ahead of the first that differs.

@@ -1,5 +1,7 @@
 //! What a conversation keeps between requests, and its stored form. `docs/state.md` describes that.
 
+pub(crate) mod feedback;
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
@@ -7,10 +9,10 @@ use serde_json::value::RawValue;
 use tersec_ir::{Digest, Error, ErrorKind, Result};
 use tersec_planner::{Journal, Planner};
 
-use crate::feedback::Feedback;
-use crate::hidden_rounds::HiddenRounds;
-use crate::recall_tool::Definition;
+use crate::recall::hidden_rounds::HiddenRounds;
+use crate::recall::tool::Definition;
 use crate::scoring::ScoringState;
+use crate::state::feedback::Feedback;
 
 const VERSION: u64 = 2;
 

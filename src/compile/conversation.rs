@@ -6,17 +6,16 @@ use tersec_backends::{Document, Meter};
 use tersec_ir::{Error, ErrorKind, Result};
 use tersec_planner::{Past, Target};
 
-use crate::compiled::Compiled;
+use crate::compile::compiled::Compiled;
+use crate::compile::pipeline::{self, Mode};
+use crate::config::options::Options;
 use crate::context::Annotations;
-use crate::hidden_rounds::{HiddenRounds, parse_list};
-use crate::options::Options;
-use crate::pipeline::{self, Mode};
-use crate::prepared::Prepared;
-use crate::reader::Reader;
+use crate::read::prepared::Prepared;
+use crate::read::reader::Reader;
+use crate::read::request::{Request, Source};
+use crate::recall::hidden_rounds::{HiddenRounds, parse_list};
 use crate::recall::{self, Recalled};
-use crate::recall_tool;
 use crate::report::Observation;
-use crate::request::{Request, Source};
 use crate::state::State;
 
 const NEEDS_STATE: &str =
@@ -72,7 +71,7 @@ impl Conversation {
 
     /// Whether `tool` is this conversation's recall tool, under any prefix that a host gave it.
     pub fn is_recall(&self, tool: &str) -> bool {
-        self.last.as_ref().map_or(&recall_tool::Name::default(), |last| &last.recall).matches(tool)
+        self.last.as_ref().map_or(&recall::tool::Name::default(), |last| &last.recall).matches(tool)
     }
 
     /// Whether a call that the model made is for tersec to answer, and must not be run.

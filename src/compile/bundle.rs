@@ -3,7 +3,7 @@
 use tersec_backends::ToolChoice;
 use tersec_ir::{FragmentId, Kind};
 
-use crate::prepared::Prepared;
+use crate::read::prepared::Prepared;
 
 /// The tools that may be left out, in a format that can narrow them in no other way.
 pub(crate) fn unwanted_tools(request: &Prepared) -> Option<Vec<FragmentId>> {
