@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-pub mod bench;
 mod compile;
 mod config;
 mod context;
@@ -8,15 +7,14 @@ pub mod exchange;
 mod read;
 mod recall;
 pub mod report;
-pub mod rules;
-#[cfg_attr(not(feature = "scorers"), path = "scoring/unscored.rs")]
+mod rules;
 mod scoring;
 mod state;
 pub mod store;
 
 pub use compile::compiled::Compiled;
 #[doc(hidden)]
-pub use compile::compiled::Seen;
+pub use compile::compiled::{Changes, Seen};
 pub use compile::compiler::Compiler;
 pub use compile::conversation::Conversation;
 pub use config::builder::Builder;
@@ -32,10 +30,13 @@ pub use tersec_backends::Format;
 pub use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 pub use tersec_planner::{Past, Target};
 #[cfg(feature = "scorers")]
+pub use tersec_scorers::{Scored, Scorers};
+#[doc(hidden)]
+pub use {compile::measure, scoring::HOW_TO_GET_SCORERS};
+#[cfg(feature = "sidecar")]
 pub use {
     rules::choices::Choice,
-    tersec_scorers::{Scored, Scorers, Sidecar},
-    tersec_sidecar::{Check, Record, Summary},
+    tersec_sidecar::{Check, Record, Sidecar, Summary},
 };
 
 /// The largest request that is read, in bytes.

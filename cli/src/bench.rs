@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use tersec::Target;
-use tersec::bench::Recording;
 
 use crate::figures::{BASELINES, Conversation, Figures, Policy, dollars, ratio};
 use crate::live::Live;
 use crate::logs::Sources;
 use crate::settings::{EachTarget, Flags};
+use crate::table::Column::{Number, Text};
 use crate::table::{percent, table, wrapped};
 use crate::{files, html, say, say_json};
 
@@ -65,7 +65,7 @@ impl Bench {
             );
         }
         let mut pages = 0;
-        let conversations = self.sources.each(&plain, |name, recording: Recording| {
+        let conversations = self.sources.each(&plain, |name, recording| {
             let mut conversation = Conversation::replay(name, &recording, &plain, targets)?;
             if let Some(out) = &self.html {
                 let last = recording.requests() - 1;
@@ -77,7 +77,9 @@ impl Bench {
             Ok(conversation)
         })?;
         let figures = Figures::new(conversations, targets);
-        self.html.iter().try_for_each(|path| files::write(path, &html::bench(&figures)?))?;
+        if let Some(path) = &self.html {
+            files::write(path, &html::bench(&figures)?)?;
+        }
         if self.json { say_json(&figures) } else { say(summary(&figures)) }
     }
 }
@@ -92,7 +94,8 @@ fn write_beside(out: &Path, number: usize, page: &str) -> Result<String> {
 }
 
 fn summary(figures: &Figures) -> String {
-    let models: BTreeSet<_> = figures.conversations.iter().map(|it| model(&it.model)).collect();
+    let models: BTreeSet<_> =
+        figures.conversations.iter().map(|conversation| model_name(&conversation.model)).collect();
     let legend = format!(
         "Conversations: {}, priced as {}. The cache is simulated. `bill` is a share of the plain one, with a recall charged \
          wherever a reply quotes what was hidden. `cautious` charges recalls 2.3 times, since a real model recalls more than \
@@ -100,28 +103,35 @@ fn summary(figures: &Figures) -> String {
         figures.conversations.len(),
         Vec::from_iter(models).join(", ")
     );
-    let sections = [wrapped(&figures.sentences.join("\n")), policies(figures), wrapped(&legend)];
-    let tools = (!figures.tools.is_empty()).then(|| tools(figures));
-    Vec::from_iter(sections.into_iter().chain(tools).chain([conversations(figures)])).join("\n\n")
+    let mut sections = vec![wrapped(&figures.sentences.join("\n")), policies(figures), wrapped(&legend)];
+    if !figures.tools.is_empty() {
+        sections.push(tools(figures));
+    }
+    sections.push(conversations(figures));
+    sections.join("\n\n")
 }
 
 fn policies(figures: &Figures) -> String {
-    let row = |(index, Policy { name, bill, cautious, worst, total }): (usize, &Policy)| {
-        let (requests, tokens) = (total.requests as f64, total.tokens as f64);
-        let millis = format!("{:.2}", total.compile_seconds * 1e3 / requests.max(1.0));
-        let mut cells = vec![name.clone(), dollars(total.dollars)];
-        cells.extend([bill, cautious, worst].map(|share| format!("{share:.3}")));
-        cells.extend([
-            tokens.to_string(),
-            percent(total.cached_tokens as f64, tokens),
-            percent(total.recalls as f64, requests),
-        ]);
-        cells.push(if index < BASELINES.len() { "-".into() } else { millis });
-        cells
-    };
-    let numbers =
-        ["input", "bill", "cautious", "worst", "tokens", "cached", "recalls", "ms"].map(|name| (name, 0));
-    table(&[&[("", 24)], &numbers[..]].concat(), figures.policies.iter().enumerate().map(row))
+    let rows =
+        figures.policies.iter().enumerate().map(|(index, Policy { name, bill, cautious, worst, total })| {
+            let requests = total.requests as f64;
+            let is_compiled = index >= BASELINES.len();
+            let millis = total.compile_seconds * 1e3 / requests.max(1.0);
+            vec![
+                name.clone(),
+                dollars(total.dollars),
+                format!("{bill:.3}"),
+                format!("{cautious:.3}"),
+                format!("{worst:.3}"),
+                total.tokens.to_string(),
+                percent(total.cached_tokens as f64, total.tokens as f64),
+                percent(total.recalls as f64, requests),
+                if is_compiled { format!("{millis:.2}") } else { "-".into() },
+            ]
+        });
+    let mut columns = vec![Text("", 24)];
+    columns.extend(["input", "bill", "cautious", "worst", "tokens", "cached", "recalls", "ms"].map(Number));
+    table(&columns, rows)
 }
 
 fn tools(figures: &Figures) -> String {
@@ -131,32 +141,44 @@ fn tools(figures: &Figures) -> String {
         let share = percent(used.sent_tokens as f64, used.tokens as f64);
         vec![name.clone(), used.tokens.to_string(), share, used.recalls.to_string()]
     });
-    let sent = format!("sent under {}", figures.policies[BASELINES.len()].name);
-    table(&[("tool", 40), ("tokens in all requests", 0), (&sent, 0), ("recalls", 0)], rows)
+    let sent = format!("sent under {}", figures.targets()[0].name);
+    table(&[Text("tool", 40), Number("tokens in all requests"), Number(&sent), Number("recalls")], rows)
 }
 
 fn conversations(figures: &Figures) -> String {
-    let mut conversations: Vec<_> = figures.conversations.iter().collect();
-    conversations.sort_by(|a, b| b.outcomes[0].dollars.total_cmp(&a.outcomes[0].dollars));
-    let rows = conversations.into_iter().map(|Conversation { path, model: name, outcomes, .. }| {
-        let (plain, excess) = (outcomes[0], path.chars().count().saturating_sub(LONGEST_NAME));
-        let path = if excess > 0 {
-            "…".chars().chain(path.chars().skip(excess + 1)).collect()
-        } else {
-            path.clone()
-        };
-        let bills =
-            outcomes[BASELINES.len()..].iter().map(|it| format!("{:.3}", ratio(it.dollars, plain.dollars)));
-        [path, model(name).into(), plain.requests.to_string(), dollars(plain.dollars)]
-            .into_iter()
-            .chain(bills)
-            .collect()
+    let mut dearest_first: Vec<_> = figures.conversations.iter().collect();
+    dearest_first.sort_by(|a, b| b.plain().dollars.total_cmp(&a.plain().dollars));
+    let rows = dearest_first.into_iter().map(|conversation| {
+        let plain = conversation.plain();
+        let mut cells = vec![
+            end_of(&conversation.path),
+            model_name(&conversation.model).into(),
+            plain.requests.to_string(),
+            dollars(plain.dollars),
+        ];
+        for outcome in &conversation.outcomes[BASELINES.len()..] {
+            cells.push(format!("{:.3}", ratio(outcome.dollars, plain.dollars)));
+        }
+        cells
     });
-    let targets = figures.policies[BASELINES.len()..].iter().map(|policy| (&*policy.name, 0));
-    let header = [("conversation", LONGEST_NAME as u16), ("model", 18), ("requests", 0), ("plain", 0)];
-    table(&Vec::from_iter(header.into_iter().chain(targets)), rows)
+    let mut columns = vec![
+        Text("conversation", LONGEST_NAME as u16),
+        Text("model", 18),
+        Number("requests"),
+        Number("plain"),
+    ];
+    columns.extend(figures.targets().iter().map(|policy| Number(&policy.name)));
+    table(&columns, rows)
 }
 
-fn model(name: &str) -> &str {
+/// A long path is cut at its start, since its end tells more.
+fn end_of(path: &str) -> String {
+    match path.chars().count().saturating_sub(LONGEST_NAME) {
+        0 => path.to_owned(),
+        excess => "…".chars().chain(path.chars().skip(excess + 1)).collect(),
+    }
+}
+
+fn model_name(name: &str) -> &str {
     if name.is_empty() { "(no model)" } else { name }
 }

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tersec::{Compiler, Conversation, Request};
 
 use crate::settings::{Flags, Planning, Reading};
-use crate::{files, say_json, warn};
+use crate::{files, records, say_json, warn};
 
 #[derive(Args)]
 pub struct Input {
@@ -82,39 +82,41 @@ pub struct Observe {
 impl Compile {
     pub fn run(self) -> Result<()> {
         let compiler = self.planning.builder()?.build()?;
-        let (mut conversation, mut file) =
-            (compiler.conversation(), self.state.as_deref().map(StateFile::new));
-        file.iter_mut().try_for_each(|file| file.refresh(&mut conversation, &compiler))?;
-        let fixed_time = self
-            .time
-            .as_deref()
-            .filter(|&time| time != "now")
-            .map(str::parse::<jiff::Timestamp>)
-            .transpose()
-            .context("--time")?;
+        let mut session = Session::open(&compiler, self.state.as_deref())?;
+        let clock = Clock::parse(self.time.as_deref())?;
         let is_kept = self.input.lines || self.state.is_some() || self.records.is_some();
         let mut warned = HashSet::new();
         let answered = self.input.answer(|body, time| {
-            file.iter_mut().try_for_each(|file| file.refresh(&mut conversation, &compiler))?;
-            let mut request =
-                self.bundle.iter().fold(Request::from(body), |request, bundle| request.bundle(bundle));
-            let flagged =
-                self.time.as_ref().map(|_| fixed_time.map_or_else(SystemTime::now, SystemTime::from));
-            request = time.or(flagged).into_iter().fold(request, Request::at);
-            let compiled = if is_kept { conversation.compile(request) } else { compiler.compile(request) }?;
-            compiled.warnings().into_iter().filter(|warning| warned.insert(warning.clone())).for_each(warn);
+            session.refresh()?;
+            let mut request = Request::from(body);
+            if let Some(bundle) = &self.bundle {
+                request = request.bundle(bundle);
+            }
+            if let Some(time) = time.or_else(|| clock.read()) {
+                request = request.at(time);
+            }
+            let compiled =
+                if is_kept { session.conversation.compile(request)? } else { compiler.compile(request)? };
+            for warning in compiled.warnings() {
+                if warned.insert(warning.clone()) {
+                    warn(warning);
+                }
+            }
             if let Some(path) = &self.report {
                 files::write(path, &serde_json::to_string_pretty(compiled.report())?)?;
             }
-            files::append(self.records.as_deref(), &conversation.take_records())?;
+            if let Some(path) = &self.records {
+                records::append(path, &session.conversation.take_records())?;
+            }
             // The state goes first: a request must never be sent that the state does not know of.
-            file.iter_mut().try_for_each(|file| file.save(&conversation))?;
+            session.save()?;
             Ok(compiled.into_body())
         });
         // The answers are out, so the sidecar's scorers can now be waited for and kept.
-        if let Some(mut file) = file.filter(|_| conversation.wait_for_sidecar()) {
-            file.refresh(&mut conversation, &compiler)?;
-            file.save(&conversation)?;
+        #[cfg(feature = "scorers")]
+        if self.state.is_some() && session.conversation.wait_for_sidecar() {
+            session.refresh()?;
+            session.save()?;
         }
         answered
     }
@@ -147,30 +149,61 @@ impl Observe {
     }
 }
 
-/// The file of a conversation, which `observe` may write to between two lines.
-struct StateFile<'a> {
-    path: &'a Path,
-    /// What it held when it was last read or written.
+/// A conversation, and the file that it is kept in, if any. `observe` may write to that between two lines.
+struct Session<'a> {
+    compiler: &'a Compiler,
+    conversation: Conversation,
+    path: Option<&'a Path>,
+    /// What the file held when it was last read or written.
     known: Option<String>,
 }
 
-impl<'a> StateFile<'a> {
-    fn new(path: &'a Path) -> Self {
-        Self { path, known: None }
+impl<'a> Session<'a> {
+    fn open(compiler: &'a Compiler, path: Option<&'a Path>) -> Result<Self> {
+        let mut session = Self { compiler, conversation: compiler.conversation(), path, known: None };
+        session.refresh()?;
+        Ok(session)
     }
 
-    /// Makes `conversation` the one in the file, if someone else has written that.
-    fn refresh(&mut self, conversation: &mut Conversation, compiler: &Compiler) -> Result<()> {
-        let held = self.path.exists().then(|| files::read(Some(self.path))).transpose()?;
-        if let Some(state) = held.filter(|held| Some(held) != self.known.as_ref()) {
-            *conversation = compiler.restore(&state).with_context(|| self.path.display().to_string())?;
+    /// Takes the conversation from the file, if someone else has written that.
+    fn refresh(&mut self) -> Result<()> {
+        let Some(path) = self.path else { return Ok(()) };
+        let Some(state) = files::read_if_present(path)? else { return Ok(()) };
+        if self.known.as_ref() != Some(&state) {
+            self.conversation = self.compiler.restore(&state).with_context(|| path.display().to_string())?;
             self.known = Some(state);
         }
         Ok(())
     }
 
-    fn save(&mut self, conversation: &Conversation) -> Result<()> {
-        files::write_private(self.path, self.known.insert(conversation.save()))
+    fn save(&mut self) -> Result<()> {
+        let Some(path) = self.path else { return Ok(()) };
+        files::write_private(path, self.known.insert(self.conversation.save()))
+    }
+}
+
+/// What `--time` says.
+enum Clock {
+    Unknown,
+    Now,
+    Fixed(SystemTime),
+}
+
+impl Clock {
+    fn parse(flag: Option<&str>) -> Result<Self> {
+        Ok(match flag {
+            None => Self::Unknown,
+            Some("now") => Self::Now,
+            Some(time) => Self::Fixed(time.parse::<jiff::Timestamp>().context("--time")?.into()),
+        })
+    }
+
+    fn read(&self) -> Option<SystemTime> {
+        match self {
+            Self::Unknown => None,
+            Self::Now => Some(SystemTime::now()),
+            Self::Fixed(time) => Some(*time),
+        }
     }
 }
 
@@ -183,17 +216,17 @@ fn timed(line: &str) -> Result<(&str, Option<SystemTime>)> {
         #[serde(borrow)]
         request: &'a RawValue,
     }
+    // Most lines are bare requests, and must not be parsed twice.
     let members = line.trim_start().strip_prefix('{').unwrap_or_default().trim_start();
     if !members.starts_with("\"time\"") && !members.starts_with("\"request\"") {
         return Ok((line, None));
     }
     let Timed { time, request } =
         serde_json::from_str(line).context(r#"expected {"time": UNIX_SECONDS, "request": …}"#)?;
-    let at = |seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?);
-    Ok((
-        request.get(),
-        time.map(|seconds| at(seconds).context("$.time: expected seconds since 1970")).transpose()?,
-    ))
+    let Some(seconds) = time else { return Ok((request.get(), None)) };
+    let time =
+        Duration::try_from_secs_f64(seconds).ok().and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since));
+    Ok((request.get(), Some(time.context("$.time: expected seconds since 1970")?)))
 }
 
 fn restore(compiler: &Compiler, path: &Path) -> Result<Conversation> {
@@ -205,20 +238,24 @@ impl Input {
     fn answer(&self, mut answer: impl FnMut(&str, Option<SystemTime>) -> Result<String>) -> Result<()> {
         let mut out = io::stdout().lock();
         if !self.lines {
-            return Ok(out.write_all((answer(&files::read(self.file.as_deref())?, None)? + "\n").as_bytes())?);
+            let request = files::read(self.file.as_deref())?;
+            out.write_all((answer(&request, None)? + "\n").as_bytes())?;
+            return Ok(());
         }
-        let (mut input, mut line, mut failures) = (files::open(self.file.as_deref())?, Vec::new(), 0);
+        let mut input = files::open(self.file.as_deref())?;
+        let mut line = Vec::new();
+        let mut failures = 0;
         while files::read_line(&mut input, &mut line)? {
             if line.trim_ascii().is_empty() {
                 continue;
             }
-            let text = files::text(&line)
-                .and_then(timed)
-                .and_then(|(body, time)| answer(body, time))
-                .unwrap_or_else(|error| {
+            let text = match files::text(&line).and_then(timed).and_then(|(body, time)| answer(body, time)) {
+                Ok(text) => text,
+                Err(error) => {
                     failures += 1;
                     serde_json::json!({"error": format!("{error:#}")}).to_string()
-                });
+                }
+            };
             out.write_all((text + "\n").as_bytes())?;
             out.flush()?;
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
-use tersec::bench::{Billed, Outcome, Recording, ToolUse};
 use tersec::{Compiler, Target};
+use tersec_eval::{Billed, Outcome, Recording, ToolUse};
 
 /// The policies ahead of the targets.
 pub const BASELINES: [&str; 2] = ["plain", "masking"];
@@ -22,6 +22,7 @@ pub struct Figures {
     pub sentences: Vec<String>,
 }
 
+/// One way to send the requests: a baseline or a target.
 #[derive(Serialize)]
 pub struct Policy {
     pub name: String,
@@ -52,13 +53,21 @@ pub struct Conversation {
 impl Conversation {
     pub fn replay(path: String, recording: &Recording, plain: &Compiler, targets: &[Target]) -> Result<Self> {
         let baseline = recording.plain()?;
-        let (mut outcomes, mut tools) = (vec![baseline.total(), recording.masked(plain)?], None);
-        for replay in recording.replay_targets(plain, targets, |_, _| {})? {
-            outcomes.push(replay.total());
-            tools.get_or_insert(replay.tools);
-        }
-        let (model, billed) = (recording.model().to_owned(), recording.billed(&baseline));
-        Ok(Self { path, model, outcomes, billed, page: None, tools: tools.unwrap_or_default() })
+        let replays = recording.replay_targets(plain, targets, |_, _| {})?;
+        let mut outcomes = vec![baseline.total(), recording.masked()?];
+        outcomes.extend(replays.iter().map(|replay| replay.total()));
+        Ok(Self {
+            path,
+            model: recording.model().to_owned(),
+            outcomes,
+            billed: recording.billed(&baseline),
+            page: None,
+            tools: replays.into_iter().next().map(|first| first.tools).unwrap_or_default(),
+        })
+    }
+
+    pub fn plain(&self) -> Outcome {
+        self.outcomes[0]
     }
 }
 
@@ -67,23 +76,30 @@ impl Figures {
         let names = BASELINES.map(str::to_owned).into_iter().chain(targets.iter().map(Target::to_string));
         let policies: Vec<_> =
             names.enumerate().map(|(index, name)| policy(name, index, &conversations)).collect();
-        let (mut tools, mut billed) = (BTreeMap::<_, ToolUse>::new(), Billed::default());
+        let mut tools = BTreeMap::<_, ToolUse>::new();
+        let mut billed = Billed::default();
         for conversation in &conversations {
             billed += conversation.billed;
-            conversation
-                .tools
-                .iter()
-                .for_each(|(name, used)| *tools.entry(name.clone()).or_default() += *used);
+            for (name, used) in &conversation.tools {
+                *tools.entry(name.clone()).or_default() += *used;
+            }
         }
-        let first = &policies[BASELINES.len()];
-        let sentences = [Some(saving(&first.name, first.total, policies[0].total)), simulation(billed)];
-        Self { sentences: sentences.into_iter().flatten().collect(), policies, conversations, tools, billed }
+        let first_target = &policies[BASELINES.len()];
+        let mut sentences = vec![saving(&first_target.name, first_target.total, policies[0].total)];
+        sentences.extend(simulation(billed));
+        Self { sentences, policies, conversations, tools, billed }
+    }
+
+    /// The policies that are no baselines.
+    pub fn targets(&self) -> &[Policy] {
+        &self.policies[BASELINES.len()..]
     }
 }
 
 /// What was saved, and against what.
 pub fn saving(target: &str, compiled: Outcome, plain: Outcome) -> String {
-    let (saved, requests) = (plain.dollars - compiled.dollars, counted(plain.requests, "request"));
+    let saved = plain.dollars - compiled.dollars;
+    let requests = counted(plain.requests, "request");
     format!(
         "Over {requests}, the {target} target {} {} ({:.0}%): the input costs {}, with {}, against {} uncompiled with the \
          cache used well.",
@@ -110,26 +126,39 @@ pub fn counted(count: u64, what: &str) -> String {
 
 /// How the simulated plain bill compares with the one that the logs give, if they give any.
 pub fn simulation(billed: Billed) -> Option<String> {
+    if billed.requests == 0 {
+        return None;
+    }
     let gap = ratio(billed.simulated_dollars, billed.dollars) - 1.0;
-    let why = " Whatever a log leaves out, such as an agent's system prompt and tools, is billed but cannot be replayed.";
-    (billed.requests > 0).then(|| {
-        format!(
-            "The logs give the usage of {}, which comes to {}. Simulated uncompiled, they cost {}, which is {:.0}% {}.{}",
-            counted(billed.requests, "request"),
-            dollars(billed.dollars),
-            dollars(billed.simulated_dollars),
-            100.0 * gap.abs(),
-            if gap < 0.0 { "less" } else { "more" },
-            if gap < -0.1 { why } else if gap > 0.1 { " So trust the shares here more than the dollars." } else { "" },
-        )
-    })
+    let remark = if gap < -0.1 {
+        " Whatever a log leaves out, such as an agent's system prompt and tools, is billed but cannot be replayed."
+    } else if gap > 0.1 {
+        " So trust the shares here more than the dollars."
+    } else {
+        ""
+    };
+    Some(format!(
+        "The logs give the usage of {}, which comes to {}. Simulated uncompiled, they cost {}, which is {:.0}% {}.{remark}",
+        counted(billed.requests, "request"),
+        dollars(billed.dollars),
+        dollars(billed.simulated_dollars),
+        100.0 * gap.abs(),
+        if gap < 0.0 { "less" } else { "more" },
+    ))
 }
 
+/// The figures of the policy at `index`, over all conversations.
 fn policy(name: String, index: usize, conversations: &[Conversation]) -> Policy {
-    let sum =
-        |index: usize| conversations.iter().map(|conversation| conversation.outcomes[index]).sum::<Outcome>();
-    let (total, plain) = (sum(index), sum(0).dollars);
-    let each = conversations.iter().map(|it| ratio(it.outcomes[index].dollars, it.outcomes[0].dollars));
-    let (bill, cautious) = (ratio(total.dollars, plain), ratio(total.cautious_dollars(), plain));
-    Policy { name, bill, cautious, worst: each.fold(0.0, f64::max), total }
+    let mut total = Outcome::default();
+    let mut plain = Outcome::default();
+    let mut worst = 0.0;
+    for conversation in conversations {
+        let outcome = conversation.outcomes[index];
+        total += outcome;
+        plain += conversation.plain();
+        worst = f64::max(worst, ratio(outcome.dollars, conversation.plain().dollars));
+    }
+    let bill = ratio(total.dollars, plain.dollars);
+    let cautious = ratio(total.cautious_dollars(), plain.dollars);
+    Policy { name, bill, cautious, worst, total }
 }

@@ -20,9 +20,15 @@ pub fn open(path: Option<&Path>) -> Result<Box<dyn BufRead>> {
 }
 
 pub fn read(path: Option<&Path>) -> Result<String> {
-    let (mut bytes, name) = (Vec::new(), path.unwrap_or(Path::new("standard input")).display());
+    let name = path.unwrap_or(Path::new("standard input")).display();
+    let mut bytes = Vec::new();
     open(path)?.take(MOST_READ).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
     text(&bytes).map(str::to_owned).with_context(|| name.to_string())
+}
+
+/// The text of a file, or `None` if there is no such file.
+pub fn read_if_present(path: &Path) -> Result<Option<String>> {
+    if path.exists() { read(Some(path)).map(Some) } else { Ok(None) }
 }
 
 /// Reads the next line into `line`, and says whether there was one. Of a line over the limit, the rest is skipped.
@@ -57,29 +63,20 @@ fn write_with_mode(
     #[cfg_attr(not(unix), allow(unused))] mode: u32,
 ) -> Result<()> {
     let attempt = || -> io::Result<()> {
+        // A link is written through, and not replaced.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
         let mut file = builder.tempfile_in(folder)?;
-        path.metadata().into_iter().try_for_each(|old| file.as_file().set_permissions(old.permissions()))?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
         file.write_all(contents.as_bytes())?;
         file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
+        file.persist(path)?;
+        Ok(())
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Adds records to a file, one a line, if a file was named.
-pub fn append(path: Option<&Path>, records: &[tersec::Record]) -> Result<()> {
-    let Some(path) = path else { return Ok(()) };
-    let lines =
-        records.iter().map(|record| Ok(serde_json::to_string(record)? + "\n")).collect::<Result<String>>()?;
-    let written = File::options()
-        .create(true)
-        .append(true)
-        .open(path)
-        .and_then(|mut file| file.write_all(lines.as_bytes()));
-    written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -7,13 +7,14 @@ use anyhow::Result;
 use minijinja::Environment;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tersec::bench::{Recording, Replay};
 use tersec::report::Fragment;
-use tersec::{Builder, Compiled, Report, Seen, Target};
+use tersec::{Builder, Changes, Compiled, Report, Seen, Target};
+use tersec_eval::{Recording, Replay};
 
 use crate::figures::{self, Figures};
 
 pub const TARGETS: [Target; 3] = [Target::COST, Target::QUALITY, Target::SPEED];
+/// The longest side of an image on a page, in pixels.
 const THUMBNAIL: u32 = 480;
 const TEMPLATES: [(&str, &str); 13] = [
     ("report.html", include_str!("../templates/report.html")),
@@ -49,14 +50,17 @@ pub fn inspection(
     at: usize,
 ) -> Result<String> {
     let mut targets = TARGETS.to_vec();
-    targets.extend((!targets.contains(&target)).then_some(target));
+    if !targets.contains(&target) {
+        targets.push(target);
+    }
     let plain = recording.plain()?;
-    let (mut pool, mut runs) = (Pool::default(), Vec::new());
+    let mut pool = Pool::default();
     let mut reports: Vec<_> = targets.iter().map(|_| (Vec::new(), Seen::default())).collect();
     let replays = recording.replay_targets(&builder.clone().build()?, &targets, |run, compiled| {
         let (requests, seen) = &mut reports[run];
         requests.push(pool.request(compiled, seen));
     })?;
+    let mut runs = Vec::new();
     for ((target, replay), (requests, _)) in targets.iter().zip(replays).zip(reports) {
         runs.push(json!({
             "target": target.to_string(), "sentence": figures::saving(&target.to_string(), replay.total(), plain.total()),
@@ -77,7 +81,9 @@ fn charges(replay: &Replay) -> Vec<f64> {
 
 fn render(template: &str, title: &str, data: &impl Serialize) -> Result<String> {
     let mut environment = Environment::new();
-    TEMPLATES.into_iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
+    for (name, source) in TEMPLATES {
+        environment.add_template(name, source)?;
+    }
     Ok(environment.get_template(template)?.render(minijinja::context!(title, data))?)
 }
 
@@ -89,10 +95,11 @@ struct Pool {
     fates: Table<Fate, Fate>,
 }
 
-/// How a fragment was sent: its tokens, pass and marker, and the texts of its reason, of what
-/// stood in for it and of its image's verdict.
+/// How a fragment was sent, as the list that the page's scripts read: its tokens, pass and marker, and the indexes
+/// of the texts of its reason, of what stood in for it and of its image's verdict.
 type Fate = (u32, String, bool, usize, Option<usize>, Option<usize>);
 
+/// Rows that are each kept once, and named by their index.
 struct Table<Key, Row> {
     values: Vec<Row>,
     indexes: HashMap<Key, usize>,
@@ -101,25 +108,14 @@ struct Table<Key, Row> {
 impl Pool {
     /// The report, with only those fragments whose fate differs from the last request's.
     fn request(&mut self, compiled: &Compiled, seen: &mut Seen) -> Value {
-        let (mut report, indexes, ends) = compiled.report_since(seen);
+        let Changes { mut report, indexes, cache_ends, fragments } = compiled.report_since(seen);
+        let ends = [cache_ends.read, cache_ends.written, fragments];
+        // Three numbers for each fragment that has changed.
         let mut changes = Vec::new();
         for (index, fragment) in indexes.into_iter().zip(std::mem::take(&mut report.fragments)) {
-            let Fragment { id, path, kind, role, tool, call, excerpt, tokens, .. } = &fragment;
-            let given = self.fragments.index((index, excerpt.clone(), *tokens), || {
-                let text = fragment.image.is_none().then(|| compiled.original(index));
-                json!({
-                    "id": id, "path": path, "kind": kind, "role": role, "tool": tool, "call": call, "excerpt": excerpt,
-                    "tokens": tokens, "text": text, "thumbnail": compiled.thumbnail(index, THUMBNAIL),
-                })
-            });
-            let image = fragment.image.map(|mut image| {
-                let source = image.source.take().map(|source| self.text(&source));
-                self.text(&json!({"image": image, "source": source}).to_string())
-            });
-            let (reason, sent) =
-                (self.text(&fragment.reason), compiled.replacement(index).map(|text| self.text(text)));
-            let fate = (fragment.sent_tokens, fragment.rendering, fragment.marker, reason, sent, image);
-            changes.extend([index, given, self.fates.index(fate.clone(), || fate)]);
+            let given = self.given(compiled, index, &fragment);
+            let fate = self.fate(fragment, compiled.replacement(index));
+            changes.extend([index, given, fate]);
         }
         let Report { model, sent, plain, horizon, rewrite, miss, passes, added, warnings, .. } = report;
         let added = added
@@ -130,6 +126,30 @@ impl Pool {
             "rewrite": rewrite.map(|rewrite| json!({"sentence": rewrite.to_string(), "figures": rewrite})),
             "added": Vec::from_iter(added), "warnings": warnings, "ends": ends, "changes": changes,
         })
+    }
+
+    /// The index of a fragment as the caller gave it.
+    fn given(&mut self, compiled: &Compiled, index: usize, fragment: &Fragment) -> usize {
+        let Fragment { id, path, kind, role, tool, call, excerpt, tokens, image, .. } = fragment;
+        self.fragments.index((index, excerpt.clone(), *tokens), || {
+            let text = if image.is_some() { None } else { compiled.original(index) };
+            json!({
+                "id": id, "path": path, "kind": kind, "role": role, "tool": tool, "call": call, "excerpt": excerpt,
+                "tokens": tokens, "text": text, "thumbnail": compiled.thumbnail(index, THUMBNAIL),
+            })
+        })
+    }
+
+    fn fate(&mut self, fragment: Fragment, replacement: Option<&str>) -> usize {
+        let image = fragment.image.map(|mut image| {
+            // Many verdicts share one scorer's source.
+            let source = image.source.take().map(|source| self.text(&source));
+            self.text(&json!({"image": image, "source": source}).to_string())
+        });
+        let reason = self.text(&fragment.reason);
+        let replacement = replacement.map(|text| self.text(text));
+        let fate = (fragment.sent_tokens, fragment.rendering, fragment.marker, reason, replacement, image);
+        self.fates.index(fate.clone(), || fate)
     }
 
     fn text(&mut self, text: &str) -> usize {

@@ -1,6 +1,7 @@
 //! The `tersec` command line, as a function that the binary and the Python package both call.
 
 mod bench;
+mod choose;
 mod compile;
 mod figures;
 mod files;
@@ -8,6 +9,8 @@ mod html;
 mod inspect;
 mod live;
 mod logs;
+mod overview;
+mod records;
 mod rules;
 mod scorers;
 mod serve;
@@ -60,9 +63,9 @@ enum Command {
     #[command(subcommand)]
     Rules(rules::Rules),
     /// Let the sidecar choose a bundle of tools, or a model for a new conversation
-    Choose(rules::Choose),
+    Choose(choose::Choose),
     /// Sum up records of decisions
-    Records(scorers::Records),
+    Records(records::Records),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -79,13 +82,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     match dispatch(command) {
         Ok(code) => code,
         // The reader has all that it wanted, as with `| head`.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            0
-        }
+        Err(error) if is_broken_pipe(&error) => 0,
         Err(error) => {
             let _ = writeln!(io::stderr(), "tersec: {error:#}");
             REFUSED
@@ -93,8 +90,13 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     }
 }
 
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
 fn dispatch(command: Command) -> Result<u8> {
     match command {
+        // Only this one has an exit code of its own: that of the command that it ran.
         Command::Run(command) => return command.run(),
         Command::Serve(command) => command.run(),
         Command::Stats(command) => command.run(),

@@ -3,11 +3,12 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 use tersec::Compiler;
-use tersec::bench::{Estimate, LiveOutcome, Trial};
 use tersec::report::Bill;
+use tersec_eval::{Estimate, LiveOutcome, Trial};
 
 use crate::figures::dollars;
 use crate::logs::Sources;
+use crate::table::Column::{Number, Text};
 use crate::table::{percent, table, wrapped};
 use crate::{say, say_json};
 
@@ -48,21 +49,10 @@ impl Live {
 }
 
 fn summary(outcome: &LiveOutcome) -> String {
-    let ways = [
-        ("plain", &outcome.plain, outcome.plain_seconds),
-        ("compiled", &outcome.compiled, outcome.compiled_seconds),
+    let bills = [
+        bill_row("plain", &outcome.plain, outcome.plain_seconds),
+        bill_row("compiled", &outcome.compiled, outcome.compiled_seconds),
     ];
-    let bills = ways.map(|(name, bills, seconds)| {
-        let sum = |figure: fn(&Bill) -> f64| bills.iter().map(figure).sum::<f64>();
-        let (tokens, read) = (sum(|bill| bill.tokens.into()), sum(|bill| bill.read.into()));
-        vec![
-            name.into(),
-            dollars(sum(|bill| bill.dollars)),
-            tokens.to_string(),
-            percent(read, tokens),
-            format!("{seconds:.1}"),
-        ]
-    });
     let shown = |Estimate { value, interval, .. }| match interval {
         Some([low, high]) => format!("{:.0}% ({:.0} to {:.0})", 100.0 * value, 100.0 * low, 100.0 * high),
         None => format!("{:.0}%", 100.0 * value),
@@ -80,9 +70,16 @@ fn summary(outcome: &LiveOutcome) -> String {
         outcome.plain.len()
     );
     [
-        table(&[("", 10), ("input", 0), ("tokens", 0), ("cached", 0), ("seconds", 0)], bills),
-        table(&[("", 22), ("compiled against plain", 0), ("plain against plain", 0)], shares),
+        table(&[Text("", 10), Number("input"), Number("tokens"), Number("cached"), Number("seconds")], bills),
+        table(&[Text("", 22), Number("compiled against plain"), Number("plain against plain")], shares),
         wrapped(&legend),
     ]
     .join("\n\n")
+}
+
+fn bill_row(name: &str, bills: &[Bill], seconds: f64) -> Vec<String> {
+    let total: f64 = bills.iter().map(|bill| bill.dollars).sum();
+    let tokens: f64 = bills.iter().map(|bill| f64::from(bill.tokens)).sum();
+    let cached: f64 = bills.iter().map(|bill| f64::from(bill.read)).sum();
+    vec![name.into(), dollars(total), tokens.to_string(), percent(cached, tokens), format!("{seconds:.1}")]
 }

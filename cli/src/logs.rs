@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use tersec::Compiler;
-use tersec::bench::{Logs, Read, Recording};
+use tersec_eval::{Logs, NamedRecording, Recording};
 
 use crate::serve::Folder;
 use crate::{files, warn};
 
 const ENDINGS: [&str; 4] = [".json", ".jsonl", ".ndjson", ".gz"];
+const STANDARD_INPUT: &str = "-";
+/// The first bytes of a gzipped file.
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Args, Clone, Default)]
@@ -57,14 +59,17 @@ impl Sources {
         compiler: &Compiler,
         mut visit: impl FnMut(String, Recording) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let (paths, recorded) = (self.files()?, self.recorded()?);
+        let paths = self.files()?;
+        let recorded = self.recorded()?;
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}")?;
         let bar = ProgressBar::new((paths.len() + recorded.len()) as u64).with_style(style);
-        let (mut logs, mut found, mut skipped, mut warnings) =
-            (Logs::new(compiler).as_recorded(self.as_recorded), Vec::new(), Vec::new(), BTreeSet::new());
-        let mut take = |read: Result<Read>| {
-            let visited = read.and_then(|read| {
-                let (name, recording) = read?;
+        let mut logs = Logs::new(compiler).as_recorded(self.as_recorded);
+
+        let mut found = Vec::new();
+        let mut skipped = Vec::new();
+        let mut warnings = BTreeSet::new();
+        let mut take = |read: Result<NamedRecording>| {
+            let visited = read.and_then(|NamedRecording { name, recording }| {
                 warnings.extend(recording.warnings().iter().cloned());
                 visit(name.clone(), recording).context(name)
             });
@@ -75,52 +80,59 @@ impl Sources {
         };
         for path in bar.wrap_iter(paths.iter()) {
             let name =
-                if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+                if path == STANDARD_INPUT { "standard input".into() } else { path.display().to_string() };
             match open(path) {
-                Ok(log) => logs.read(&name, log).into_iter().map(Ok).for_each(&mut take),
+                Ok(log) => {
+                    for read in logs.read(&name, log) {
+                        take(read.map_err(Into::into));
+                    }
+                }
                 Err(error) => take(Err(error)),
             }
         }
         for (name, body) in bar.wrap_iter(recorded.iter()) {
-            logs.read(name, body.as_bytes()).into_iter().map(Ok).for_each(&mut take);
+            for read in logs.read(name, body.as_bytes()) {
+                take(read.map_err(Into::into));
+            }
         }
+        // Only now is it known which requests make up one conversation.
         let joined = logs.finish();
         bar.reset();
         bar.set_length(joined.len() as u64);
-        bar.wrap_iter(joined).map(Ok).for_each(&mut take);
+        for read in bar.wrap_iter(joined) {
+            take(read.map_err(Into::into));
+        }
         bar.finish_and_clear();
 
         if found.is_empty() && skipped.len() == 1 {
             return Err(skipped.remove(0));
         }
-        skipped.iter().for_each(|error| warn(format_args!("skipped {error:#}")));
+        for error in skipped {
+            warn(format_args!("skipped {error:#}"));
+        }
         ensure!(!found.is_empty(), "none of these logs holds a conversation");
-        warnings.into_iter().for_each(warn);
+        for warning in warnings {
+            warn(warning);
+        }
         Ok(found)
     }
 
     /// The files named, and the logs under the folders named, in order.
     fn files(&self) -> Result<Vec<PathBuf>> {
         let mut roots = self.paths.clone();
-        roots.extend(self.claude_code.then(|| home("CLAUDE_CONFIG_DIR", ".claude", "projects")).transpose()?);
-        roots.extend(self.codex.then(|| home("CODEX_HOME", ".codex", "sessions")).transpose()?);
-        let mut found = Vec::from_iter(roots.extract_if(.., |root| root == Path::new("-")));
+        if self.claude_code {
+            roots.push(sessions_folder("CLAUDE_CONFIG_DIR", ".claude", "projects")?);
+        }
+        if self.codex {
+            roots.push(sessions_folder("CODEX_HOME", ".codex", "sessions")?);
+        }
+        let (mut found, roots): (Vec<_>, Vec<_>) = roots.into_iter().partition(|root| root == STANDARD_INPUT);
         for root in roots {
-            let before = found.len();
-            for entry in walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name() {
-                match entry {
-                    Err(error) if error.depth() == 0 => return Err(error.into()),
-                    Err(error) => warn(format_args!("skipped: {error}")),
-                    Ok(entry) if entry.file_type().is_dir() => {}
-                    Ok(entry) => found.extend(
-                        (entry.depth() == 0 || is_log(&entry.file_name().to_string_lossy()))
-                            .then(|| entry.into_path()),
-                    ),
-                }
-            }
-            if found.len() == before {
+            let logs = logs_under(&root)?;
+            if logs.is_empty() {
                 warn(format_args!("{} holds no .json, .jsonl or .gz file", root.display()));
             }
+            found.extend(logs);
         }
         ensure!(self.proxy || !found.is_empty(), "there is no log to read");
         Ok(found)
@@ -136,11 +148,30 @@ impl Sources {
         let named = |(id, model, body): (String, String, Vec<u8>)| {
             let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
             // Some APIs name the model in their path.
-            body.as_object_mut().map(|members| members.entry("model").or_insert(json!(model)));
+            if let Some(members) = body.as_object_mut() {
+                members.entry("model").or_insert(json!(model));
+            }
             (id, body.to_string())
         };
         Ok(requests.into_iter().map(named).collect())
     }
+}
+
+/// The logs in a folder at any depth, or `root` itself if it is a file of any name.
+fn logs_under(root: &Path) -> Result<Vec<PathBuf>> {
+    let mut logs = Vec::new();
+    for entry in walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name() {
+        match entry {
+            Err(error) if error.depth() == 0 => return Err(error.into()),
+            Err(error) => warn(format_args!("skipped: {error}")),
+            Ok(entry) if entry.file_type().is_dir() => {}
+            Ok(entry) if entry.depth() == 0 || is_log(&entry.file_name().to_string_lossy()) => {
+                logs.push(entry.into_path())
+            }
+            Ok(_) => {}
+        }
+    }
+    Ok(logs)
 }
 
 fn is_log(name: &str) -> bool {
@@ -152,20 +183,21 @@ fn is_log(name: &str) -> bool {
 
 fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     let mut log = files::open(Some(path))?;
-    Ok(match log.fill_buf()?.starts_with(&GZIP) {
-        true => Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(log))),
-        false => log,
-    })
+    if log.fill_buf()?.starts_with(&GZIP) {
+        return Ok(Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(log))));
+    }
+    Ok(log)
 }
 
-/// The folder in which an agent keeps its sessions.
-fn home(variable: &str, default: &str, sessions: &str) -> Result<PathBuf> {
-    let home =
-        std::env::var_os(variable).map(PathBuf::from).or(dirs::home_dir().map(|home| home.join(default)));
-    match home.unwrap_or_default().join(sessions) {
-        folder if folder.is_dir() => Ok(folder),
-        folder => {
-            bail!("there are no sessions in {}; set {variable} if they are elsewhere", folder.display())
-        }
-    }
+/// The folder in which an agent keeps its sessions. Its own folder is named by `variable`, or else in the user's home.
+fn sessions_folder(variable: &str, in_home: &str, sessions: &str) -> Result<PathBuf> {
+    let agent =
+        std::env::var_os(variable).map(PathBuf::from).or(dirs::home_dir().map(|home| home.join(in_home)));
+    let folder = agent.unwrap_or_default().join(sessions);
+    ensure!(
+        folder.is_dir(),
+        "there are no sessions in {}; set {variable} if they are elsewhere",
+        folder.display()
+    );
+    Ok(folder)
 }

@@ -1,4 +1,4 @@
-//! `rules suggest`, `accept` and `undo`, and the checked choices of `choose`.
+//! `rules suggest`, `accept` and `undo`.
 
 use std::path::{Path, PathBuf};
 
@@ -6,13 +6,19 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 use tersec::{Compiler, Config};
+use tersec_eval::Suggestion;
 
 use crate::logs::Sources;
-use crate::settings::{Flags, Planning, RulesFile};
-use crate::table::{percent, table, wrapped};
-use crate::{files, say, say_json, scorers};
+use crate::settings::{Advised, Flags, RulesFile};
+use crate::table::Column::{Number, Text};
+use crate::table::{percent, printable, table, wrapped};
+use crate::{files, records, say, say_json};
 
-const VERSION: u32 = 1;
+const DEFAULT_FILE: &str = "tersec.rules";
+/// The endings of the files that hold an [`Edit`].
+const PROPOSED: &str = "proposed";
+const UNDO: &str = "undo";
+const EDIT_VERSION: u32 = 1;
 
 #[derive(Subcommand)]
 pub enum Rules {
@@ -23,8 +29,6 @@ pub enum Rules {
     /// Take back the last accepted edit
     Undo(Flags<RulesFile>),
 }
-
-const DEFAULT_FILE: &str = "tersec.rules";
 
 #[derive(Args)]
 pub struct Suggest {
@@ -38,7 +42,7 @@ pub struct Suggest {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    planning: Flags<Planning>,
+    planning: Flags<Advised>,
 }
 
 /// A change of the rules file, kept beside it: proposed, or accepted and so undoable.
@@ -54,8 +58,8 @@ impl Rules {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Suggest(command) => command.run(),
-            Self::Accept(flags) => apply(&take_file(&mut flags.config()?), "proposed", Some("undo")),
-            Self::Undo(flags) => apply(&take_file(&mut flags.config()?), "undo", None),
+            Self::Accept(flags) => accept(&take_file(&mut flags.config()?)),
+            Self::Undo(flags) => undo(&take_file(&mut flags.config()?)),
         }
     }
 }
@@ -65,115 +69,106 @@ fn take_file(config: &mut Config) -> PathBuf {
     config.rules_file.take().unwrap_or(DEFAULT_FILE.into())
 }
 
-fn current(rules: &Path) -> Result<Option<String>> {
-    rules.exists().then(|| files::read(Some(rules))).transpose()
+fn accept(rules: &Path) -> Result<()> {
+    let edit = Edit::load(rules, PROPOSED)?;
+    Compiler::builder()
+        .rules(edit.to.as_deref().unwrap_or_default())
+        .build()
+        .context("the proposed rules")?;
+    Edit { version: EDIT_VERSION, from: edit.to.clone(), to: edit.from.clone() }.save(rules, UNDO)?;
+    edit.apply(rules, PROPOSED)
 }
 
-/// Makes the edit stored under the suffix `edit`, and stores its reverse under `reverse`.
-fn apply(rules: &Path, edit: &str, reverse: Option<&str>) -> Result<()> {
-    let path = rules.with_added_extension(edit);
-    ensure!(path.exists(), "there is nothing to do: {} does not exist", path.display());
-    let Edit { version, from, to } =
-        serde_json::from_str(&files::read(Some(&path))?).with_context(|| path.display().to_string())?;
-    ensure!(
-        version == VERSION,
-        "{} has version {version}, and this release reads version {VERSION}",
-        path.display()
-    );
-    ensure!(
-        current(rules)? == from,
-        "{} has changed since {} was written, so it is left as it is",
-        rules.display(),
-        path.display()
-    );
-    if let Some(suffix) = reverse {
-        Compiler::builder().rules(to.as_deref().unwrap_or_default()).build().context("the proposed rules")?;
-        files::write(
-            &rules.with_added_extension(suffix),
-            &serde_json::to_string_pretty(&Edit { version, from: to.clone(), to: from })?,
-        )?;
+fn undo(rules: &Path) -> Result<()> {
+    Edit::load(rules, UNDO)?.apply(rules, UNDO)
+}
+
+impl Edit {
+    /// The edit that is kept beside `rules`, if it still starts from what that file holds.
+    fn load(rules: &Path, ending: &str) -> Result<Self> {
+        let path = rules.with_added_extension(ending);
+        let name = path.display();
+        ensure!(path.exists(), "there is nothing to do: {name} does not exist");
+        let edit: Self =
+            serde_json::from_str(&files::read(Some(&path))?).with_context(|| name.to_string())?;
+        let version = edit.version;
+        ensure!(
+            version == EDIT_VERSION,
+            "{name} has version {version}, and this release reads version {EDIT_VERSION}"
+        );
+        ensure!(
+            files::read_if_present(rules)? == edit.from,
+            "{} has changed since {name} was written, so it is left as it is",
+            rules.display()
+        );
+        Ok(edit)
     }
-    to.map_or_else(|| Ok(std::fs::remove_file(rules)?), |text| files::write(rules, &text))?;
-    std::fs::remove_file(path)?;
-    say(format_args!("Changed {}.", rules.display()))
+
+    fn save(&self, rules: &Path, ending: &str) -> Result<()> {
+        files::write(&rules.with_added_extension(ending), &serde_json::to_string_pretty(self)?)
+    }
+
+    /// Changes `rules`, and removes the file that held this edit.
+    fn apply(self, rules: &Path, ending: &str) -> Result<()> {
+        match self.to {
+            Some(text) => files::write(rules, &text)?,
+            None => std::fs::remove_file(rules)?,
+        }
+        std::fs::remove_file(rules.with_added_extension(ending))?;
+        say(format_args!("Changed {}.", rules.display()))
+    }
 }
 
 impl Suggest {
     fn run(self) -> Result<()> {
         let mut config = self.planning.config()?;
         let path = take_file(&mut config);
-        let (compiler, from) = (Compiler::builder().config(config).build()?, current(&path)?);
-        let recordings: Vec<_> = Sources::of(&self.paths).each(&compiler, |_, recording| Ok(recording))?;
-        let old = from.clone().unwrap_or_default();
-        let found = tersec::rules::suggest(&compiler, &old, &recordings, &scorers::records(&self.records)?)?;
-        if found.rules != old {
-            let edit = Edit { version: VERSION, from, to: Some(found.rules.clone()) };
-            files::write(&path.with_added_extension("proposed"), &serde_json::to_string_pretty(&edit)?)?;
+        let compiler = Compiler::builder().config(config).build()?;
+        let file = files::read_if_present(&path)?;
+        let current = file.clone().unwrap_or_default();
+        let recordings = Sources::of(&self.paths).each(&compiler, |_, recording| Ok(recording))?;
+        let suggestion =
+            tersec_eval::suggest(&compiler, &current, &recordings, &records::read(&self.records)?)?;
+        let is_change = suggestion.rules != current;
+        if is_change {
+            Edit { version: EDIT_VERSION, from: file, to: Some(suggestion.rules.clone()) }
+                .save(&path, PROPOSED)?;
         }
         if self.json {
-            return say_json(&found);
-        }
-        if found.rules == old {
-            return say(format_args!(
-                "Nothing recurs in the {} conversations tallied, so there is no rule to propose.",
-                found.tallied
-            ));
-        }
-        let missing_from = |text: &str, other: &str, sign| {
-            text.lines()
-                .filter(|line| !other.lines().any(|kept| kept == *line))
-                .map(|line| format!("{sign} {line}\n"))
-                .collect::<String>()
-        };
-        let rows = [("current", found.before), ("proposed", found.after)].map(|(name, outcome)| {
-            vec![
-                name.into(),
-                format!("${:.4}", outcome.dollars),
-                percent(outcome.recalls as f64, outcome.requests as f64),
-            ]
-        });
-        let advice = format!(
-            "Learnt from {} conversations and replayed on {} others. To make this edit: tersec rules accept --rules {}",
-            found.tallied,
-            found.replayed,
-            path.display()
-        );
-        let changes = crate::table::printable(
-            &(missing_from(&old, &found.rules, '-') + &missing_from(&found.rules, &old, '+')),
-        );
-        say(format_args!(
-            "{changes}\n{}\n\n{}",
-            table(&[("rules", 10), ("input", 0), ("recalls", 0)], rows),
-            wrapped(&advice)
-        ))
-    }
-}
-
-#[derive(Args)]
-pub struct Choose {
-    /// The request [default: standard input]
-    file: Option<PathBuf>,
-    /// Choose a model among these, each as NAME or NAME=WHAT IT IS GOOD FOR [default: choose a bundle]
-    #[arg(long, value_name = "MODEL")]
-    candidate: Vec<String>,
-    /// Append the choice's record to this file
-    #[arg(long, value_name = "FILE")]
-    records: Option<PathBuf>,
-    #[command(flatten)]
-    planning: Flags<Planning>,
-}
-
-impl Choose {
-    pub fn run(self) -> Result<()> {
-        let (compiler, request) = (self.planning.builder()?.build()?, files::read(self.file.as_deref())?);
-        let models: Vec<_> =
-            self.candidate.iter().map(|model| model.split_once('=').unwrap_or((model, ""))).collect();
-        let choice = if models.is_empty() {
-            compiler.choose_bundle(&request)
+            say_json(&suggestion)
+        } else if is_change {
+            say(proposal(&suggestion, &current, &path))
         } else {
-            compiler.route(&request, &models)
-        }?;
-        files::append(self.records.as_deref(), std::slice::from_ref(&choice.record))?;
-        say_json(&serde_json::json!({"chosen": choice.chosen, "check": choice.record.check}))
+            let tallied = suggestion.tallied;
+            say(format_args!(
+                "Nothing recurs in the {tallied} conversations tallied, so there is no rule to propose."
+            ))
+        }
     }
+}
+
+fn proposal(suggestion: &Suggestion, current: &str, path: &Path) -> String {
+    let removed = lines_only_in(current, &suggestion.rules, '-');
+    let added = lines_only_in(&suggestion.rules, current, '+');
+    let rows = [("current", suggestion.before), ("proposed", suggestion.after)].map(|(name, outcome)| {
+        vec![
+            name.into(),
+            format!("${:.4}", outcome.dollars),
+            percent(outcome.recalls as f64, outcome.requests as f64),
+        ]
+    });
+    let bills = table(&[Text("rules", 10), Number("input"), Number("recalls")], rows);
+    let advice = format!(
+        "Learnt from {} conversations and replayed on {} others. To make this edit: tersec rules accept --rules {}",
+        suggestion.tallied,
+        suggestion.replayed,
+        path.display()
+    );
+    format!("{}\n{bills}\n\n{}", printable(&(removed + &added)), wrapped(&advice))
+}
+
+/// The lines of `text` that `other` lacks, each after `sign`.
+fn lines_only_in(text: &str, other: &str, sign: char) -> String {
+    let lines = text.lines().filter(|line| !other.lines().any(|kept| kept == *line));
+    lines.map(|line| format!("{sign} {line}\n")).collect()
 }

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use tersec::bench::Recording;
 use tersec::{Compiler, Past, Recall, Target};
+use tersec_eval::Recording;
 use tersec_serve::{Data, Options, Row, Upstream, Upstreams};
 
 use crate::figures::counted;
 use crate::settings::{Flags, Planning};
-use crate::table::{percent, table};
+use crate::table::{Column, percent, table};
 use crate::{html, say, say_json, warn};
 
 #[derive(Args)]
@@ -169,7 +169,7 @@ impl Stats {
                 "misses",
             ];
             let is_shown = |column: usize| shadows || column != 3;
-            let header = [(name, 22)].into_iter().chain(numbers.map(|name| (name, 0)));
+            let header = [Column::Text(name, 22)].into_iter().chain(numbers.map(Column::Number));
             let header: Vec<_> =
                 header.enumerate().filter(|(column, _)| is_shown(*column)).map(|(_, it)| it).collect();
             let shown = |row| {

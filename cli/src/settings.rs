@@ -3,21 +3,29 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
 use serde_json::{Value, json};
-use tersec::{Builder, Compiler, Config, Form, ScorersConfig, Setting};
+use tersec::{Builder, Compiler, Config, Form, HOW_TO_GET_SCORERS, ScorersConfig, Setting};
+
+use crate::warn;
 
 /// `--config`, and a flag for each setting that `Scope` takes in.
 pub struct Flags<Scope>(ArgMatches, PhantomData<Scope>);
 
 /// The settings that a command has a use for.
 pub trait Scope {
+    /// Whether the command has work for a sidecar besides writing scorers.
+    const ASKS_SIDECAR: bool = false;
+
     fn has(setting: &Setting) -> bool;
 }
 
+/// For a command that compiles.
 pub struct Planning;
+/// For a command that compiles, and puts questions of its own to the sidecar.
+pub struct Advised;
 /// For a command that compares targets, and so has its own flag for them.
 pub struct EachTarget;
 /// For a command that only reads requests.
@@ -27,6 +35,14 @@ pub struct ModelFolder;
 pub struct RulesFile;
 
 impl Scope for Planning {
+    fn has(_: &Setting) -> bool {
+        true
+    }
+}
+
+impl Scope for Advised {
+    const ASKS_SIDECAR: bool = true;
+
     fn has(_: &Setting) -> bool {
         true
     }
@@ -72,14 +88,41 @@ impl<S: Scope> Flags<S> {
             }
         }
         // What a command has no use for must not make it fail.
-        let has = |key| Self::flags().any(|(setting, ..)| setting.key == key);
-        config.rules_file.take_if(|_| !has("rules_file"));
-        config.scorers.sidecar.take_if(|_| !has("sidecar"));
-        config.scorers.scorer_file.take_if(|_| !has("scorer_file"));
+        if !Self::takes("rules_file") {
+            config.rules_file = None;
+        }
+        if !Self::takes("sidecar") {
+            let models = config.scorers.models.take();
+            config.scorers = ScorersConfig::default();
+            config.scorers.models = models;
+        }
+        if !cfg!(feature = "scorers") {
+            self.check_without_scorers(&config.scorers)?;
+        }
         let ScorersConfig { sidecar, sidecar_model, judge, .. } = &config.scorers;
         ensure!(sidecar.is_none() || sidecar_model.is_some(), "--sidecar needs --sidecar-model");
-        ensure!(*judge != Some(true) || sidecar.is_some() || !has("judge"), "--judge needs --sidecar");
+        ensure!(*judge != Some(true) || sidecar.is_some(), "--judge needs --sidecar");
         Ok(config)
+    }
+
+    /// Names what would do nothing in this build. The compiler itself refuses a scorer or a judge.
+    fn check_without_scorers(&self, config: &ScorersConfig) -> Result<()> {
+        if config.sidecar.is_some() && !S::ASKS_SIDECAR {
+            bail!("here a sidecar writes image scorers, and this build has none; {HOW_TO_GET_SCORERS}");
+        }
+        // A variable or a file may be shared with a build that has scorers, so only these flags are warned of.
+        for flag in ["models", "inference-budget"] {
+            if self.0.try_contains_id(flag).unwrap_or(false) {
+                warn(format_args!(
+                    "--{flag} is for image scorers, and this build has none; {HOW_TO_GET_SCORERS}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn takes(key: &str) -> bool {
+        Self::flags().any(|(setting, ..)| setting.key == key)
     }
 
     pub fn builder(&self) -> Result<Builder> {
@@ -91,23 +134,29 @@ impl<S: Scope> Flags<S> {
         offered.filter_map(|setting| setting.flag.map(|(flag, form)| (setting, flag, form)))
     }
 
+    /// The value of a flag as a settings file would have it, if the flag was given.
     fn value(&self, flag: &str, form: Form) -> Result<Option<Value>> {
-        let texts = || self.0.get_many::<String>(flag);
-        let named = |text: &String| {
-            let (name, list) =
-                text.split_once('=').with_context(|| format!("--{flag} {text:?} is not NAME=A,B"))?;
-            Ok((name.to_owned(), json!(list.split(',').filter(|item| !item.is_empty()).collect::<Vec<_>>())))
-        };
         Ok(match form {
-            Form::Switch => self.0.get_flag(flag).then_some(true.into()),
+            Form::Switch if self.0.get_flag(flag) => Some(json!(true)),
+            Form::Switch => None,
             Form::Text(_) | Form::OneOf(_) => self.0.get_one::<String>(flag).map(|text| json!(text)),
             Form::Number(..) => self.0.get_one::<u32>(flag).map(|number| json!(number)),
-            Form::List(_) => texts().map(|texts| texts.cloned().collect()),
+            Form::List(_) => self.0.get_many::<String>(flag).map(|texts| texts.cloned().collect()),
             Form::NamedLists(_) => {
-                texts().map(|texts| texts.map(named).collect::<Result<_>>()).transpose()?
+                self.0.get_many::<String>(flag).map(|texts| named_lists(flag, texts)).transpose()?
             }
         })
     }
+}
+
+fn named_lists<'a>(flag: &str, texts: impl Iterator<Item = &'a String>) -> Result<Value> {
+    let mut lists = json!({});
+    for text in texts {
+        let (name, list) =
+            text.split_once('=').with_context(|| format!("--{flag} {text:?} is not NAME=A,B"))?;
+        lists[name] = list.split(',').filter(|item| !item.is_empty()).collect();
+    }
+    Ok(lists)
 }
 
 fn argument((setting, flag, form): (&Setting, &'static str, Form)) -> Arg {

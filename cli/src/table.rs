@@ -5,25 +5,37 @@ use comfy_table::{CellAlignment, ColumnConstraint, Table, Width, presets};
 
 /// The widest line that is printed.
 pub const WIDTH: usize = 100;
+/// The spaces between two columns.
+const GAP: u16 = 2;
 
-/// Lays out `rows` under `header`. A column is `(name, width)`: text is cut to its width, and 0 means a number.
-pub fn table(header: &[(&str, u16)], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+/// A column, with its heading.
+#[derive(Clone, Copy)]
+pub enum Column<'a> {
+    /// Text, which is cut to a width.
+    Text(&'a str, u16),
+    /// Figures, which are aligned to the right.
+    Number(&'a str),
+}
+
+/// Lays out `rows` under the headings of `columns`.
+pub fn table(columns: &[Column], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let headings = columns.iter().map(|(Column::Text(heading, _) | Column::Number(heading))| heading);
     let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_truncation_indicator("…")
-        .set_header(header.iter().map(|(name, _)| name));
+    table.load_preset(presets::NOTHING).set_truncation_indicator("…").set_header(headings);
     for cells in rows {
         let mut row =
             comfy_table::Row::from(cells.iter().map(|cell| printable(cell).replace(['\n', '\t'], " ")));
         row.max_height(1);
         table.add_row(row);
     }
-    for (column, &(_, width)) in table.column_iter_mut().zip(header) {
-        column.set_padding((0, 2)).set_delimiter('\0');
-        match width {
-            0 => column.set_cell_alignment(CellAlignment::Right),
-            _ => drop(column.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(width + 2)))),
+    for (column, kind) in table.column_iter_mut().zip(columns) {
+        // No text holds this delimiter, so a cell is cut at its width and not at a word.
+        column.set_padding((0, GAP)).set_delimiter('\0');
+        match kind {
+            Column::Number(_) => column.set_cell_alignment(CellAlignment::Right),
+            Column::Text(_, width) => {
+                column.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(width + GAP)));
+            }
         }
     }
     let text = table.trim_fmt();

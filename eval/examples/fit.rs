@@ -10,8 +10,8 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail};
-use tersec::bench::{Outcome, Recording};
 use tersec::{Compiler, Target};
+use tersec_eval::{Outcome, Recording};
 use toml::{Table, Value};
 
 /// The numbers that a replay under COST says something about. The others are measured or chosen elsewhere.
@@ -72,50 +72,63 @@ fn main() -> Result<()> {
     };
 
     let before = bills(&numbers)?;
-    let probe =
-        |(name, factor)| Ok(Probe { name, factor, bills: bills(&scaled(&numbers, &[(name, factor)]))? });
-    let probes = FITTED.into_iter().flat_map(|name| [(name, PROBE), (name, PROBE.recip())]);
-    let probes: Vec<_> = probes.map(probe).collect::<Result<_>>()?;
+    let mut probes = Vec::new();
+    for name in FITTED {
+        let probe =
+            |factor| anyhow::Ok(Probe { name, factor, bills: bills(&scaled(&numbers, &[(name, factor)]))? });
+        probes.push([probe(PROBE)?, probe(PROBE.recip())?]);
+    }
+    let steps = |held_out| best_steps(&probes, &before, &sources, held_out);
 
-    // A large source counts for more, but not in proportion.
-    let mean = |bills: &[f64], without: Option<usize>| {
-        let weights = || {
-            sources
-                .iter()
-                .enumerate()
-                .filter(|&(at, _)| Some(at) != without)
-                .map(|(at, source)| (at, source.plain.sqrt()))
-        };
-        weights().map(|(at, weight)| bills[at] * weight).sum::<f64>()
-            / weights().map(|(_, weight)| weight).sum::<f64>()
-    };
-    let steps = |without: Option<usize>| {
-        let gain = |probe: &Probe| mean(&before, without) - mean(&probe.bills, without);
-        // A gain in both directions is noise too, so each probe is judged against its opposite as well.
-        let pairs = probes.chunks(2).map(|pair| {
-            if gain(&pair[0]) > gain(&pair[1]) { (&pair[0], &pair[1]) } else { (&pair[1], &pair[0]) }
-        });
-        let mut best: Vec<_> =
-            pairs.map(|(better, worse)| (better, gain(better) - gain(worse).max(0.0))).collect();
-        best.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let best = best.into_iter().take(MOST_STEPS).filter(|&(_, gain)| gain > LEAST_GAIN);
-        best.map(|(probe, _)| (probe.name, probe.factor.sqrt())).collect::<Vec<_>>()
-    };
-
-    let (chosen, fitted) = (steps(None), scaled(&numbers, &steps(None)));
+    let chosen = steps(None);
+    let fitted = scaled(&numbers, &chosen);
     let after = bills(&fitted)?;
     println!("{:24} {:>8} {:>8} {:>8}", "cautious bill", "before", "held out", "fitted");
     for (at, source) in sources.iter().enumerate() {
         let held_out = source.bill(&scaled(&numbers, &steps(Some(at))), &compiler)?;
         println!("{:24} {:8.3} {held_out:8.3} {:8.3}", source.name, before[at], after[at]);
     }
-    if mean(&after, None) < mean(&before, None) {
+    if mean(&after, &sources, None) < mean(&before, &sources, None) {
         let comments: String = text.split_inclusive('\n').take_while(|line| line.starts_with('#')).collect();
         let lines: String = fitted.iter().map(|(name, value)| format!("{name} = {value}\n")).collect();
         fs::write(file, format!("{comments}\n{lines}"))?;
         println!("changed: {chosen:.2?}");
     }
     Ok(())
+}
+
+/// The numbers to change, each with its factor, judged on all sources but `held_out`.
+fn best_steps(
+    probes: &[[Probe; 2]],
+    before: &[f64],
+    sources: &[Source],
+    held_out: Option<usize>,
+) -> Vec<(&'static str, f64)> {
+    let gain = |probe: &Probe| mean(before, sources, held_out) - mean(&probe.bills, sources, held_out);
+    let mut ranked = Vec::new();
+    for [up, down] in probes {
+        let (better, worse) = if gain(up) > gain(down) { (up, down) } else { (down, up) };
+        // A gain in both directions is noise, so each probe is judged against its opposite as well.
+        let net_gain = gain(better) - gain(worse).max(0.0);
+        if net_gain > LEAST_GAIN {
+            ranked.push((better, net_gain));
+        }
+    }
+    ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    ranked.iter().take(MOST_STEPS).map(|(probe, _)| (probe.name, probe.factor.sqrt())).collect()
+}
+
+/// The mean of the sources' bills. A large source counts for more, but not in proportion.
+fn mean(bills: &[f64], sources: &[Source], held_out: Option<usize>) -> f64 {
+    let mut sum = 0.0;
+    let mut weights = 0.0;
+    for (at, source) in sources.iter().enumerate() {
+        if Some(at) != held_out {
+            sum += bills[at] * source.plain.sqrt();
+            weights += source.plain.sqrt();
+        }
+    }
+    sum / weights
 }
 
 impl Source {
@@ -157,11 +170,10 @@ fn scaled(numbers: &Table, factors: &[(&str, f64)]) -> Table {
     let mut numbers = Value::Table(numbers.clone());
     for &(name, factor) in factors {
         let number = name.split('.').fold(&mut numbers, |table, key| &mut table[key]);
-        let value = (number.as_float().expect("a fitted number") * factor).min(if SHARES.contains(&name) {
-            1.0
-        } else {
-            f64::MAX
-        });
+        let mut value = number.as_float().expect("a fitted number") * factor;
+        if SHARES.contains(&name) {
+            value = value.min(1.0);
+        }
         *number = Value::Float(format!("{value:.2e}").parse().expect("a number"));
     }
     numbers.try_into().expect("still a table")

@@ -4,21 +4,33 @@ use rustc_hash::FxHashMap;
 use tersec_backends::Lowered;
 use tersec_ir::{CacheKind, CacheRule, Digest, Kind, Lifetime, Role, Tokens, Usage};
 
-/// The prefixes that are cached, each with the time of its last use and its lifetime.
+/// The prefixes that are cached, by their keys.
 #[derive(Default)]
-pub(crate) struct Cache(FxHashMap<Digest, (u64, Lifetime)>);
+pub(crate) struct Cache {
+    entries: FxHashMap<Digest, Entry>,
+}
+
+struct Entry {
+    last_used: u64,
+    lifetime: Lifetime,
+}
 
 /// A request up to and including one fragment.
 pub(crate) struct Prefix {
     key: Digest,
     tokens: Tokens,
     /// Its place when looking back from a marker. A run of calls, or of results, has one.
-    place: usize,
+    position: usize,
 }
 
-/// The index of a marked fragment, and how long its entry lives.
-pub(crate) type Mark = (usize, Lifetime);
+/// A request to cache the prefix that ends with the fragment at `index`.
+#[derive(Clone, Copy)]
+pub(crate) struct Marker {
+    pub index: usize,
+    pub lifetime: Lifetime,
+}
 
+/// The number of leading fragments that are tools and system text.
 pub(crate) fn preamble(request: &Lowered) -> usize {
     request.fragments.iter().take_while(|fragment| fragment.role == Role::System).count()
 }
@@ -27,19 +39,27 @@ pub(crate) fn preamble(request: &Lowered) -> usize {
 pub(crate) fn prefixes(request: &Lowered, rule: &CacheRule) -> Vec<Prefix> {
     let fragments = &request.fragments[..request.fragments.len() - request.frame.trailing];
     let has_images = rule.keyed_on_images && fragments.iter().any(|fragment| fragment.kind == Kind::Image);
-    let (mut key, mut tokens, mut place, preamble) =
-        (Digest::default(), request.frame.hidden, 0, preamble(request));
-    let prefix = |index: usize| {
-        let fragment = &fragments[index];
+    let preamble = preamble(request);
+    let mut key = Digest::default();
+    let mut tokens = request.frame.hidden;
+    let mut position = 0;
+    let mut prefixes = Vec::with_capacity(fragments.len());
+    for (index, fragment) in fragments.iter().enumerate() {
+        // A change of settings, or the first image, forfeits the cached messages but not the preamble.
         if index == preamble {
             key = key.then(request.frame.setup).and([u8::from(has_images)]);
         }
-        let goes_on = index > 0 && fragments[index - 1].kind == fragment.kind;
-        place += usize::from(!(goes_on && matches!(fragment.kind, Kind::Call | Kind::Result)));
-        (key, tokens) = (key.then(fragment.digest), tokens + fragment.tokens);
-        Prefix { key, tokens, place }
-    };
-    (0..fragments.len()).map(prefix).collect()
+        let continues_run = matches!(fragment.kind, Kind::Call | Kind::Result)
+            && index > 0
+            && fragments[index - 1].kind == fragment.kind;
+        if !continues_run {
+            position += 1;
+        }
+        key = key.then(fragment.digest);
+        tokens += fragment.tokens;
+        prefixes.push(Prefix { key, tokens, position });
+    }
+    prefixes
 }
 
 impl Cache {
@@ -48,44 +68,61 @@ impl Cache {
         &mut self,
         prefixes: &[Prefix],
         total: Tokens,
-        marks: &[Mark],
+        markers: &[Marker],
         now: u64,
         rule: &CacheRule,
     ) -> Usage {
-        self.0.retain(|_, &mut (used, lifetime)| now.saturating_sub(used) < rule.seconds_for(lifetime));
-        let every: Vec<_>;
-        let marks = if rule.kind == CacheKind::Automatic {
-            every = (0..prefixes.len()).map(|index| (index, Lifetime::Short)).collect();
-            &every
-        } else {
-            marks
+        self.entries
+            .retain(|_, entry| now.saturating_sub(entry.last_used) < rule.seconds_for(entry.lifetime));
+        let markers: Vec<_> = match rule.kind {
+            CacheKind::Automatic => {
+                (0..prefixes.len()).map(|index| Marker { index, lifetime: Lifetime::Short }).collect()
+            }
+            _ => markers.to_vec(),
         };
-        let is_in_sight = |index: usize| {
-            let mark = marks.get(marks.partition_point(|&(marked, _)| marked < index));
-            mark.is_some_and(|&(marked, _)| {
-                prefixes[marked].place - prefixes[index].place < rule.look_back.max(1)
-            })
-        };
-        let hit = (0..prefixes.len())
-            .rfind(|&index| self.0.contains_key(&prefixes[index].key) && is_in_sight(index));
-        let cached = hit.map_or(Tokens(0), |hit| prefixes[hit].tokens);
-        let mut read = if total - cached < rule.holdback { cached - rule.holdback } else { cached };
+
+        let hit = self.longest_hit(prefixes, &markers, rule);
+        let mut read = hit.map_or(Tokens(0), |hit| prefixes[hit].tokens);
+        if total - read < rule.holdback {
+            read = read - rule.holdback;
+        }
         read.0 -= read.0 % rule.step.max(1);
 
         let mut usage = Usage { read, ..Usage::default() };
+        // All that is written up to the last long-lived marker is at that marker's price.
         let last_long =
-            marks.iter().rfind(|(_, lifetime)| *lifetime == Lifetime::Long).map(|&(index, _)| index);
-        for &(index, lifetime) in marks.iter().filter(|&&(index, _)| prefixes[index].tokens >= rule.minimum) {
-            if Some(index) > hit {
-                let new = prefixes[index].tokens - usage.total();
-                *(if Some(index) <= last_long { &mut usage.written_long } else { &mut usage.written }) += new;
-                self.0.insert(prefixes[index].key, (now, lifetime));
+            markers.iter().rfind(|marker| marker.lifetime == Lifetime::Long).map(|marker| marker.index);
+        for marker in &markers {
+            let prefix = &prefixes[marker.index];
+            if prefix.tokens < rule.minimum || hit.is_some_and(|hit| marker.index <= hit) {
+                continue;
             }
+            let new = prefix.tokens - usage.total();
+            if last_long.is_some_and(|long| marker.index <= long) {
+                usage.written_long += new;
+            } else {
+                usage.written += new;
+            }
+            self.entries.insert(prefix.key, Entry { last_used: now, lifetime: marker.lifetime });
         }
         // Behind the hit a marker writes nothing, and only keeps alive what is there.
-        for index in marks.iter().map(|&(index, _)| index).chain(hit) {
-            self.0.entry(prefixes[index].key).and_modify(|(used, _)| *used = now);
+        for index in markers.iter().map(|marker| marker.index).chain(hit) {
+            if let Some(entry) = self.entries.get_mut(&prefixes[index].key) {
+                entry.last_used = now;
+            }
         }
         Usage { plain: total - usage.total(), ..usage }
+    }
+
+    /// The longest cached prefix that the provider finds: it looks back only so far from each marker.
+    fn longest_hit(&self, prefixes: &[Prefix], markers: &[Marker], rule: &CacheRule) -> Option<usize> {
+        let is_in_reach = |index: usize| {
+            let next = markers.get(markers.partition_point(|marker| marker.index < index));
+            next.is_some_and(|next| {
+                prefixes[next.index].position - prefixes[index].position < rule.look_back.max(1)
+            })
+        };
+        (0..prefixes.len())
+            .rfind(|&index| self.entries.contains_key(&prefixes[index].key) && is_in_reach(index))
     }
 }

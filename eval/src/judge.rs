@@ -15,6 +15,8 @@ use crate::reading::{self, Reading};
 const SHORTEST_LINE: usize = 25;
 /// The words on each side of a value that give it its meaning.
 const NEIGHBOURS: usize = 3;
+/// How many of those words, the value included, must still be shown.
+const LEAST_PERCENT_OF_NEIGHBOURS: usize = 70;
 
 pub(crate) struct Judge<'a> {
     recorded: &'a [Arc<Fragment>],
@@ -38,7 +40,9 @@ impl<'a> Judge<'a> {
         let readings: Vec<_> = recorded.iter().map(|fragment| Reading::of(fragment)).collect();
         let mut holders: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (index, reading) in readings.iter().enumerate() {
-            reading.keys.iter().for_each(|&key| holders.entry(key).or_default().push(index));
+            for &key in &reading.keys {
+                holders.entry(key).or_default().push(index);
+            }
         }
         let digests = recorded.iter().map(|fragment| fragment.digest).collect();
         Self { recorded, readings, holders, digests, rewritten: FxHashMap::default() }
@@ -65,6 +69,7 @@ impl<'a> Judge<'a> {
             let is_shown = sources.iter().rev().any(|&source| whole.contains(&self.recorded[source].digest))
                 || changed.iter().any(|text| self.shows(&self.rewritten[&text.digest], &quote, &sources));
             if !is_shown {
+                // One recall brings the whole fragment, and so serves the later quotes from it too.
                 whole.insert(self.recorded[newest].digest);
                 missed.push(FragmentId::new(newest));
             }
@@ -72,6 +77,7 @@ impl<'a> Judge<'a> {
         missed
     }
 
+    /// The recorded fragments that hold a quote, in order.
     fn sources(&self, quote: &Quote) -> impl Iterator<Item = usize> {
         let keys = match quote {
             Quote::Word(key) => std::slice::from_ref(key),
@@ -81,6 +87,7 @@ impl<'a> Judge<'a> {
         holders.filter(move |&source| keys.iter().all(|key| self.readings[source].keys.contains(key)))
     }
 
+    /// Whether a rewritten `text` shows a quote as one of its `sources` did.
     fn shows(&self, text: &Reading, quote: &Quote, sources: &[usize]) -> bool {
         let key = match quote {
             Quote::Line(keys) => return keys.iter().all(|key| text.keys.contains(key)),
@@ -90,7 +97,8 @@ impl<'a> Judge<'a> {
             let words = &self.readings[source].words;
             (0..words.len()).filter(|&at| words[at].key == *key).any(|at| {
                 let near = &words[at.saturating_sub(NEIGHBOURS)..words.len().min(at + NEIGHBOURS + 1)];
-                near.iter().filter(|word| text.keys.contains(&word.key)).count() * 10 >= near.len() * 7
+                let shown = near.iter().filter(|word| text.keys.contains(&word.key)).count();
+                shown * 100 >= near.len() * LEAST_PERCENT_OF_NEIGHBOURS
             })
         };
         text.keys.contains(key) && sources.iter().rev().any(keeps_meaning)
@@ -98,13 +106,11 @@ impl<'a> Judge<'a> {
 }
 
 fn quotes(fragment: &Fragment) -> Vec<Quote> {
+    if !matches!(fragment.kind, Kind::Call | Kind::Message) {
+        return Vec::new();
+    }
     let mut quotes = Vec::new();
-    let texts = if matches!(fragment.kind, Kind::Call | Kind::Message) {
-        reading::texts(fragment)
-    } else {
-        Vec::new()
-    };
-    for line in texts.iter().flat_map(|text| text.lines()) {
+    for line in reading::texts(fragment).iter().flat_map(|text| text.lines()) {
         let words = reading::words(line);
         if fragment.kind == Kind::Call && line.trim().len() >= SHORTEST_LINE {
             quotes.push(Quote::Line(reading::phrases(&words).collect()));

@@ -1,21 +1,32 @@
 //! Bills recorded conversations as a compiler would have sent them, and tries them on a model.
 //!
-//! A [`Recording`] gives the requests, and a [`Till`] is shown the body that was sent for each. It
-//! keeps a cache of its own and judges recalls from the text, so it shares no logic with the passes
-//! or the planner that it measures.
+//! Start at [`Logs`], which reads logs into [`Recording`]s. [`Recording::replay`] compiles each request of one and
+//! bills the body that comes out. The bill comes from a simulated cache, with a recall charged wherever the recorded
+//! reply quotes what was hidden. Both work from the bodies alone, so they share no logic with the passes or the
+//! planner that they measure.
 
+mod biller;
 mod cache;
+mod estimate;
+mod fill_in;
 mod judge;
-mod live;
 mod logs;
 mod masking;
+mod outcome;
 mod reading;
 mod recording;
+#[cfg(feature = "scorers")]
 mod relevance;
-mod till;
+mod replay;
+mod suggest;
+mod trial;
 
-pub use live::{Endpoint, Estimate, LiveOutcome, Sample, send_samples};
-pub use logs::{Found, Logged, Logs, Sent};
+pub use estimate::Estimate;
+pub use logs::{Logs, NamedRecording};
+pub use outcome::{Billed, Outcome, ToolUse};
 pub use recording::Recording;
+#[cfg(feature = "scorers")]
 pub use relevance::{ImageOutcome, Relevance};
-pub use till::{Marking, Outcome, Till};
+pub use replay::Replay;
+pub use suggest::{Suggestion, suggest};
+pub use trial::{LiveOutcome, Trial};

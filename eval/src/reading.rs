@@ -38,26 +38,38 @@ pub(crate) fn texts(fragment: &Fragment) -> Vec<String> {
             other => vec![other.to_string()],
         }
     }
-    let arguments = (fragment.kind == Kind::Call).then(|| serde_json::from_str(&fragment.text).ok());
-    arguments.flatten().map_or_else(|| vec![fragment.text.to_string()], leaves)
+    if fragment.kind == Kind::Call
+        && let Ok(arguments) = serde_json::from_str(&fragment.text)
+    {
+        return leaves(arguments);
+    }
+    vec![fragment.text.to_string()]
 }
 
 pub(crate) fn words(text: &str) -> Vec<Word> {
-    let mut before = None;
-    let pieces = text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
-    let word = |piece: &str| {
-        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
-        let ahead = std::mem::replace(&mut before, piece.chars().next_back());
-        let word = word.strip_prefix(['n', 'r', 't']).filter(|_| ahead == Some('\\')).unwrap_or(word);
-        let humps = word
-            .as_bytes()
-            .windows(2)
-            .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
-        let is_coined = humps || word.contains(|c: char| c.is_ascii_digit() || c == '_');
-        let is_exact = word.len() >= 3 && (is_coined || ahead == Some('/'));
-        (!word.is_empty()).then(|| Word { key: Digest::of(word), is_exact })
-    };
-    pieces.filter_map(word).collect()
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let mut words = Vec::new();
+    let mut separator_before = None;
+    for piece in text.split_inclusive(is_separator) {
+        let mut word = piece.trim_end_matches(is_separator);
+        // The letter of an escape such as `\n` is no part of the next word.
+        if separator_before == Some('\\') {
+            word = word.strip_prefix(['n', 'r', 't']).unwrap_or(word);
+        }
+        if !word.is_empty() {
+            let is_exact = word.len() >= 3 && (is_identifier(word) || separator_before == Some('/'));
+            words.push(Word { key: Digest::of(word), is_exact });
+        }
+        separator_before = piece.chars().next_back();
+    }
+    words
+}
+
+/// Whether a word has a digit, an underscore or camel case, as no word of a language has.
+fn is_identifier(word: &str) -> bool {
+    let is_camel_case =
+        word.as_bytes().windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    is_camel_case || word.contains(|c: char| c.is_ascii_digit() || c == '_')
 }
 
 pub(crate) fn phrases(words: &[Word]) -> impl Iterator<Item = Digest> {

@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use tersec_ir::{Digest, Error, ErrorKind, FragmentId, ImageToScore, Result, Score, THRESHOLD, Turn};
+use tersec::Target;
+use tersec_ir::{Digest, Error, ErrorKind, FragmentId, ImageScorer, ImageToScore, Result, THRESHOLD, Turn};
+use tersec_scorers::{Scorers, ScoringState, TurnScorer, keywords};
 
 /// The conversations of a relevance file.
 pub struct Relevance(Vec<Labelled>);
@@ -48,121 +50,158 @@ pub struct ImageOutcome {
     pub decisions: Vec<Vec<Vec<String>>>,
 }
 
-/// Decides one turn, given the user's messages so far. It may say why it fell back.
-type Way<'a> = dyn FnMut(&Turn, &[&str]) -> (Vec<f32>, Option<String>) + 'a;
+/// The score of each earlier image at one turn.
+struct Decision {
+    scores: Vec<f32>,
+    fallback: Option<String>,
+}
+
+/// Decides one turn, given the user's messages so far.
+type Decide<'a> = dyn FnMut(&Turn, &[&str]) -> Decision + 'a;
+
+/// Counts over all turns.
+#[derive(Default)]
+struct Counts {
+    turns: usize,
+    earlier: usize,
+    included: usize,
+    needed: usize,
+    needed_and_included: usize,
+    first_fallback: Option<String>,
+}
 
 impl Relevance {
     /// Reads JSON Lines, each `{"turns": [{"images": [{"id", "description"}], "user", "needs", "assistant"}]}`.
     pub fn read(text: &str) -> Result<Self> {
-        let lines = text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .enumerate()
-            .filter(|(_, line)| !line.trim().is_empty());
-        let read = |(index, line)| {
-            serde_json::from_str(line).map_err(|cause| {
-                Error::new(ErrorKind::Input, cause).within(format_args!("line {}", index + 1))
-            })
-        };
-        lines.map(read).collect::<Result<_>>().map(Self)
+        let mut conversations = Vec::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            if !line.trim().is_empty() {
+                let wrong = |cause| Error::new(ErrorKind::Input, cause).within(format_args!("line {number}"));
+                conversations.push(serde_json::from_str(line).map_err(wrong)?);
+            }
+        }
+        Ok(Self(conversations))
     }
 
-    /// The outcome of `score`, with an image included from 65. It is told when a conversation starts.
-    pub fn scored(
-        &self,
-        name: &'static str,
-        mut score: impl FnMut(&Turn, bool) -> Vec<Score>,
-    ) -> ImageOutcome {
+    /// The outcome of the scorers, with an image included from 65. A sidecar's scorers are waited for.
+    pub fn scored(&self, scorers: &Scorers) -> ImageOutcome {
+        let name = match (scorers.custom(), scorers.client()) {
+            (Some(_), _) => "your scorer",
+            (None, Some(_)) => "sidecar scorers",
+            (None, None) => "default scorer",
+        };
+        let state = &mut ScoringState::default();
         self.run(name, &mut |turn, messages| {
-            let scores = score(turn, messages.len() == 1);
-            let values =
-                (0..turn.earlier.len()).map(|index| scores.get(index).map_or(100.0, |score| score.value));
-            (values.collect(), scores.iter().find_map(|score| score.fallback.clone()))
+            let is_new_conversation = messages.len() == 1;
+            if is_new_conversation {
+                *state = ScoringState::default();
+            }
+            state.wait(scorers);
+            let mut scorer =
+                TurnScorer { scorers, state, target: Target::COST, fragments: &[], pixels: &|_| None };
+            let scored = scorer.score(turn);
+            // An image without a score is sent.
+            let mut scores: Vec<_> = scored.iter().map(|score| score.value).collect();
+            scores.resize(turn.earlier.len(), 100.0);
+            Decision { scores, fallback: scored.into_iter().find_map(|score| score.fallback) }
         })
     }
 
     /// The outcomes of sending every image, the last one, and those with a keyword in the last three messages.
-    pub fn baselines(&self, keywords: impl Fn(&str) -> Vec<String>) -> Vec<ImageOutcome> {
-        let rule = |name, includes: &dyn Fn(&Turn, &ImageToScore, &[&str]) -> bool| {
-            self.run(name, &mut |turn, messages| {
-                (
-                    turn.earlier
-                        .iter()
-                        .map(|image| if includes(turn, image, messages) { 100.0 } else { 0.0 })
-                        .collect(),
-                    None,
-                )
-            })
-        };
-        let keyword = |_: &Turn, image: &ImageToScore, messages: &[&str]| {
-            let own = keywords(image.description);
-            messages
-                .iter()
-                .rev()
-                .take(3)
-                .any(|message| keywords(message).iter().any(|word| own.contains(word)))
-        };
+    pub fn baselines(&self) -> Vec<ImageOutcome> {
         vec![
-            rule("always send", &|_, _, _| true),
-            rule("last image", &|turn, image, _| image.id.index() + 1 == turn.earlier.len()),
-            rule("keyword", &keyword),
+            self.baseline("always send", |_, _, _| true),
+            self.baseline("last image", |turn, image, _| image.id.index() + 1 == turn.earlier.len()),
+            self.baseline("keyword", |_, image, messages| {
+                let described = keywords(image.description);
+                let mut latest = messages.iter().rev().take(3);
+                latest.any(|message| keywords(message).iter().any(|word| described.contains(word)))
+            }),
         ]
     }
 
-    fn run(&self, name: &'static str, way: &mut Way) -> ImageOutcome {
-        let mut outcome =
-            ImageOutcome { name, recall: 0.0, sent: 0.0, millis: 0.0, fallback: None, decisions: Vec::new() };
-        let (mut needed, mut pairs, mut turns, start) = (0, 0, 0, Instant::now());
-        for conversation in &self.0 {
-            let (mut turn, mut ids, mut messages, mut decisions) =
-                (Turn { live: true, ..Turn::default() }, Vec::new(), Vec::new(), Vec::new());
-            for labelled in &conversation.turns {
-                let arrivals =
-                    (ids.len()..).zip(&labelled.images).map(|(index, Described { description, .. })| {
-                        let (id, digest) =
-                            (FragmentId::new(index), Digest::of(description).and(index.to_le_bytes()));
-                        ImageToScore {
-                            id,
-                            digest,
-                            description,
-                            described: true,
-                            scorer: None,
-                            age: 0,
-                            previous_score: None,
-                        }
-                    });
-                (turn.message, turn.arriving) = (labelled.user.clone(), arrivals.collect());
-                messages.push(&*labelled.user);
-                let (scores, fallback) = way(&turn, &messages);
-                let included: Vec<String> = ids
-                    .iter()
-                    .zip(&scores)
-                    .filter(|(_, score)| **score >= THRESHOLD)
-                    .map(|(id, _)| String::clone(id))
-                    .collect();
-                outcome.recall += labelled.needs.iter().filter(|id| included.contains(id)).count() as f64;
-                outcome.sent += included.len() as f64;
-                outcome.fallback = outcome.fallback.or(fallback);
-                (needed, pairs, turns) = (needed + labelled.needs.len(), pairs + ids.len(), turns + 1);
-                decisions.push(included);
+    fn baseline(
+        &self,
+        name: &'static str,
+        includes: fn(&Turn, &ImageToScore, &[&str]) -> bool,
+    ) -> ImageOutcome {
+        self.run(name, &mut |turn, messages| {
+            let score = |image| if includes(turn, image, messages) { 100.0 } else { 0.0 };
+            Decision { scores: turn.earlier.iter().map(score).collect(), fallback: None }
+        })
+    }
 
-                turn.earlier
-                    .iter_mut()
-                    .zip(scores)
-                    .for_each(|(image, score)| image.previous_score = Some(score));
-                turn.earlier.append(&mut turn.arriving);
-                turn.earlier.iter_mut().for_each(|image| image.age += 1);
-                (turn.previous_message, turn.previous_reply) = (&labelled.user, &labelled.assistant);
-                ids.extend(labelled.images.iter().map(|image| image.id.clone()));
-            }
-            outcome.decisions.push(decisions);
+    fn run(&self, name: &'static str, decide: &mut Decide) -> ImageOutcome {
+        let mut counts = Counts::default();
+        let mut decisions = Vec::new();
+        let start = Instant::now();
+        for conversation in &self.0 {
+            decisions.push(conversation.run(decide, &mut counts));
         }
-        let per = |sum: f64, count: usize| sum / count.max(1) as f64;
+        let mean = |sum: f64, count: usize| sum / count.max(1) as f64;
         ImageOutcome {
-            recall: per(outcome.recall, needed),
-            sent: per(outcome.sent, pairs),
-            millis: per(start.elapsed().as_secs_f64() * 1e3, turns),
-            ..outcome
+            name,
+            recall: mean(counts.needed_and_included as f64, counts.needed),
+            sent: mean(counts.included as f64, counts.earlier),
+            millis: mean(start.elapsed().as_secs_f64() * 1e3, counts.turns),
+            fallback: counts.first_fallback,
+            decisions,
+        }
+    }
+}
+
+impl Labelled {
+    /// For each turn, the ids of the earlier images that `decide` includes.
+    fn run(&self, decide: &mut Decide, counts: &mut Counts) -> Vec<Vec<String>> {
+        let mut turn = Turn { live: true, ..Turn::default() };
+        let mut earlier_ids: Vec<&String> = Vec::new();
+        let mut messages = Vec::new();
+        let mut decisions = Vec::new();
+        for labelled in &self.turns {
+            turn.message = labelled.user.clone();
+            turn.arriving =
+                (earlier_ids.len()..).zip(&labelled.images).map(|(index, image)| image.at(index)).collect();
+            messages.push(labelled.user.as_str());
+            let Decision { scores, fallback } = decide(&turn, &messages);
+
+            let passing = earlier_ids.iter().zip(&scores).filter(|&(_, &score)| score >= THRESHOLD);
+            let included: Vec<_> = passing.map(|(&id, _)| id.clone()).collect();
+            counts.turns += 1;
+            counts.earlier += earlier_ids.len();
+            counts.included += included.len();
+            counts.needed += labelled.needs.len();
+            counts.needed_and_included += labelled.needs.iter().filter(|id| included.contains(id)).count();
+            counts.first_fallback = counts.first_fallback.take().or(fallback);
+            decisions.push(included);
+
+            // This turn becomes the next one's past.
+            for (image, score) in turn.earlier.iter_mut().zip(scores) {
+                image.previous_score = Some(score);
+            }
+            turn.earlier.append(&mut turn.arriving);
+            for image in &mut turn.earlier {
+                image.age += 1;
+            }
+            turn.previous_message = &labelled.user;
+            turn.previous_reply = &labelled.assistant;
+            earlier_ids.extend(labelled.images.iter().map(|image| &image.id));
+        }
+        decisions
+    }
+}
+
+impl Described {
+    /// This image as it arrives, with `index` images ahead of it.
+    fn at(&self, index: usize) -> ImageToScore<'_> {
+        ImageToScore {
+            id: FragmentId::new(index),
+            // Two images may have the same description.
+            digest: Digest::of(&self.description).and(index.to_le_bytes()),
+            description: &self.description,
+            described: true,
+            scorer: None,
+            age: 0,
+            previous_score: None,
         }
     }
 }

@@ -73,7 +73,7 @@ SETTINGS = {
     "recall": [True, False],
     "pin_tools": [["mcp__*"], ("a", "b")],
     "pin_paths": [["*.sql"]],
-    "without": [["terse", "data", "gutter", "prefix", "terminal", "repeats", "stub", "arguments", "picture"]],
+    "without": [["terse", "data", "gutter", "prefix", "terminal", "repeats", "stub", "picture"]],
     "threshold": [True, False],
     "downscale": [512],
     "catalogue": [(FIXTURES / "catalogue.toml").read_text("utf-8")],

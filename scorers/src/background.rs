@@ -12,68 +12,102 @@ const LONGEST_QUEUE: usize = 64;
 /// Scorers past this many that no conversation came back for are forgotten.
 const MOST_UNCLAIMED: usize = 1024;
 
-/// By job; `None` while it is under way.
-type Drafts = FxHashMap<Digest, Option<Written>>;
-
 #[derive(Default)]
 pub(crate) struct Background {
     preparing: Queue,
     writing: Queue,
-    written: Arc<(Mutex<Drafts>, Condvar)>,
+    jobs: Arc<Jobs>,
 }
 
-/// A thread that starts with its first job, and ends with its queue.
+/// The scorers that the sidecar was asked for, until a conversation claims them.
 #[derive(Default)]
-struct Queue(OnceLock<SyncSender<Box<dyn FnOnce() + Send>>>);
-
-impl Queue {
-    fn push(&self, job: impl FnOnce() + Send + 'static) -> bool {
-        let start = || {
-            let (sender, jobs) = sync_channel::<Box<dyn FnOnce() + Send>>(LONGEST_QUEUE);
-            let _ = std::thread::Builder::new()
-                .name("tersec-background".into())
-                .spawn(|| jobs.into_iter().for_each(|job| job()));
-            sender
-        };
-        self.0.get_or_init(start).try_send(Box::new(job)).is_ok()
-    }
+struct Jobs {
+    progress: Mutex<FxHashMap<Digest, Progress>>,
+    one_has_ended: Condvar,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+enum Progress {
+    UnderWay,
+    Done(Written),
 }
 
 impl Background {
-    pub fn prepare(&self, job: impl FnOnce() + Send + 'static) {
-        self.preparing.push(job);
+    pub fn prepare(&self, task: impl FnOnce() + Send + 'static) {
+        self.preparing.push(task);
     }
 
     /// The outcome of `job` if it has ended. If it has not begun, the work that `start` makes is queued.
-    pub fn written<Work>(&self, job: Digest, start: impl FnOnce() -> Work) -> Option<Written>
+    pub fn claim_or_start<Work>(&self, job: Digest, start: impl FnOnce() -> Work) -> Option<Written>
     where
         Work: FnOnce() -> Written + Send + 'static,
     {
-        let mut jobs = lock(&self.written.0);
-        if let Some(outcome) = jobs.get(&job) {
-            return if outcome.is_some() { jobs.remove(&job).flatten() } else { None };
+        let mut progress = self.jobs.lock();
+        match progress.get(&job) {
+            Some(Progress::UnderWay) => return None,
+            Some(Progress::Done(_)) => return progress.remove(&job)?.into_outcome(),
+            None => {}
         }
-        if jobs.len() >= MOST_UNCLAIMED {
-            jobs.retain(|_, outcome| outcome.is_none());
+        if progress.len() >= MOST_UNCLAIMED {
+            progress.retain(|_, job| matches!(job, Progress::UnderWay));
         }
-        let (work, written) = (start(), Arc::clone(&self.written));
-        let write = move || {
+        let work = start();
+        let jobs = Arc::clone(&self.jobs);
+        let is_queued = self.writing.push(move || {
             let outcome = work();
-            lock(&written.0).insert(job, Some(outcome));
-            written.1.notify_all();
-        };
-        jobs.extend(self.writing.push(write).then_some((job, None)));
+            jobs.lock().insert(job, Progress::Done(outcome));
+            jobs.one_has_ended.notify_all();
+        });
+        if is_queued {
+            progress.insert(job, Progress::UnderWay);
+        }
         None
     }
 
     /// Waits for `job` to end, and returns its outcome.
     pub fn wait_for(&self, job: Digest) -> Option<Written> {
-        let (jobs, ended) = &*self.written;
-        let jobs = ended.wait_while(lock(jobs), |jobs| matches!(jobs.get(&job), Some(None)));
-        jobs.unwrap_or_else(PoisonError::into_inner).remove(&job).flatten()
+        let waited = self
+            .jobs
+            .one_has_ended
+            .wait_while(self.jobs.lock(), |progress| matches!(progress.get(&job), Some(Progress::UnderWay)));
+        waited.unwrap_or_else(PoisonError::into_inner).remove(&job)?.into_outcome()
+    }
+}
+
+impl Jobs {
+    fn lock(&self) -> MutexGuard<'_, FxHashMap<Digest, Progress>> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Progress {
+    fn into_outcome(self) -> Option<Written> {
+        match self {
+            Self::UnderWay => None,
+            Self::Done(written) => Some(written),
+        }
+    }
+}
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// A thread that starts with its first task, and ends with its queue.
+#[derive(Default)]
+struct Queue(OnceLock<SyncSender<Task>>);
+
+impl Queue {
+    /// Says whether there was room for the task.
+    fn push(&self, task: impl FnOnce() + Send + 'static) -> bool {
+        self.0.get_or_init(Self::spawn).try_send(Box::new(task)).is_ok()
+    }
+
+    fn spawn() -> SyncSender<Task> {
+        let (sender, tasks) = sync_channel::<Task>(LONGEST_QUEUE);
+        // If no thread can be had, the receiver is dropped and every task is refused.
+        let _ = std::thread::Builder::new().name("tersec-background".into()).spawn(|| {
+            for task in tasks {
+                task();
+            }
+        });
+        sender
     }
 }

@@ -18,12 +18,13 @@ const RIVAL: &str = "Photo of a stray umbrella in a cloakroom";
 
 /// A draft must stay in range, tell its own image from an unrelated request, and get its own examples right.
 pub(crate) fn try_draft(scorers: &Scorers, source: &str, description: &str) -> Result<(), String> {
-    let score = |message: &str| match scorers.score_first(source, &moved_on(message, description)) {
+    let score = |message: &str| match scorers.score_first(source, &turn_after_a_rival(message, description)) {
         Ok(scored) if (0.0..=100.0).contains(&scored.value) => Ok(scored.value),
         Ok(scored) => Err(format!("it returned {} for {message:?}, outside 0 to 100", scored.value)),
         Err(error) => Err(error.to_string()),
     };
     let related = score(&format!("What does this image show? {description}"))?;
+    // A message with no words must not make it fail.
     score("?")?;
     if score(UNRELATED)? >= related {
         return Err(format!("it scores {UNRELATED:?} as high as a question about the image"));
@@ -36,7 +37,7 @@ pub(crate) fn try_draft(scorers: &Scorers, source: &str, description: &str) -> R
             mistakes.push(format!("{message:?} {verb} the image, and scored {value:.0}"));
         }
     }
-    mistakes.is_empty().then_some(()).ok_or_else(|| mistakes.join("; "))
+    if mistakes.is_empty() { Ok(()) } else { Err(mistakes.join("; ")) }
 }
 
 /// The messages in a draft's comments, each with whether it needs the image.
@@ -49,7 +50,7 @@ fn examples(source: &str) -> impl Iterator<Item = (&str, bool)> {
 }
 
 /// A turn of a chat in which another image has come since.
-fn moved_on<'a>(message: &str, description: &'a str) -> Turn<'a> {
+fn turn_after_a_rival<'a>(message: &str, description: &'a str) -> Turn<'a> {
     let image = |index, description, age| ImageToScore {
         id: FragmentId::new(index),
         digest: Digest::of(description),
@@ -89,7 +90,7 @@ mod tests {
 
     #[test]
     fn every_fact_is_explained() {
-        let facts = crate::facts::of(&moved_on("", ""), &[0.0, 0.0]).remove(0);
+        let facts = crate::facts::of(&turn_after_a_rival("", ""), &[0.0, 0.0]).remove(0);
         assert!(facts.as_object().unwrap().keys().all(|key| INSTRUCTIONS.contains(&format!("`{key}`"))));
     }
 }

@@ -12,8 +12,8 @@ pub(crate) const LONGEST_MESSAGE: usize = 2000;
 pub(crate) fn of(turn: &Turn, defaults: &[f32]) -> Vec<Value> {
     let rare_words = rare_words(turn);
     let best_rare_words = rare_words.iter().copied().fold(0.0, f64::max);
-    let [previous_message, previous_reply] =
-        [turn.previous_message, turn.previous_reply].map(|text| excerpt(text, LONGEST_MESSAGE));
+    let previous_message = excerpt(turn.previous_message, LONGEST_MESSAGE);
+    let previous_reply = excerpt(turn.previous_reply, LONGEST_MESSAGE);
     let facts = |(index, image): (usize, &ImageToScore)| {
         let rivals = turn.earlier.iter().filter(|rival| rival.id != image.id).map(|rival| rival.description);
         json!({
@@ -43,7 +43,9 @@ fn rare_words(turn: &Turn) -> Vec<f64> {
     let mut shares = vec![0.0; descriptions.len()];
     for word in BTreeSet::from_iter(tersec_nlp::tokens(&turn.message).iter()) {
         let holders: Vec<_> = (0..shares.len()).filter(|&index| descriptions[index].contains(word)).collect();
-        holders.iter().for_each(|&index| shares[index] += 1.0 / holders.len() as f64);
+        for &index in &holders {
+            shares[index] += 1.0 / holders.len() as f64;
+        }
     }
     shares
 }

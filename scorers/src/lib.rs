@@ -10,12 +10,10 @@ mod helpers;
 mod run;
 mod scorers;
 mod script;
-mod sidecar;
 mod state;
 mod turn;
 
 pub use scorers::{Scored, Scorers};
-pub use sidecar::Sidecar;
 pub use state::ScoringState;
 pub use tersec_nlp::tokens as keywords;
 pub use turn::{Pixels, TurnScorer};

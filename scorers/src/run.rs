@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tersec_ir::{Error, Result, Turn};
 
 use crate::facts;
@@ -14,14 +15,25 @@ const SLOW_HELPERS: [&str; 2] = ["nli_scores", "text_entities"];
 /// About 12 ms of inference.
 pub(crate) const INFERENCE_BUDGET: usize = 128;
 
-/// The default score of each earlier image, and why one is missing. That image is taken to be needed.
+/// An image that cannot be scored is taken to be needed.
+const NEEDED: f32 = 100.0;
+
+/// What became of an image's own scorer.
+pub(crate) enum Outcome {
+    Scored(f32),
+    Failed(Error),
+    OverBudget,
+}
+
+/// The default score of each earlier image, and the first failure, if there was one.
 pub(crate) fn defaults(turn: &Turn, helpers: &Arc<Helpers>) -> (Vec<f32>, Option<Error>) {
     let scores = match compile(DEFAULT_SOURCE) {
         Ok(scorer) => scorer.run(&turn.message, facts::of(turn, &[]), helpers.clone()),
-        Err(error) => return (vec![100.0; turn.earlier.len()], Some(error)),
+        Err(error) => return (vec![NEEDED; turn.earlier.len()], Some(error)),
     };
-    let values = scores.iter().map(|score| score.as_ref().map_or(100.0, |&value| bounded(value))).collect();
-    (values, scores.into_iter().find_map(|score| score.err()).map(refused))
+    let values = scores.iter().map(|score| score.as_ref().map_or(NEEDED, |&value| bounded(value))).collect();
+    let failure = scores.into_iter().find_map(|score| score.err());
+    (values, failure.map(refused))
 }
 
 /// What each of `scorers`, an index among the earlier images and a source, makes of its image.
@@ -33,23 +45,32 @@ pub(crate) fn own(
     defaults: &[f32],
     budget: usize,
     helpers: &Arc<Helpers>,
-) -> Vec<(usize, Option<Result<f32>>)> {
-    let facts = if scorers.is_empty() { Vec::new() } else { facts::of(turn, defaults) };
-    let run = |index: usize, source: &str| {
-        let scored = compile(source).and_then(|scorer| {
-            scorer.run(&turn.message, vec![facts[index].clone()], helpers.clone()).remove(0).map_err(refused)
-        });
-        scored.map(bounded)
-    };
+) -> Vec<(usize, Outcome)> {
+    if scorers.is_empty() {
+        return Vec::new();
+    }
+    let facts = facts::of(turn, defaults);
     // The budget goes to the likeliest images.
-    scorers.sort_by(|a, b| defaults[b.0].total_cmp(&defaults[a.0]));
-    let is_affordable = |source: &str| {
-        helpers.slow_bytes() < budget || !SLOW_HELPERS.iter().any(|name| source.contains(name))
-    };
-    scorers
-        .into_iter()
-        .map(|(index, source)| (index, is_affordable(source).then(|| run(index, source))))
-        .collect()
+    scorers.sort_by(|&(a, _), &(b, _)| defaults[b].total_cmp(&defaults[a]));
+    let mut outcomes = Vec::new();
+    for (index, source) in scorers {
+        let is_slow = SLOW_HELPERS.iter().any(|name| source.contains(name));
+        let outcome = if is_slow && helpers.slow_bytes() >= budget {
+            Outcome::OverBudget
+        } else {
+            match one(source, &turn.message, facts[index].clone(), helpers) {
+                Ok(value) => Outcome::Scored(bounded(value)),
+                Err(error) => Outcome::Failed(error),
+            }
+        };
+        outcomes.push((index, outcome));
+    }
+    outcomes
+}
+
+/// Runs `source` on the facts of one image.
+pub(crate) fn one(source: &str, message: &str, image: Value, helpers: &Arc<Helpers>) -> Result<f64> {
+    compile(source)?.run(message, vec![image], helpers.clone()).remove(0).map_err(refused)
 }
 
 /// Two places, so that the last bits of a model's arithmetic do not reach the plan.

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use tersec_ir::{Digest, Error, ErrorKind, FragmentId, ImageToScore, Result, Turn};
 use tersec_nlp::{Engine, Model, Neural};
-use tersec_sidecar::{Brief, Client, Written};
+use tersec_sidecar::{Brief, Client, Sidecar, Written};
 
 use crate::background::Background;
-use crate::script::{compile, refused};
-use crate::sidecar::Sidecar;
+use crate::script::compile;
 use crate::{drafts, facts, helpers, run};
 
 /// What decides which images a turn needs. Clones share their models and their background work.
@@ -47,7 +46,10 @@ impl Scorers {
             inference_budget: run::INFERENCE_BUDGET,
             background: Arc::default(),
         };
-        tersec_nlp::default_folder().into_iter().fold(scorers, Self::models)
+        match tersec_nlp::default_folder() {
+            Some(folder) => scorers.models(folder),
+            None => scorers,
+        }
     }
 
     /// Takes the models from another folder. They are loaded when first needed.
@@ -97,9 +99,9 @@ impl Scorers {
             .folder
             .clone()
             .ok_or_else(|| Error::new(ErrorKind::Settings, "there is no cache folder; set TERSEC_MODELS"))?;
-        for model in
-            [Model::Embedding, Model::Inference, Model::Entities].into_iter().take(if all { 3 } else { 1 })
-        {
+        let models: &[Model] =
+            if all { &[Model::Embedding, Model::Inference, Model::Entities] } else { &[Model::Embedding] };
+        for &model in models {
             let pulled =
                 tersec_nlp::pull(model, &folder, |done, size| progress(model.repository(), done, size));
             pulled.map_err(|cause| Error::new(ErrorKind::Helper, cause))?;
@@ -137,18 +139,20 @@ impl Scorers {
     }
 
     /// What the sidecar wrote for `job`, if it has ended. If it has not begun, it begins.
-    pub(crate) fn written(
+    pub(crate) fn claim_or_start(
         &self,
         job: Digest,
         client: &Client,
         brief: impl FnOnce() -> Brief,
     ) -> Option<Written> {
-        self.background.written(job, || {
-            let (client, brief, trial) =
-                (client.clone(), brief(), Self { background: Arc::default(), ..self.clone() });
+        self.background.claim_or_start(job, || {
+            let client = client.clone();
+            let brief = brief();
+            // The queue holds this work, so the work must not hold the queue.
+            let scorers = Self { background: Arc::default(), ..self.clone() };
             move || {
                 tersec_sidecar::write_scorer(&client, &drafts::INSTRUCTIONS, &brief, |source, description| {
-                    drafts::try_draft(&trial, source, description)
+                    drafts::try_draft(&scorers, source, description)
                 })
             }
         })
@@ -162,12 +166,12 @@ impl Scorers {
 
     /// Runs `source` on the first of a turn's earlier images.
     pub(crate) fn score_first(&self, source: &str, turn: &Turn) -> Result<Scored> {
-        let (scorer, helpers) = (compile(source)?, self.helpers(true));
+        let helpers = self.helpers(true);
         let wants_default = source.contains("default_score");
         let defaults = if wants_default { run::defaults(turn, &helpers).0 } else { Vec::new() };
-        let facts = facts::of(turn, &defaults).remove(0);
-        let score = scorer.run(&turn.message, vec![facts], helpers.clone()).remove(0);
-        Ok(Scored { value: score.map_err(refused)?, fallback: helpers.fallback() })
+        let image = facts::of(turn, &defaults).remove(0);
+        let value = run::one(source, &turn.message, image, &helpers)?;
+        Ok(Scored { value, fallback: helpers.fallback() })
     }
 
     fn engine(mut self, engine: Engine) -> Self {
@@ -175,8 +179,9 @@ impl Scorers {
         self
     }
 
-    pub(crate) fn helpers(&self, may_ask: bool) -> Arc<helpers::Helpers> {
-        Arc::new(helpers::Helpers::new(self.models.clone(), self.sidecar.clone().filter(|_| may_ask)))
+    pub(crate) fn helpers(&self, may_ask_sidecar: bool) -> Arc<helpers::Helpers> {
+        let sidecar = if may_ask_sidecar { self.sidecar.clone() } else { None };
+        Arc::new(helpers::Helpers::new(self.models.clone(), sidecar))
     }
 }
 

@@ -16,5 +16,8 @@ pub(crate) fn compile(source: &str) -> Result<Scorer> {
 
 pub(crate) fn refused(refusal: tersec_sandbox::Refusal) -> Error {
     let error = Error::new(ErrorKind::Settings, refusal.reason);
-    refusal.line.into_iter().fold(error, |error, line| error.within(format_args!("line {line}")))
+    match refusal.line {
+        Some(line) => error.within(format_args!("line {line}")),
+        None => error,
+    }
 }

@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersec_ir::Digest;
-use tersec_sidecar::{Gate, Record, Written};
+use tersec_sidecar::{Gate, Record, RecordQueue, Written};
 
 use crate::scorers::Scorers;
 use crate::script::DEFAULT_SOURCE;
-
-/// Records that nobody takes are not kept for ever.
-const MOST_RECORDS: usize = 1024;
 
 /// The sidecar's scorers, the novelty gate, and records that are yet to be taken. It is cheap to clone.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -21,7 +18,7 @@ pub struct ScoringState {
     pub(crate) written: BTreeMap<String, Arc<OwnScorer>>,
     pub(crate) gate: Gate,
     #[serde(skip)]
-    records: Arc<Vec<Record>>,
+    records: RecordQueue,
     /// The sidecar's jobs under way, each with its image.
     #[serde(skip)]
     pub(crate) pending: BTreeMap<String, Digest>,
@@ -47,10 +44,14 @@ impl ScoringState {
 
     /// Waits for the scorers that the sidecar is writing, and says if there were any.
     pub fn wait(&mut self, scorers: &Scorers) -> bool {
-        let pending = std::mem::take(&mut self.pending);
-        let written =
-            pending.into_iter().filter_map(|(image, job)| Some((image, scorers.background.wait_for(job)?)));
-        written.map(|(image, written)| self.adopt(image, written)).count() > 0
+        let mut were_any = false;
+        for (image, job) in std::mem::take(&mut self.pending) {
+            if let Some(written) = scorers.background.wait_for(job) {
+                self.adopt(image, written);
+                were_any = true;
+            }
+        }
+        were_any
     }
 
     /// The scorer runs that the novelty gate has made unnecessary.
@@ -60,14 +61,12 @@ impl ScoringState {
 
     /// The records since this was last called.
     pub fn take_records(&mut self) -> Vec<Record> {
-        Arc::unwrap_or_clone(std::mem::take(&mut self.records))
+        self.records.take()
     }
 
     /// Keeps a record until it is taken.
     pub fn record(&mut self, record: Record) {
-        let records = Arc::make_mut(&mut self.records);
-        records.drain(..(records.len() + 1).saturating_sub(MOST_RECORDS));
-        records.push(record);
+        self.records.push(record);
     }
 
     pub(crate) fn adopt(&mut self, image: String, Written { description, scorer }: Written) {

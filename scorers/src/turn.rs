@@ -7,15 +7,16 @@ use tersec_ir::{
     Digest, Fragment, FragmentId, ImageScorer, ImageToScore, Kind, Role, Score, THRESHOLD, Turn, excerpt,
 };
 use tersec_planner::Target;
-use tersec_sidecar::{Ballot, Brief, Check, MOST_CANDIDATES, Record};
+use tersec_sidecar::{Brief, Candidate, Check, MOST_CANDIDATES, Pick, Record, UncheckedChoice};
 
 use crate::facts::LONGEST_MESSAGE;
-use crate::run;
+use crate::run::{self, Outcome};
 use crate::scorers::Scorers;
 use crate::script::DEFAULT_SOURCE;
 use crate::state::ScoringState;
 
 const JUDGEMENT_HOLDS: Duration = Duration::from_secs(60);
+const OVER_BUDGET: &str = "likelier images used up this turn's budget for inference (--inference-budget)";
 
 /// Scores the images of one request.
 pub struct TurnScorer<'a> {
@@ -34,30 +35,45 @@ pub struct TurnScorer<'a> {
 /// An image's media type, and its file in base64.
 pub type Pixels = (String, String);
 
+/// An image whose last score cannot be reused.
+struct Due {
+    /// Its place among the earlier images.
+    index: usize,
+    /// What its score depends on.
+    key: String,
+    /// The scorer that is meant to score it.
+    by: &'static str,
+}
+
 impl ImageScorer for TurnScorer<'_> {
     fn score(&mut self, turn: &Turn) -> Vec<Score> {
         if turn.live {
-            turn.arriving.iter().for_each(|image| self.scorers.prepare(image.description));
-            turn.earlier.iter().chain(&turn.arriving).for_each(|image| self.commission(image));
+            for image in &turn.arriving {
+                self.scorers.prepare(image.description);
+            }
+            for image in turn.earlier.iter().chain(&turn.arriving) {
+                self.request_scorer(image);
+            }
         }
         if turn.message.trim().is_empty() || turn.earlier.is_empty() {
             return Vec::new();
         }
-        let described = |image: &ImageToScore| {
-            self.state.written.get(&image.digest.to_string()).and_then(|own| own.description.clone())
-        };
-        let descriptions: Vec<_> = turn.earlier.iter().map(described).collect();
-        let mut better = Turn { message: excerpt(&turn.message, LONGEST_MESSAGE), ..turn.clone() };
-        for (image, description) in better.earlier.iter_mut().zip(&descriptions) {
+
+        // Where the sidecar has described an image, scorers and the planner get that description.
+        let descriptions: Vec<_> =
+            turn.earlier.iter().map(|image| self.sidecars_description(image)).collect();
+        let mut described = Turn { message: excerpt(&turn.message, LONGEST_MESSAGE), ..turn.clone() };
+        for (image, description) in described.earlier.iter_mut().zip(&descriptions) {
             image.description = description.as_deref().unwrap_or(image.description);
         }
-        let (mut scores, evaluated) = self.run(&better);
+        let (mut scores, has_evaluated) = self.run(&described);
         for ((score, image), description) in scores.iter_mut().zip(&turn.earlier).zip(&descriptions) {
             score.description = description.clone().filter(|description| description != image.description);
         }
+
         // A turn on which every verdict was reused is no new evidence, and leaves no record.
-        if turn.live && evaluated {
-            let record = self.judgement(&better, &mut scores);
+        if turn.live && has_evaluated {
+            let record = self.judge(&described, &mut scores);
             self.state.record(record);
         }
         scores
@@ -65,23 +81,19 @@ impl ImageScorer for TurnScorer<'_> {
 }
 
 impl TurnScorer<'_> {
+    fn sidecars_description(&self, image: &ImageToScore) -> Option<String> {
+        self.state.written.get(&image.digest.to_string())?.description.clone()
+    }
+
     /// Takes the sidecar's work on an image if it is done, and otherwise sees that it is under way.
-    fn commission(&mut self, image: &ImageToScore) {
+    fn request_scorer(&mut self, image: &ImageToScore) {
+        let Some(client) = &self.scorers.sidecar else { return };
         let key = image.digest.to_string();
-        let is_done = self.state.written.contains_key(&key)
-            || image.described && image.scorer.or(self.scorers.custom()).is_some();
-        let Some(client) = self.scorers.sidecar.as_ref().filter(|_| !is_done) else { return };
-        let earlier = self.fragments.iter().take(image.id.index());
-        let asked: Vec<_> = earlier
-            .filter(|said| said.kind == Kind::Message && said.role == Role::User)
-            .map(|said| &*said.text)
-            .collect();
-        let summary = asked
-            .first()
-            .into_iter()
-            .chain(asked[asked.len().saturating_sub(2).max(1).min(asked.len())..].iter())
-            .map(|text| excerpt(text, 400));
-        let summary = summary.collect::<Vec<_>>().join("\n");
+        let caller_gave_both = image.described && image.scorer.or(self.scorers.custom()).is_some();
+        if caller_gave_both || self.state.written.contains_key(&key) {
+            return;
+        }
+        let summary = self.summary_before(image.id);
         let job = image.digest.and(&summary).and(image.description);
         let brief = || Brief {
             image: (self.pixels)(image.id),
@@ -89,31 +101,51 @@ impl TurnScorer<'_> {
             needs_description: !image.described,
             summary,
         };
-        match self.scorers.written(job, client, brief) {
-            Some(written) => self.state.adopt(key, written),
-            None => drop(self.state.pending.insert(key, job)),
+        if let Some(written) = self.scorers.claim_or_start(job, client, brief) {
+            self.state.adopt(key, written);
+        } else {
+            self.state.pending.insert(key, job);
         }
+    }
+
+    /// What the conversation is about: the user's first message, and the last two ahead of an image.
+    fn summary_before(&self, image: FragmentId) -> String {
+        let earlier = self.fragments.iter().take(image.index());
+        let mut messages: Vec<_> = earlier
+            .filter(|fragment| fragment.kind == Kind::Message && fragment.role == Role::User)
+            .collect();
+        if messages.len() > 3 {
+            messages.drain(1..messages.len() - 2);
+        }
+        messages.iter().map(|message| excerpt(&message.text, 400)).collect::<Vec<_>>().join("\n")
     }
 
     /// The scores of the earlier images, and whether any had to be evaluated.
     fn run(&mut self, turn: &Turn) -> (Vec<Score>, bool) {
-        let helpers = self.scorers.helpers(turn.live && !self.target.favours_speed());
         let ScoringState { written, gate, .. } = &mut *self.state;
-        let (mut scores, mut due, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        let mut scores = Vec::new();
+        let mut due = Vec::new();
+        let mut own_scorers = Vec::new();
         for (index, image) in turn.earlier.iter().enumerate() {
-            let written = written.get(&image.digest.to_string());
-            let (by, source) = match (image.scorer.or(self.scorers.custom()), written) {
+            let subject = image.digest.to_string();
+            let written = written.get(&subject);
+            let callers = image.scorer.or(self.scorers.custom());
+            let sidecars = written.and_then(|written| written.source.as_deref());
+            let (by, source) = match (callers, sidecars) {
                 (Some(source), _) => ("custom", Some(source)),
-                (None, Some(written)) if written.source.is_some() => ("sidecar", written.source.as_deref()),
-                _ => ("default", None),
+                (None, Some(source)) => ("sidecar", Some(source)),
+                (None, None) => ("default", None),
             };
             let key = evidence(turn, image, source.unwrap_or(DEFAULT_SOURCE), self.target);
-            let reused = gate.reuse(&image.digest.to_string(), &key);
+            let reused = gate.reuse(&subject, &key);
             if reused.is_none() {
-                due.push((index, key, by));
-                own.extend(source.map(|source| (index, source)));
+                due.push(Due { index, key, by });
+                own_scorers.extend(source.map(|source| (index, source)));
             }
-            let fallback = written.filter(|_| source.is_none()).and_then(|written| written.failure.clone());
+            let fallback = match (source, written) {
+                (None, Some(written)) => written.failure.clone(),
+                _ => None,
+            };
             let value = reused.unwrap_or_default();
             scores.push(Score { image: image.id, value, by: by.into(), fallback, description: None });
         }
@@ -121,76 +153,106 @@ impl TurnScorer<'_> {
             return (scores, false);
         }
 
+        // Every image gets the default score first: its own scorer may read it, and it stands if that fails.
+        let helpers = self.scorers.helpers(turn.live && !self.target.favours_speed());
         let (defaults, failure) = run::defaults(turn, &helpers);
-        due.iter().for_each(|&(index, ..)| scores[index].value = defaults[index]);
-        for (index, outcome) in run::own(turn, own, &defaults, self.scorers.inference_budget, &helpers) {
-            let score = &mut scores[index];
-            score.fallback = match outcome {
-                Some(Ok(value)) => {
-                    score.value = value;
-                    continue;
-                }
-                Some(Err(error)) => Some(format!("the {} scorer failed: {error}", score.by)),
-                None => Some(
-                    "likelier images used up this turn's budget for inference (--inference-budget)".into(),
-                ),
-            };
-            score.by = "default".into();
+        for image in &due {
+            scores[image.index].value = defaults[image.index];
         }
-        let failure = failure.map(|error| format!("the default scorer failed: {error}"));
-        for (index, key, by) in due {
+        for (index, outcome) in
+            run::own(turn, own_scorers, &defaults, self.scorers.inference_budget, &helpers)
+        {
+            take_outcome(&mut scores[index], outcome);
+        }
+
+        let shared_fallback =
+            failure.map(|error| format!("the default scorer failed: {error}")).or_else(|| helpers.fallback());
+        for Due { index, key, by } in due {
             let score = &mut scores[index];
-            score.fallback = score.fallback.take().or_else(|| failure.clone()).or_else(|| helpers.fallback());
-            let is_passive = score.by == by && score.value < THRESHOLD;
-            gate.note(&turn.earlier[index].digest.to_string(), is_passive.then_some((key, score.value)));
+            if score.fallback.is_none() {
+                score.fallback = shared_fallback.clone();
+            }
+            let subject = turn.earlier[index].digest.to_string();
+            if score.by == by && score.value < THRESHOLD {
+                gate.remember(&subject, key, score.value);
+            } else {
+                gate.forget(&subject);
+            }
         }
         (scores, true)
     }
 
     /// Lets the sidecar overrule the scores, if it is to judge, and records the decision.
-    fn judgement(&self, turn: &Turn, scores: &mut [Score]) -> Record {
-        let client =
-            self.scorers.sidecar.as_ref().filter(|_| self.scorers.judges && self.target.favours_quality());
+    fn judge(&self, turn: &Turn, scores: &mut [Score]) -> Record {
+        let may_judge = self.scorers.judges && self.target.favours_quality();
+        let judge = if may_judge { self.scorers.sidecar.as_ref() } else { None };
         let mut ranked: Vec<_> = scores.iter_mut().zip(&turn.earlier).collect();
-        ranked.sort_by(|a, b| b.0.value.total_cmp(&a.0.value));
-        ranked.truncate(if client.is_some() { MOST_CANDIDATES } else { usize::MAX });
-        let candidate = |image: &ImageToScore| tersec_sidecar::Candidate {
-            id: image.id.to_string(),
-            description: image.description.into(),
-        };
-        let candidates: Vec<_> = ranked.iter().map(|(_, image)| candidate(image)).collect();
-        let mut record =
-            Ballot::put(client, "images", &turn.message, candidates.clone(), true, JUDGEMENT_HOLDS)
-                .check(&candidates);
-        for (score, _) in &mut ranked {
+        ranked.sort_by(|(a, _), (b, _)| b.value.total_cmp(&a.value));
+        if judge.is_some() {
+            ranked.truncate(MOST_CANDIDATES);
+        }
+        let candidates: Vec<_> = ranked
+            .iter()
+            .map(|(_, image)| Candidate { id: image.id.to_string(), description: image.description.into() })
+            .collect();
+        let choice = UncheckedChoice::ask(
+            judge,
+            "images",
+            &turn.message,
+            candidates.clone(),
+            Pick::Any,
+            JUDGEMENT_HOLDS,
+        );
+        let mut record = choice.check(&candidates);
+        for (score, _) in ranked {
             let id = score.image.to_string();
-            match record.check {
-                Check::Passed => {
-                    (score.value, score.by, score.fallback) =
-                        (if record.chosen.contains(&id) { 100.0 } else { 0.0 }, "judge".into(), None)
-                }
-                check => {
-                    record.chosen.extend((score.value >= THRESHOLD).then_some(id));
-                    score.fallback = client
-                        .map(|_| format!("the sidecar's judgement was not used ({check:?})"))
-                        .or(score.fallback.take());
-                }
+            if record.check == Check::Passed {
+                score.value = if record.chosen.contains(&id) { 100.0 } else { 0.0 };
+                score.by = "judge".into();
+                score.fallback = None;
+                continue;
+            }
+            // The scores stand, and the record says what they chose.
+            if score.value >= THRESHOLD {
+                record.chosen.push(id);
+            }
+            if judge.is_some() {
+                score.fallback = Some(format!("the sidecar's judgement was not used ({:?})", record.check));
             }
         }
         record
     }
 }
 
+/// Puts the outcome of an image's own scorer in place of its default score, or says why that stands.
+fn take_outcome(score: &mut Score, outcome: Outcome) {
+    let why = match outcome {
+        Outcome::Scored(value) => {
+            score.value = value;
+            return;
+        }
+        Outcome::Failed(error) => format!("the {} scorer failed: {error}", score.by),
+        Outcome::OverBudget => OVER_BUDGET.into(),
+    };
+    score.fallback = Some(why);
+    score.by = "default".into();
+}
+
 /// All that the score of `image` depends on, as the novelty gate's key.
 fn evidence(turn: &Turn, image: &ImageToScore, source: &str, target: Target) -> String {
-    let evidence = Digest::of(turn.previous_message).and(turn.arriving.len().to_le_bytes());
-    let evidence = turn.earlier.iter().fold(evidence, |all, rival| all.and(rival.description));
+    let mut evidence = Digest::of(turn.previous_message).and(turn.arriving.len().to_le_bytes());
+    for rival in &turn.earlier {
+        evidence = evidence.and(rival.description);
+    }
     // What changes at every turn counts only for a scorer that looks at it.
     let looks_at = |names: &[&str]| names.iter().any(|name| source.contains(name));
-    let evidence = if looks_at(&["previous_reply"]) { evidence.and(turn.previous_reply) } else { evidence };
-    let age = looks_at(&["\"age", "'age", "default_score", "in_focus"]).then_some(image.age);
-    let previous = image.previous_score.filter(|_| looks_at(&["previous_score", "in_focus"]));
-    let (message, scorer) = (Digest::of(&turn.message), Digest::of(source));
+    if looks_at(&["previous_reply"]) {
+        evidence = evidence.and(turn.previous_reply);
+    }
+    let age = if looks_at(&["\"age", "'age", "default_score", "in_focus"]) { Some(image.age) } else { None };
+    let previous = if looks_at(&["previous_score", "in_focus"]) { image.previous_score } else { None };
+    let message = Digest::of(&turn.message);
+    let scorer = Digest::of(source);
     format!(
         "message={message} scorer={scorer} evidence={evidence} target={target} age={age:?} previous={previous:.2?}"
     )

@@ -1,44 +1,18 @@
 //! A client for Anthropic and OpenAI-compatible endpoints.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 use tersec_ir::{Error, ErrorKind, Result, excerpt};
 use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 
-const RETRIES: u32 = 2;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-/// A server that asks for a longer wait is not waited for.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+use crate::retry;
+use crate::sidecar::{Api, Sidecar};
+
 /// Limits on output, tried in turn. Reasoning counts against them, and small servers refuse a large one.
 const MAX_TOKENS: [u32; 2] = [1024, 16384];
-
-/// How an endpoint is spoken to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
-    /// Anthropic Messages.
-    Anthropic,
-    /// OpenAI's APIs, and servers that copy them.
-    OpenAi,
-    /// Gemini. It takes bodies through [`Client::post`] only.
-    Gemini,
-}
-
-/// Where a model is served. It names the variable that holds the key, and never holds the key.
-#[derive(Clone, Debug)]
-pub struct Endpoint {
-    /// How it is spoken to.
-    pub api: Api,
-    /// The base URL, up to and including the version, such as `http://localhost:8080/v1`.
-    pub url: String,
-    /// The model to ask.
-    pub model: String,
-    /// The environment variable with the key.
-    pub key_variable: String,
-    /// The longest that one attempt may take.
-    pub timeout: Duration,
-}
+/// The reasons for stopping that a second attempt would meet again.
+const FINAL_STOPS: [&str; 4] =
+    ["refusal", "content_filter", "schema_enforcement_failed", "model_context_window_exceeded"];
 
 /// What to ask.
 #[derive(Clone, Debug, Default)]
@@ -54,18 +28,21 @@ pub struct Prompt<'a> {
 /// Talks to one endpoint.
 #[derive(Clone)]
 pub struct Client {
-    endpoint: Endpoint,
+    sidecar: Sidecar,
     agent: ureq::Agent,
 }
 
 impl Client {
-    /// A client that has not connected yet.
-    pub fn new(endpoint: Endpoint) -> Self {
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-        // A redirect would carry the key to a host that the user did not name.
-        let config =
-            ureq::Agent::config_builder().tls_config(tls).max_redirects(0).http_status_as_error(false);
-        Self { agent: config.timeout_global(Some(endpoint.timeout)).build().new_agent(), endpoint }
+    pub(crate) fn new(sidecar: Sidecar) -> Self {
+        let agent = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            // A redirect would carry the key to a host that the user did not name.
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_global(Some(sidecar.timeout))
+            .build()
+            .new_agent();
+        Self { sidecar, agent }
     }
 
     /// The model's answer.
@@ -73,99 +50,73 @@ impl Client {
         self.complete(prompt, None)
     }
 
-    /// The model's answer as JSON that is checked against `schema`.
-    pub fn ask_typed(&self, prompt: &Prompt, schema: &Value) -> Result<Value> {
-        let validator = jsonschema::validator_for(schema)
-            .map_err(|cause| failure(format!("the schema is invalid: {cause}")))?;
+    /// The model's answer as JSON. Not every server holds it to `schema`, so the caller must check its shape.
+    pub fn ask_json(&self, prompt: &Prompt, schema: &Value) -> Result<Value> {
         // Providers take only an object at the top.
-        let wrapped = json!({"type": "object", "properties": {"answer": schema}, "required": ["answer"], "additionalProperties": false});
-        let answer = serde_json::from_str::<Value>(&self.complete(prompt, Some(wrapped))?).ok();
-        let answer = answer.and_then(|mut answer| Some(answer.get_mut("answer")?.take()));
-        answer
-            .filter(|answer| validator.is_valid(answer))
-            .ok_or_else(|| failure("the answer does not fit the schema"))
+        let wrapped = json!({
+            "type": "object", "properties": {"answer": schema}, "required": ["answer"], "additionalProperties": false,
+        });
+        let text = self.complete(prompt, Some(&wrapped))?;
+        let mut reply: Value = serde_json::from_str(&text).unwrap_or_default();
+        reply.get_mut("answer").map(Value::take).ok_or_else(|| failure("the answer does not fit the schema"))
     }
 
     /// Posts a body to `path` under the base URL, and retries what the providers say may be retried.
     pub fn post(&self, path: &str, body: &str) -> Result<String> {
-        let key = std::env::var(&self.endpoint.key_variable).unwrap_or_default();
+        let key = std::env::var(&self.sidecar.key_variable).unwrap_or_default();
         let key = key.trim();
-        // An error may echo the key.
-        let hide = |text: &str| {
-            excerpt(&if key.is_empty() { text.to_owned() } else { text.replace(key, "***") }, 300)
-        };
         let mut attempt = 0;
         loop {
             let (wait, reason) = match self.send(path, body, key) {
                 Ok(response) if response.status().is_success() => return Ok(response.into_body()),
                 Ok(response) => (
-                    self.wait_for(&response, attempt),
-                    format!("HTTP {}: {}", response.status().as_u16(), hide(response.body())),
+                    retry::wait_after(&response, self.sidecar.api, attempt),
+                    format!("HTTP {}: {}", response.status().as_u16(), redacted(response.body(), key)),
                 ),
-                Err(cause) => (Some(FIRST_BACKOFF * 2_u32.pow(attempt)), hide(&cause.to_string())),
+                Err(cause) => (Some(retry::backoff(attempt)), redacted(&cause.to_string(), key)),
             };
-            std::thread::sleep(
-                wait.filter(|&wait| attempt < RETRIES && wait <= LONGEST_WAIT)
-                    .ok_or_else(|| failure(reason))?,
-            );
+            match wait {
+                Some(wait) if attempt < retry::RETRIES && wait <= retry::LONGEST_WAIT => {
+                    std::thread::sleep(wait)
+                }
+                _ => return Err(failure(reason)),
+            }
             attempt += 1;
         }
     }
 
     fn send(&self, path: &str, body: &str, key: &str) -> std::result::Result<Response<String>, ureq::Error> {
-        let request = self
-            .agent
-            .post(format!("{}/{path}", self.endpoint.url.trim_end_matches('/')))
-            .content_type("application/json");
-        let (request, header, value) = match self.endpoint.api {
-            Api::Anthropic => {
-                (request.header("anthropic-version", "2023-06-01"), "x-api-key", key.to_owned())
-            }
-            Api::OpenAi => (request, "authorization", format!("Bearer {key}")),
-            Api::Gemini => (request, "x-goog-api-key", key.to_owned()),
-        };
-        let (head, mut body) =
-            if key.is_empty() { request } else { request.header(header, value) }.send(body)?.into_parts();
+        let url = format!("{}/{path}", self.sidecar.url.trim_end_matches('/'));
+        let mut request = self.agent.post(url).content_type("application/json");
+        if self.sidecar.api == Api::Anthropic {
+            request = request.header("anthropic-version", "2023-06-01");
+        }
+        // A server of the user's own may need no key.
+        if !key.is_empty() {
+            request = match self.sidecar.api {
+                Api::Anthropic => request.header("x-api-key", key),
+                Api::OpenAi => request.header("authorization", format!("Bearer {key}")),
+                Api::Gemini => request.header("x-goog-api-key", key),
+            };
+        }
+        let (head, mut body) = request.send(body)?.into_parts();
         Ok(Response::from_parts(head, body.read_to_string()?))
     }
 
-    /// How long to wait before trying again, unless that would not help.
-    fn wait_for(&self, response: &Response<String>, attempt: u32) -> Option<Duration> {
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let time = |name, per_second: f64| {
-            Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok()
-        };
-        let asked = time("retry-after-ms", 1000.0).or_else(|| time("retry-after", 1.0));
-        let spent = [
-            "insufficient_quota",
-            "credit_balance_exhausted",
-            "spend_limit_exceeded",
-            "usage_limit_exceeded",
-        ];
-        let clears = match response.status().as_u16() {
-            // Anthropic's spend cap is a 429 without a time.
-            429 if self.endpoint.api == Api::Anthropic => asked.is_some(),
-            429 => !spent.iter().any(|code| response.body().contains(code)),
-            status => matches!(status, 408 | 409 | 500..),
-        };
-        header("x-should-retry")
-            .map_or(clears, |verdict| verdict == "true")
-            .then(|| asked.unwrap_or(FIRST_BACKOFF * 2_u32.pow(attempt)))
-    }
-
-    fn complete(&self, prompt: &Prompt, schema: Option<Value>) -> Result<String> {
+    fn complete(&self, prompt: &Prompt, schema: Option<&Value>) -> Result<String> {
+        let model = &self.sidecar.model;
         for max_tokens in MAX_TOKENS {
-            let (path, body) = self.request(prompt, schema.as_ref(), max_tokens);
-            let reply: Value = serde_json::from_str(&self.post(path, &body.to_string())?)
-                .map_err(|_| failure("the reply is not JSON"))?;
+            let (path, body) = match self.sidecar.api {
+                Api::Anthropic => ("messages", anthropic_body(model, prompt, schema, max_tokens)),
+                Api::OpenAi | Api::Gemini => {
+                    ("chat/completions", openai_body(model, prompt, schema, max_tokens))
+                }
+            };
+            let reply = self.post(path, &body.to_string())?;
+            let reply: Value = serde_json::from_str(&reply).map_err(|_| failure("the reply is not JSON"))?;
             match reply["stop_reason"].as_str().or(reply["choices"][0]["finish_reason"].as_str()) {
                 Some("max_tokens" | "length") => {}
-                Some(
-                    reason @ ("refusal"
-                    | "content_filter"
-                    | "schema_enforcement_failed"
-                    | "model_context_window_exceeded"),
-                ) => {
+                Some(reason) if FINAL_STOPS.contains(&reason) => {
                     return Err(failure(format!("the reply was stopped: {reason}")));
                 }
                 _ => return text_of(&reply).ok_or_else(|| failure("the reply holds no text")),
@@ -173,58 +124,59 @@ impl Client {
         }
         Err(failure("the reply was cut off at the limit on output"))
     }
+}
 
-    /// The path to post to, and the body.
-    fn request(&self, prompt: &Prompt, schema: Option<&Value>, max_tokens: u32) -> (&'static str, Value) {
-        let is_anthropic = self.endpoint.api == Api::Anthropic;
-        let roles = ["user", "assistant"].into_iter().cycle();
-        let mut messages: Vec<_> =
-            roles.zip(&prompt.turns).map(|(role, text)| json!({"role": role, "content": text})).collect();
-        if let Some(((media_type, data), first)) = prompt.image.zip(messages.first_mut()) {
-            let image = match is_anthropic {
-                true => {
-                    json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
-                }
-                false => {
-                    json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{data}")}})
-                }
-            };
-            first["content"] = json!([image, {"type": "text", "text": first["content"]}]);
-        }
-        let model = &self.endpoint.model;
-        let (path, mut body, format) = if is_anthropic {
-            let format = schema.map(|schema| {
-                ("output_config", json!({"format": {"type": "json_schema", "schema": schema}}))
-            });
-            (
-                "messages",
-                json!({"model": model, "max_tokens": max_tokens, "system": prompt.system, "messages": messages}),
-                format,
-            )
-        } else {
-            messages.insert(0, json!({"role": "system", "content": prompt.system}));
-            let format = schema.map(|schema| {
-                (
-                    "response_format",
-                    json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}),
-                )
-            });
-            (
-                "chat/completions",
-                json!({"model": model, "max_completion_tokens": max_tokens, "messages": messages}),
-                format,
-            )
-        };
-        format.into_iter().for_each(|(key, format)| body[key] = format);
-        (path, body)
+fn anthropic_body(model: &str, prompt: &Prompt, schema: Option<&Value>, max_tokens: u32) -> Value {
+    let image = prompt.image.map(|(media_type, data)| {
+        json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
+    });
+    let messages = messages(&prompt.turns, image);
+    let mut body =
+        json!({"model": model, "max_tokens": max_tokens, "system": prompt.system, "messages": messages});
+    if let Some(schema) = schema {
+        body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
     }
+    body
+}
+
+fn openai_body(model: &str, prompt: &Prompt, schema: Option<&Value>, max_tokens: u32) -> Value {
+    let image = prompt.image.map(|(media_type, data)| {
+        json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{data}")}})
+    });
+    let mut messages = messages(&prompt.turns, image);
+    messages.insert(0, json!({"role": "system", "content": prompt.system}));
+    let mut body = json!({"model": model, "max_completion_tokens": max_tokens, "messages": messages});
+    if let Some(schema) = schema {
+        body["response_format"] =
+            json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
+    }
+    body
+}
+
+/// The turns as messages, with the block of an image ahead of the first one's text.
+fn messages(turns: &[String], image: Option<Value>) -> Vec<Value> {
+    let roles = ["user", "assistant"].into_iter().cycle();
+    let mut messages: Vec<_> =
+        roles.zip(turns).map(|(role, text)| json!({"role": role, "content": text})).collect();
+    if let Some(image) = image
+        && let Some(first) = messages.first_mut()
+    {
+        first["content"] = json!([image, {"type": "text", "text": first["content"]}]);
+    }
+    messages
 }
 
 fn text_of(reply: &Value) -> Option<String> {
-    let block =
-        reply["content"].as_array().and_then(|blocks| blocks.iter().find_map(|block| block["text"].as_str()));
-    let text = block.or(reply["choices"][0]["message"]["content"].as_str())?;
-    (!text.trim().is_empty()).then(|| text.to_owned())
+    let mut blocks = reply["content"].as_array().into_iter().flatten();
+    let anthropic = blocks.find_map(|block| block["text"].as_str());
+    let text = anthropic.or(reply["choices"][0]["message"]["content"].as_str())?;
+    if text.trim().is_empty() { None } else { Some(text.to_owned()) }
+}
+
+/// The start of an error's text, without the key, which a server may echo.
+fn redacted(text: &str, key: &str) -> String {
+    const LONGEST: usize = 300;
+    if key.is_empty() { excerpt(text, LONGEST) } else { excerpt(&text.replace(key, "***"), LONGEST) }
 }
 
 pub(crate) fn failure(reason: impl std::fmt::Display) -> Error {

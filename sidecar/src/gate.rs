@@ -1,45 +1,47 @@
-//! The novelty gate: a passive verdict stands for as long as nothing that it depended on changes.
+//! The novelty gate: a verdict that calls for no action stands for as long as nothing that it depended on changes.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// After this many reuses a review is due.
+/// After this many reuses the subject is judged afresh, in case its key misses something that matters.
 const MOST_REUSES: u32 = 8;
 
-/// The last passive verdict on each subject.
+/// The last verdict on each subject, where that was to do nothing. Stored states hold this.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Gate {
-    verdicts: BTreeMap<String, Passive>,
+    verdicts: BTreeMap<String, Verdict>,
     /// The evaluations that were not needed.
     pub avoided: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Passive {
-    /// Readable, so that a miss explains itself.
+struct Verdict {
+    /// All that it depended on. It is readable, so that a miss explains itself.
     key: String,
     value: f32,
     reuses: u32,
 }
 
 impl Gate {
-    /// The verdict to reuse, if `key` is unchanged and no review is due. A reuse is no new evidence.
+    /// The verdict to reuse, if `key` is unchanged and no review is due.
     pub fn reuse(&mut self, subject: &str, key: &str) -> Option<f32> {
-        let last =
-            self.verdicts.get_mut(subject).filter(|last| last.key == key && last.reuses < MOST_REUSES)?;
+        let last = self.verdicts.get_mut(subject)?;
+        if last.key != key || last.reuses >= MOST_REUSES {
+            return None;
+        }
         last.reuses += 1;
         self.avoided += 1;
         Some(last.value)
     }
 
-    /// Notes a fresh evaluation. Give `None` for an active verdict or a failure, or to force a review.
-    pub fn note(&mut self, subject: &str, passive: Option<(String, f32)>) {
-        match passive {
-            Some((key, value)) => {
-                drop(self.verdicts.insert(subject.to_owned(), Passive { key, value, reuses: 0 }))
-            }
-            None => drop(self.verdicts.remove(subject)),
-        }
+    /// Keeps a fresh verdict that calls for no action.
+    pub fn remember(&mut self, subject: &str, key: String, value: f32) {
+        self.verdicts.insert(subject.to_owned(), Verdict { key, value, reuses: 0 });
+    }
+
+    /// Has `subject` judged afresh next time: its verdict called for action, or its judge failed.
+    pub fn forget(&mut self, subject: &str) {
+        self.verdicts.remove(subject);
     }
 }

@@ -1,9 +1,13 @@
 //! The record that a decision leaves. It holds ids and fingerprints, never content.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use tersec_ir::{Digest, Error, ErrorKind, Result};
 
 const VERSION: u64 = 1;
+/// Records that nobody takes are not kept for ever.
+const MOST_QUEUED: usize = 1024;
 
 /// One decision, as a line of JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,27 +70,47 @@ impl Record {
 
     /// Reads a file of records, one a line.
     pub fn read_lines(text: &str) -> Result<Vec<Self>> {
-        let read = |(index, line): (usize, &str)| {
-            let wrong = |cause: String| {
-                Error::new(ErrorKind::State, cause).within(format_args!("line {}", index + 1))
-            };
-            let value: serde_json::Value =
-                serde_json::from_str(line).map_err(|cause| wrong(format!("not a record: {cause}")))?;
-            match value["version"].as_u64().filter(|&version| version != VERSION) {
-                Some(version) => Err(wrong(format!(
-                    "the record has version {version}, and this release reads version {VERSION}"
-                ))),
-                None => {
-                    serde_json::from_value(value).map_err(|cause| wrong(format!("not a record: {cause}")))
-                }
+        let mut records = Vec::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            if !line.trim().is_empty() {
+                records.push(Self::read(line).map_err(|error| error.within(format_args!("line {number}")))?);
             }
-        };
-        text.trim_start_matches('\u{feff}')
-            .lines()
-            .enumerate()
-            .filter(|(_, line)| !line.trim().is_empty())
-            .map(read)
-            .collect()
+        }
+        Ok(records)
+    }
+
+    fn read(line: &str) -> Result<Self> {
+        let damaged = |cause| Error::new(ErrorKind::State, format!("not a record: {cause}"));
+        let value: serde_json::Value = serde_json::from_str(line).map_err(damaged)?;
+        // Another version may have another shape, so the version is looked at first.
+        if let Some(version) = value["version"].as_u64()
+            && version != VERSION
+        {
+            let message =
+                format!("the record has version {version}, and this release reads version {VERSION}");
+            return Err(Error::new(ErrorKind::State, message));
+        }
+        serde_json::from_value(value).map_err(damaged)
+    }
+}
+
+/// The latest records of a conversation, until someone takes them. It is cheap to clone.
+#[derive(Clone, Default)]
+pub struct RecordQueue(Arc<Vec<Record>>);
+
+impl RecordQueue {
+    /// Adds a record, and forgets the oldest if there are too many.
+    pub fn push(&mut self, record: Record) {
+        let records = Arc::make_mut(&mut self.0);
+        if records.len() == MOST_QUEUED {
+            records.remove(0);
+        }
+        records.push(record);
+    }
+
+    /// The records since this was last called.
+    pub fn take(&mut self) -> Vec<Record> {
+        Arc::unwrap_or_clone(std::mem::take(&mut self.0))
     }
 }
 
@@ -115,19 +139,19 @@ impl Summary {
     pub fn of(records: &[Record]) -> Self {
         let mut summary = Self::default();
         for record in records {
-            *match record.check {
-                _ if record.purpose == "recall" => &mut summary.recalls,
-                Check::Passed => &mut summary.followed,
-                Check::NeverAsked => &mut summary.never_asked,
-                Check::Abstained => &mut summary.abstained,
-                _ => &mut summary.refused,
-            } += 1;
-            let successes = if record.check == Check::Passed {
-                &mut summary.model_successes
-            } else {
-                &mut summary.fallback_successes
-            };
-            *successes += usize::from(record.succeeded == Some(true));
+            match record.check {
+                _ if record.purpose == "recall" => summary.recalls += 1,
+                Check::Passed => summary.followed += 1,
+                Check::NeverAsked => summary.never_asked += 1,
+                Check::Abstained => summary.abstained += 1,
+                _ => summary.refused += 1,
+            }
+            if record.succeeded == Some(true) {
+                match record.check {
+                    Check::Passed => summary.model_successes += 1,
+                    _ => summary.fallback_successes += 1,
+                }
+            }
         }
         summary
     }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
 
 use crate::{
-    Api, Ballot, Brief, Candidate, Check, Client, Endpoint, Gate, Prompt, Record, Summary, write_scorer,
+    Api, Brief, Candidate, Check, Client, Gate, Pick, Prompt, Record, Sidecar, Summary, UncheckedChoice,
+    write_scorer,
 };
 
 const NOW: &str = "retry-after: 0";
@@ -33,16 +34,7 @@ fn scripted(api: Api, replies: Vec<(u16, &'static str, String)>) -> (Client, Rec
         }
     });
     // Cargo sets this variable for tests, so it stands in for a key.
-    (
-        Client::new(Endpoint {
-            api,
-            url,
-            model: "small".into(),
-            key_variable: "CARGO_PKG_NAME".into(),
-            timeout: TIMEOUT,
-        }),
-        seen,
-    )
+    (Sidecar::new(api, &url, "small").key_variable("CARGO_PKG_NAME").timeout(TIMEOUT).client(), seen)
 }
 
 fn says(text: &str) -> (u16, &'static str, String) {
@@ -112,13 +104,6 @@ fn a_reply_that_is_cut_off_is_asked_for_again_with_more_room() {
 }
 
 #[test]
-fn a_typed_answer_is_held_to_its_schema() {
-    let (client, _) = scripted(Api::OpenAi, vec![says(r#"{"answer": 3}"#), says(r#"{"answer": "3"}"#)]);
-    assert_eq!(client.ask_typed(&hello(), &json!({"type": "integer"})), Ok(json!(3)));
-    assert!(client.ask_typed(&hello(), &json!({"type": "integer"})).is_err());
-}
-
-#[test]
 fn drafts_are_sent_back_a_bounded_number_of_times() {
     let (client, seen) = scripted(Api::Anthropic, vec![says("bad"); 4]);
     let written = write_scorer(&client, "Write.", &Brief::default(), |_, _| Err("line 1: no".into()));
@@ -137,7 +122,8 @@ fn only_a_checked_choice_counts_as_the_models() {
     let record = |reply, valid_for, current: &[Candidate]| {
         let (client, _) = scripted(Api::OpenAi, vec![reply]);
         let mut record =
-            Ballot::put(Some(&client), "tools", "task", both.clone(), false, valid_for).check(current);
+            UncheckedChoice::ask(Some(&client), "tools", "task", both.clone(), Pick::One, valid_for)
+                .check(current);
         record.succeeded = Some(true);
         record
     };
@@ -148,7 +134,8 @@ fn only_a_checked_choice_counts_as_the_models() {
         record(says(r#"{"answer": "b"}"#), minute, &candidates(&["b"])),
         record(says(r#"{"answer": "b"}"#), Duration::ZERO, &both),
         record((404, NO_HEADER, String::new()), minute, &both),
-        Ballot::put(None, "tools", "task", both.clone(), false, minute).check(&both),
+        record(says(r#"{"answer": ["b"]}"#), minute, &both),
+        UncheckedChoice::ask(None, "tools", "task", both.clone(), Pick::One, minute).check(&both),
     ];
     let checks = [
         Check::Passed,
@@ -156,6 +143,7 @@ fn only_a_checked_choice_counts_as_the_models() {
         Check::Abstained,
         Check::Stale,
         Check::Expired,
+        Check::Failed,
         Check::Failed,
         Check::NeverAsked,
     ];
@@ -170,7 +158,7 @@ fn only_a_checked_choice_counts_as_the_models() {
             summary.refused,
             summary.never_asked
         ],
-        [1, 5, 1, 4, 1]
+        [1, 6, 1, 5, 1]
     );
 
     let lines = records.each_ref().map(|record| json!(record).to_string()).join("\r\n");
@@ -187,10 +175,10 @@ fn only_a_checked_choice_counts_as_the_models() {
 #[test]
 fn a_passive_verdict_is_reused_until_its_key_changes_or_a_review_is_due() {
     let mut gate = Gate::default();
-    gate.note("f1", Some(("k".into(), 10.0)));
+    gate.remember("f1", "k".into(), 10.0);
     assert_eq!(gate.reuse("f1", "other"), None);
     assert_eq!((0..20).map_while(|_| gate.reuse("f1", "k")).count(), 8);
-    gate.note("f1", Some(("k".into(), 10.0)));
-    gate.note("f1", None);
+    gate.remember("f1", "k".into(), 10.0);
+    gate.forget("f1");
     assert_eq!((gate.reuse("f1", "k"), gate.avoided), (None, 8));
 }

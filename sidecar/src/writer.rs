@@ -4,6 +4,7 @@ use tersec_ir::{Result, excerpt};
 
 use crate::client::{Client, Prompt, failure};
 
+/// Each draft is a paid request, and a model that has failed three times seldom recovers.
 const MOST_DRAFTS: usize = 3;
 
 const DESCRIBE: &str = "Describe the image in at most 40 words, for a reader who must decide whether to look at it again. \
@@ -38,18 +39,19 @@ pub fn write_scorer(
     brief: &Brief,
     check: impl Fn(&str, &str) -> std::result::Result<(), String>,
 ) -> Written {
-    let image = brief.image.as_ref().map(|(media_type, data)| (&**media_type, &**data));
-    let describe = || client.ask(&Prompt { system: DESCRIBE, turns: vec![brief.description.clone()], image });
-    let asked = (brief.needs_description && image.is_some()).then(describe);
-    // A model that could not take the image to describe it is not sent it again.
-    let image = image.filter(|_| !matches!(asked, Some(Err(_))));
-    let description = asked.and_then(Result::ok).map(|text| excerpt(&text, 400));
-    let best = description.as_ref().unwrap_or(&brief.description);
-    let task = serde_json::json!({"image": best, "conversation": brief.summary}).to_string();
-    let scorer =
-        draft_until_accepted(client, Prompt { system: instructions, turns: vec![task], image }, |source| {
-            check(source, best)
-        });
+    let mut image = brief.image.as_ref().map(|(media_type, data)| (media_type.as_str(), data.as_str()));
+    let mut description = None;
+    if brief.needs_description && image.is_some() {
+        match client.ask(&Prompt { system: DESCRIBE, turns: vec![brief.description.clone()], image }) {
+            Ok(text) => description = Some(excerpt(&text, 400)),
+            // A model that could not take the image to describe it is not sent it again.
+            Err(_) => image = None,
+        }
+    }
+    let best_description = description.as_ref().unwrap_or(&brief.description);
+    let task = serde_json::json!({"image": best_description, "conversation": brief.summary}).to_string();
+    let prompt = Prompt { system: instructions, turns: vec![task], image };
+    let scorer = draft_until_accepted(client, prompt, |source| check(source, best_description));
     Written { description, scorer }
 }
 
@@ -62,8 +64,7 @@ pub fn draft_until_accepted(
     let mut reason = String::new();
     for _ in 0..MOST_DRAFTS {
         let reply = client.ask(&prompt)?;
-        let fenced = reply.split("```").nth(1).and_then(|block| block.split_once('\n'));
-        let code = fenced.map_or(&*reply, |(_, code)| code).trim().to_owned();
+        let code = code_in(&reply).to_owned();
         match check(&code) {
             Ok(()) => return Ok(code),
             Err(refusal) => reason = refusal,
@@ -71,4 +72,10 @@ pub fn draft_until_accepted(
         prompt.turns.extend([reply, format!("Refused: {reason}. Reply with the corrected code alone.")]);
     }
     Err(failure(format!("{MOST_DRAFTS} drafts were refused, the last for this: {reason}")))
+}
+
+/// The first fenced block of a reply, or else all of it.
+fn code_in(reply: &str) -> &str {
+    let fenced = reply.split("```").nth(1).and_then(|block| block.split_once('\n'));
+    fenced.map_or(reply, |(_language, code)| code).trim()
 }

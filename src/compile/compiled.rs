@@ -1,12 +1,12 @@
 //! A compiled request. Its report is written only if it is asked for.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::OnceLock;
 
 use tersec_ir::{Body, FragmentId, Kind, Listing, Reshown};
 
 use crate::report::Report;
-use crate::report::account::{Account, Fate};
+use crate::report::account::{Account, CacheEnds, Fate};
 
 /// The request to send, and the account of it.
 pub struct Compiled {
@@ -20,6 +20,18 @@ pub struct Compiled {
 #[derive(Default)]
 pub struct Seen(Vec<Option<Fate>>);
 
+/// What differs about a request from the last one that was reported. A move in the cache alone does not count.
+#[doc(hidden)]
+pub struct Changes {
+    /// The report, with only the fragments that differ.
+    pub report: Report,
+    /// Their indexes.
+    pub indexes: Vec<usize>,
+    pub cache_ends: CacheEnds,
+    /// The number of all fragments.
+    pub fragments: usize,
+}
+
 impl Compiled {
     pub(crate) fn new(body: String, account: Account) -> Self {
         Self { body, account, report: OnceLock::new() }
@@ -27,8 +39,10 @@ impl Compiled {
 
     /// Puts the caller's own request in place of the compiled one, at the plain request's price.
     pub(crate) fn make_plain(&mut self, body: String) {
-        let Account { step, spent, .. } = &mut self.account;
-        (self.body, step.usage, spent[0]) = (body, step.plain, spent[1]);
+        self.body = body;
+        let Account { step, spent: [sent, plain, _], .. } = &mut self.account;
+        step.usage = step.plain;
+        *sent = *plain;
     }
 
     /// The request body, as JSON.
@@ -51,24 +65,22 @@ impl Compiled {
         self.report.get_or_init(|| self.account.report())
     }
 
-    /// The report with only those fragments that differ from the last request that `seen` was shown.
-    ///
-    /// Also returns their indexes, and the numbers of leading fragments that are read from the cache, that are read
-    /// or written, and of all. A move in the cache alone does not count as a difference.
+    /// What has changed since the last request that `seen` was shown.
     #[doc(hidden)]
-    pub fn report_since(&self, seen: &mut Seen) -> (Report, Vec<usize>, [usize; 3]) {
-        let count = self.account.request.fragments.len();
-        seen.0.resize(count, None);
-        let is_new = |index: usize, fate: &Fate| {
-            let is_new = seen.0[index].as_ref() != Some(fate);
-            if is_new {
-                seen.0[index] = Some(fate.clone());
+    pub fn report_since(&self, seen: &mut Seen) -> Changes {
+        let cache_ends = self.account.cache_ends();
+        let fragments = self.account.request.fragments.len();
+        let mut changes =
+            Changes { report: self.account.summary(), indexes: Vec::new(), cache_ends, fragments };
+        seen.0.resize(fragments, None);
+        for ((index, fate), last) in self.account.fates().enumerate().zip(&mut seen.0) {
+            if last.as_ref() != Some(&fate) {
+                *last = Some(fate.clone());
+                changes.report.fragments.push(self.account.row(index, fate, cache_ends));
+                changes.indexes.push(index);
             }
-            is_new
-        };
-        let [read, written] = self.account.cache_ends();
-        let (indexes, fragments) = self.account.fragments([read, written], is_new).unzip();
-        (Report { fragments, ..self.account.summary() }, indexes, [read, written, count])
+        }
+        changes
     }
 
     /// The text of the fragment at `index` as the caller gave it. For an image, its URL.
@@ -91,6 +103,7 @@ impl Compiled {
 
     /// The image at `index` as a `data:` URL, no larger than `longest_side`, if it is in the request.
     pub fn thumbnail(&self, index: usize, longest_side: u32) -> Option<String> {
+        // Only an image that is in the request has a size.
         self.account.request.fragments.get(index)?.picture?.size?;
         let source = self.account.request.lowered.image(FragmentId::new(index))?;
         source.shrunk(longest_side).map_or(source, |(small, _)| small).url()
@@ -103,26 +116,30 @@ impl Compiled {
 
     /// The prompt as the model reads it.
     pub fn prompt(&self) -> String {
-        let mut out = String::new();
+        let plan = &self.account.plan;
         let history = self.account.history();
-        let mut tool = self.account.added().into_iter().find_map(|added| added.text);
-        for id in history.ids().filter(|&id| !self.account.plan.drops(id)) {
+        let mut recall_tool = self.account.added().into_iter().find_map(|added| added.text);
+        let mut out = String::new();
+        for id in history.ids().filter(|&id| !plan.drops(id)) {
             let fragment = &history[id];
-            let (role, kind, name) =
-                (fragment.role.name(), fragment.kind.name(), history.tool_of(id).unwrap_or_default());
-            if let Some(tool) = tool.take_if(|_| fragment.kind != Kind::Tool) {
-                let _ = writeln!(out, "── system tool {}\n{tool}", self.account.request.recall.name);
+            // The recall tool follows the caller's own tools.
+            if fragment.kind != Kind::Tool
+                && let Some(tool) = recall_tool.take()
+            {
+                out += &format!("── system tool {}\n{tool}\n", self.account.request.recall.name);
             }
-            let _ = match self.account.plan.folds(id) {
-                true => writeln!(out, "── user message"),
-                false => writeln!(out, "── {role} {kind} {name}"),
-            };
-            self.account
-                .plan
-                .reshown_at(id)
-                .for_each(|reshown| out.extend([&Reshown::caption(reshown.image), "\n(image)\n"]));
-            let own = if fragment.kind == Kind::Image { "(image)" } else { &fragment.text };
-            out.extend([self.replacement(id.index()).unwrap_or(own), "\n"]);
+            if plan.folds(id) {
+                out += "── user message\n";
+            } else {
+                let tool = history.tool_of(id).unwrap_or_default();
+                out += &format!("── {} {} {tool}\n", fragment.role.name(), fragment.kind.name());
+            }
+            for reshown in plan.reshown_at(id) {
+                out += &format!("{}\n(image)\n", Reshown::caption(reshown.image));
+            }
+            let original = if fragment.kind == Kind::Image { "(image)" } else { &fragment.text };
+            out += self.replacement(id.index()).unwrap_or(original);
+            out.push('\n');
         }
         out
     }

@@ -7,6 +7,7 @@ use tersec_ir::Result;
 
 use crate::compile::compiled::Compiled;
 use crate::compile::conversation::Conversation;
+use crate::config::Config;
 use crate::config::options::Options;
 use crate::read::prepared::Prepared;
 use crate::read::reader::Reader;
@@ -24,6 +25,11 @@ pub struct Compiler {
 }
 
 impl Compiler {
+    /// Its settings, without the catalogue, rules and scorers, which were read when it was built.
+    pub fn config(&self) -> &Config {
+        &self.options.config
+    }
+
     /// A conversation with no requests yet. Keep it: each request then costs only its new turn.
     pub fn conversation(&self) -> Conversation {
         Conversation::new(Arc::clone(&self.options), state::State::default())

@@ -164,7 +164,7 @@ impl Conversation {
     }
 
     /// The records of image decisions and recalls since this was last called.
-    #[cfg(feature = "scorers")]
+    #[cfg(feature = "sidecar")]
     pub fn take_records(&mut self) -> Vec<tersec_sidecar::Record> {
         self.state.scoring.take_records()
     }

@@ -4,4 +4,5 @@ pub(crate) mod bundle;
 pub(crate) mod compiled;
 pub(crate) mod compiler;
 pub(crate) mod conversation;
+pub mod measure;
 pub(crate) mod pipeline;

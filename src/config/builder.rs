@@ -13,9 +13,6 @@ use crate::config::options::Options;
 use crate::config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, read_file};
 use crate::{rules, scoring};
 
-/// The pass that shortened calls before `fold` did. Switching it off switches off `fold`.
-pub(crate) const FORMER_PASS: &str = "arguments";
-
 /// The settings of a [`Compiler`].
 #[derive(Clone)]
 #[must_use]
@@ -54,10 +51,18 @@ impl Builder {
         if scorers != ScorersConfig::default() {
             self = self.checking(scoring::configured(&scorers), |options, scorers| options.scorers = scorers);
         }
-        self = self.with_file(config.catalogue_file.take().as_deref(), Self::catalogue);
-        self = self.with_file(config.rules_file.take().as_deref(), Self::rules);
-        self = config.catalogue.take().as_deref().into_iter().fold(self, Self::catalogue);
-        self = config.rules.take().as_deref().into_iter().fold(self, Self::rules);
+        if let Some(path) = config.catalogue_file.take() {
+            self = self.with_file(&path, Self::catalogue);
+        }
+        if let Some(path) = config.rules_file.take() {
+            self = self.with_file(&path, Self::rules);
+        }
+        if let Some(text) = config.catalogue.take() {
+            self = self.catalogue(&text);
+        }
+        if let Some(text) = config.rules.take() {
+            self = self.rules(&text);
+        }
         self.options.config = self.options.config.with(config);
         self
     }
@@ -87,7 +92,7 @@ impl Builder {
     }
 
     /// Makes what the other format has no place for a warning, not an error.
-    pub fn lossy_conversion(mut self, allowed: bool) -> Self {
+    pub fn lossy(mut self, allowed: bool) -> Self {
         self.options.config.lossy = Some(allowed);
         self
     }
@@ -159,14 +164,14 @@ impl Builder {
     }
 
     /// Switches off a pass, by its name in reports.
-    pub fn without_pass(mut self, name: &str) -> Self {
+    pub fn without(mut self, name: &str) -> Self {
         self.options.config.without.push(name.into());
         self
     }
 
     /// Takes an image as needed if it scores 65 or more, and otherwise as not needed.
-    pub fn image_threshold(mut self, plain: bool) -> Self {
-        self.options.config.threshold = Some(plain);
+    pub fn threshold(mut self, is_on: bool) -> Self {
+        self.options.config.threshold = Some(is_on);
         self
     }
 
@@ -195,30 +200,28 @@ impl Builder {
         self
     }
 
-    /// Adds the rules in the text of a rules file.
+    /// Adds the rules in the text of a rules file, such as `keep(tool="read_file", path="*.sql")`.
     pub fn rules(self, source: &str) -> Self {
         self.checking(rules::file::parse(source), |options, rules| options.rules.extend(rules))
     }
 
     /// The compiler, or the first setting that was wrong.
     pub fn build(self) -> Result<Compiler> {
-        let unknown = self
-            .options
-            .config
-            .without
-            .iter()
-            .find(|name| !PASSES.contains(&name.as_str()) && *name != FORMER_PASS);
-        let unknown =
-            unknown.map(|name| format!("unknown pass {name:?}; the passes are {}", PASSES.join(", ")));
-        match self.error.or(unknown.map(|message| Error::new(ErrorKind::Settings, message))) {
-            Some(error) => Err(error),
-            None => Ok(Compiler { options: Arc::new(self.options.resolved()) }),
+        if let Some(error) = self.error {
+            return Err(error);
         }
+        if let Some(name) = self.options.config.without.iter().find(|name| !PASSES.contains(&name.as_str())) {
+            let message = format!("unknown pass {name:?}; the passes are {}", PASSES.join(", "));
+            return Err(Error::new(ErrorKind::Settings, message));
+        }
+        Ok(Compiler { options: Arc::new(self.options.resolved()) })
     }
 
     /// Hands the text of a file to `apply`, and names the file in any error.
-    fn with_file(mut self, path: Option<&Path>, apply: fn(Self, &str) -> Self) -> Self {
-        let Some(path) = path.filter(|_| self.error.is_none()) else { return self };
+    fn with_file(mut self, path: &Path, apply: fn(Self, &str) -> Self) -> Self {
+        if self.error.is_some() {
+            return self;
+        }
         match read_file(path) {
             Ok(text) => {
                 self = apply(self, &text);
@@ -229,10 +232,11 @@ impl Builder {
         self
     }
 
+    /// Applies a setting that could be read. Otherwise [`Self::build`] fails, with the first such error.
     fn checking<T>(mut self, setting: Result<T>, apply: impl FnOnce(&mut Options, T)) -> Self {
         match setting {
             Ok(setting) => apply(&mut self.options, setting),
-            Err(error) => drop(self.error.get_or_insert(error)),
+            Err(error) => self.error = self.error.or(Some(error)),
         }
         self
     }

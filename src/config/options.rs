@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Tokenizer};
-use tersec_ir::{Digest, FOLD, Horizon, Tokens};
+use tersec_ir::{Digest, Horizon, Tokens};
 use tersec_passes::{Action, Policy, Rule};
 use tersec_planner::Settings;
 
-use crate::config::builder::FORMER_PASS;
 use crate::config::{Config, Overflow, Reasoning};
 use crate::scoring::Scorers;
 
@@ -31,15 +30,8 @@ impl Options {
     /// Works out `settings` and `fingerprint` from the rest.
     pub fn resolved(mut self) -> Self {
         let config = &self.config;
-        let pin = |what: &str, pattern: &String| Rule {
-            action: Action::Keep,
-            tool: (what == "tool").then(|| pattern.clone()),
-            path: (what == "path").then(|| pattern.clone()),
-            image: None,
-            label: format!("the pin on {what} {pattern}"),
-        };
-        let pins = config.pin_tools.iter().map(|pattern| pin("tool", pattern));
-        let pins = pins.chain(config.pin_paths.iter().map(|pattern| pin("path", pattern)));
+        let mut rules = pins(config);
+        rules.extend_from_slice(&self.rules);
         self.settings = Settings {
             target: config.target.unwrap_or_default(),
             horizon: config.horizon.map(|requests| Horizon::new(requests.into())),
@@ -49,12 +41,8 @@ impl Options {
             drop_reasoning: config.overflow == Some(Overflow::DropReasoning),
             may_drop_reasoning: config.reasoning == Some(Reasoning::MayDrop),
             policy: Policy {
-                rules: pins.chain(self.rules.iter().cloned()).collect(),
-                disabled: config
-                    .without
-                    .iter()
-                    .map(|pass| if pass == FORMER_PASS { FOLD } else { pass }.into())
-                    .collect(),
+                rules,
+                disabled: config.without.clone(),
                 downscale: config.downscale.map(|side| side.max(1)),
             },
             numbers: self.settings.numbers,
@@ -65,4 +53,17 @@ impl Options {
         self.fingerprint = Digest::of(serde_json::json!([planning, self.rules]).to_string());
         self
     }
+}
+
+/// The pinned tools and paths, as rules.
+fn pins(config: &Config) -> Vec<Rule> {
+    let keep = |label| Rule { action: Action::Keep, tool: None, path: None, image: None, label };
+    let mut rules = Vec::new();
+    for pattern in &config.pin_tools {
+        rules.push(Rule { tool: Some(pattern.clone()), ..keep(format!("the pin on tool {pattern}")) });
+    }
+    for pattern in &config.pin_paths {
+        rules.push(Rule { path: Some(pattern.clone()), ..keep(format!("the pin on path {pattern}")) });
+    }
+    rules
 }

@@ -78,7 +78,7 @@ settings! {
 }
 
 settings! {
-    /// The settings of image scorers, which need the `scorers` feature.
+    /// The settings of image scorers and of the sidecar, which need the `scorers` and `sidecar` features.
     ScorersConfig {
         "Scorers" {
             /// The folder of language models (default: tersec/models in your cache).

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tersec_ir::{Error, ErrorKind, Kind, Result, Role, excerpt};
 use tersec_planner::Past;
-use tersec_sidecar::{Ballot, Candidate, MOST_CANDIDATES, Record};
+use tersec_sidecar::{Candidate, MOST_CANDIDATES, Pick, Record, UncheckedChoice};
 
 use crate::compile::compiler::Compiler;
 use crate::read::request::Request;
@@ -19,7 +19,7 @@ pub struct Choice {
     pub chosen: Option<String>,
     /// What happened. Set its `succeeded` once that is known, and keep it.
     pub record: Record,
-    ballot: Ballot,
+    unchecked: UncheckedChoice,
     question: Question,
 }
 
@@ -55,45 +55,66 @@ impl Compiler {
     ///
     /// Nothing is chosen if the candidates or their costs have changed since, or the answer is too old.
     pub fn confirm<'a>(&self, choice: Choice, request: impl Into<Request<'a>>) -> Result<Choice> {
-        let record = choice.ballot.check(&self.candidates(&choice.question, request.into())?);
+        let record = choice.unchecked.check(&self.candidates(&choice.question, request.into())?);
         Ok(Choice { chosen: record.chosen.first().cloned(), record, ..choice })
     }
 
     fn choose(&self, purpose: &'static str, question: Question, request: Request) -> Result<Choice> {
-        let (fragments, candidates) = (self.read(request)?.fragments, self.candidates(&question, request)?);
-        let recent = fragments.iter().filter(|said| said.kind == Kind::Message).rev().take(3);
-        let mut task: Vec<_> =
-            recent.map(|said| format!("{}: {}", said.role.name(), excerpt(&said.text, 1500))).collect();
-        task.reverse();
+        let task = self.task(request)?;
+        let candidates = self.candidates(&question, request)?;
         let client = self.options.scorers.client();
-        let ballot = Ballot::put(client, purpose, &task.join("\n"), candidates.clone(), false, CHOICE_HOLDS);
-        let record = ballot.check(&candidates);
-        Ok(Choice { chosen: record.chosen.first().cloned(), record, ballot, question })
+        let unchecked =
+            UncheckedChoice::ask(client, purpose, &task, candidates.clone(), Pick::One, CHOICE_HOLDS);
+        let record = unchecked.check(&candidates);
+        Ok(Choice { chosen: record.chosen.first().cloned(), record, unchecked, question })
+    }
+
+    /// What the sidecar is told of a request: the start of each of its last three messages.
+    fn task(&self, request: Request) -> Result<String> {
+        let fragments = self.read(request)?.fragments;
+        let latest = fragments.iter().filter(|fragment| fragment.kind == Kind::Message).rev().take(3);
+        let mut lines: Vec<_> = latest
+            .map(|message| format!("{}: {}", message.role.name(), excerpt(&message.text, 1500)))
+            .collect();
+        lines.reverse();
+        Ok(lines.join("\n"))
     }
 
     fn candidates(&self, question: &Question, request: Request) -> Result<Vec<Candidate>> {
-        let Question::Model(models) = question else {
-            let describe = |(name, tools): (&String, _)| Candidate {
-                id: name.clone(),
-                description: format!("The tools {tools:?}"),
-            };
-            return Ok(self.options.config.bundles.iter().map(describe).collect());
-        };
+        match question {
+            Question::Bundle => Ok(self.bundle_candidates()),
+            Question::Model(models) => self.model_candidates(models, request),
+        }
+    }
+
+    fn bundle_candidates(&self) -> Vec<Candidate> {
+        let bundles = self.options.config.bundles.iter();
+        bundles
+            .map(|(name, tools)| Candidate { id: name.clone(), description: format!("The tools {tools:?}") })
+            .collect()
+    }
+
+    fn model_candidates(&self, models: &[(String, String)], request: Request) -> Result<Vec<Candidate>> {
         let prepared = self.read(request)?;
-        let is_new = prepared.fragments.iter().all(|fragment| fragment.role != Role::Assistant)
-            && !prepared.lowered.frame.server_held;
-        let is_open = is_new && self.options.config.model.is_none();
-        let candidate = |(name, purpose): &(String, String)| {
-            let compiled =
-                self.to_builder().model(name).past(Past::Replay).build().ok()?.compile(request).ok()?;
-            let bill = compiled.report().sent;
-            let description = format!(
-                "{purpose} This request costs ${:.4} for {} input tokens.",
-                bill.dollars, bill.tokens
-            );
-            (bill.tokens <= compiled.account.request.model.profile.limits.input.0)
-                .then(|| Candidate { id: name.into(), description })
-        };
-        Ok(models.iter().filter(|_| is_open).filter_map(candidate).collect())
+        // Changing the model of a conversation that is under way would forfeit its cache.
+        let is_under_way = prepared.lowered.frame.server_held
+            || prepared.fragments.iter().any(|fragment| fragment.role == Role::Assistant);
+        if is_under_way || self.options.config.model.is_some() {
+            return Ok(Vec::new());
+        }
+        Ok(models.iter().filter_map(|(name, purpose)| self.model_candidate(name, purpose, request)).collect())
+    }
+
+    /// `None` if the request cannot be compiled for the model, or does not fit it.
+    fn model_candidate(&self, name: &str, purpose: &str, request: Request) -> Option<Candidate> {
+        let compiler = self.to_builder().model(name).past(Past::Replay).build().ok()?;
+        let compiled = compiler.compile(request).ok()?;
+        let bill = compiled.report().sent;
+        if bill.tokens > compiled.account.request.model.profile.limits.input.0 {
+            return None;
+        }
+        let description =
+            format!("{purpose} This request costs ${:.4} for {} input tokens.", bill.dollars, bill.tokens);
+        Some(Candidate { id: name.into(), description })
     }
 }

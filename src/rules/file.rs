@@ -8,19 +8,22 @@ use serde_json::Value;
 use tersec_ir::{Error, ErrorKind, Result};
 use tersec_passes::{Action, Rule};
 
-pub(crate) const VERSION: u64 = 1;
+/// The version of rules files that this release reads.
+pub const VERSION: u64 = 1;
 const MAX_BYTES: usize = 16 << 10;
+/// The parser recurses at each bracket, so their depth is checked before it runs.
 const MAX_BRACKETS: usize = 60;
 const NOT_A_CALL: &str = "expected a call, such as keep(tool=\"search\")";
 const NOT_A_CONSTANT: &str = "each argument must be a keyword with a string or a whole number";
 
 /// One call, such as `keep(tool="search")`.
-struct Statement {
+struct Call {
     name: String,
     arguments: Vec<(String, Value)>,
 }
 
-pub(crate) fn parse(source: &str) -> Result<Vec<Rule>> {
+/// The rules in the text of a file.
+pub fn parse(source: &str) -> Result<Vec<Rule>> {
     if source.len() > MAX_BYTES {
         return Err(Error::new(
             ErrorKind::Settings,
@@ -32,18 +35,25 @@ pub(crate) fn parse(source: &str) -> Result<Vec<Rule>> {
     let line_of = |offset: TextSize| source[..offset.to_usize()].matches('\n').count() + 1;
     let module = parse_module(source)
         .map_err(|error| wrong(line_of(error.location.start()), format!("syntax error: {}", error.error)))?;
-    let read = |call: &Stmt| {
-        let line = line_of(call.start());
-        let rule = statement(call).map_err(str::to_owned).and_then(|statement| rule(&statement, line));
-        rule.map_err(|reason| wrong(line, reason)).transpose()
-    };
-    module.syntax().body.iter().filter_map(read).collect()
+    let mut rules = Vec::new();
+    for statement in &module.syntax().body {
+        let line = line_of(statement.start());
+        let call = read_call(statement).map_err(|reason| wrong(line, reason))?;
+        if call.name != "rules" {
+            rules.push(read_rule(&call, line).map_err(|reason| wrong(line, reason))?);
+        } else if call.arguments != [("version".to_owned(), Value::from(VERSION))] {
+            return Err(wrong(line, format!("this release reads rules(version={VERSION}) only")));
+        }
+    }
+    Ok(rules)
 }
 
 /// Refuses what no rule is made of, and so all that could make the parser recurse without bound.
 fn check_tokens(source: &str) -> Result<()> {
     use TokenKind::*;
-    let (mut lexer, mut line, mut open) = (lexer::lex(source, Mode::Module), 1, 0_usize);
+    let mut lexer = lexer::lex(source, Mode::Module);
+    let mut line = 1;
+    let mut open = 0_usize;
     loop {
         match lexer.next_token() {
             EndOfFile => return Ok(()),
@@ -61,33 +71,40 @@ fn check_tokens(source: &str) -> Result<()> {
     }
 }
 
-fn statement(statement: &Stmt) -> std::result::Result<Statement, &'static str> {
-    let call = statement.as_expr_stmt().and_then(|statement| statement.value.as_call_expr());
-    let (call, name) = call.and_then(|call| Some((call, call.func.as_name_expr()?))).ok_or(NOT_A_CALL)?;
-    let arguments = call.arguments.keywords.iter().map(|keyword| {
-        let value = match &keyword.value {
-            Expr::StringLiteral(text) => text.value.to_str().into(),
-            other => other.as_number_literal_expr()?.value.as_int()?.as_u64()?.into(),
-        };
-        Some((keyword.arg.as_ref()?.to_string(), value))
-    });
-    let arguments = arguments.collect::<Option<_>>().filter(|_| call.arguments.args.is_empty());
-    Ok(Statement { name: name.id.to_string(), arguments: arguments.ok_or(NOT_A_CONSTANT)? })
+fn read_call(statement: &Stmt) -> std::result::Result<Call, &'static str> {
+    let call =
+        statement.as_expr_stmt().and_then(|statement| statement.value.as_call_expr()).ok_or(NOT_A_CALL)?;
+    let name = call.func.as_name_expr().ok_or(NOT_A_CALL)?;
+    if !call.arguments.args.is_empty() {
+        return Err(NOT_A_CONSTANT);
+    }
+    let mut arguments = Vec::new();
+    for keyword in &call.arguments.keywords {
+        let key = keyword.arg.as_ref().ok_or(NOT_A_CONSTANT)?;
+        arguments.push((key.to_string(), constant(&keyword.value).ok_or(NOT_A_CONSTANT)?));
+    }
+    Ok(Call { name: name.id.to_string(), arguments })
 }
 
-fn rule(Statement { name, arguments }: &Statement, line: usize) -> std::result::Result<Option<Rule>, String> {
-    let shown: Vec<_> = arguments.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let label = format!("the rule {name}({}) on line {line}", shown.join(", "));
-    let action = match &**name {
+fn constant(expression: &Expr) -> Option<Value> {
+    match expression {
+        Expr::StringLiteral(text) => Some(text.value.to_str().into()),
+        Expr::NumberLiteral(number) => Some(number.value.as_int()?.as_u64()?.into()),
+        _ => None,
+    }
+}
+
+fn read_rule(Call { name, arguments }: &Call, line: usize) -> std::result::Result<Rule, String> {
+    let action = match name.as_str() {
         "keep" => Action::Keep,
         "shorten" => Action::Shorten { after: 1 },
-        "rules" if *arguments == [("version".to_owned(), Value::from(VERSION))] => return Ok(None),
-        "rules" => return Err(format!("this release reads rules(version={VERSION}) only")),
         _ => return Err(format!("`{name}` is not a rule; the rules are keep and shorten")),
     };
+    let written: Vec<_> = arguments.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let label = format!("the rule {name}({}) on line {line}", written.join(", "));
     let mut rule = Rule { action, tool: None, path: None, image: None, label };
     for (key, value) in arguments {
-        match (&**key, value, &mut rule.action) {
+        match (key.as_str(), value, &mut rule.action) {
             ("tool", Value::String(pattern), _) => rule.tool = Some(pattern.clone()),
             ("path", Value::String(pattern), _) => rule.path = Some(pattern.clone()),
             ("image", Value::String(pattern), _) => rule.image = Some(pattern.clone()),
@@ -101,8 +118,10 @@ fn rule(Statement { name, arguments }: &Statement, line: usize) -> std::result::
             }
         }
     }
-    let names_something = rule.tool.is_some() || rule.path.is_some() || rule.image.is_some();
-    names_something.then_some(Some(rule)).ok_or(format!("{name} needs a tool, a path or an image"))
+    if rule.tool.is_none() && rule.path.is_none() && rule.image.is_none() {
+        return Err(format!("{name} needs a tool, a path or an image"));
+    }
+    Ok(rule)
 }
 
 fn wrong(line: usize, reason: impl std::fmt::Display) -> Error {

@@ -1,39 +1,78 @@
-//! Scoring in a build without scorers: images go by their age, and stored scorers are kept unread.
+//! Scoring in a build without the `scorers` feature: images go by their age, and stored scorers are kept unread.
 
 use serde::{Deserialize, Serialize};
-use tersec_ir::{Digest, Error, ErrorKind, History, ImageScorer, Result, Score, Turn};
+use tersec_ir::{Digest, Error, ErrorKind, ImageScorer, Result, Score, Turn};
 use tersec_planner::Target;
+#[cfg(feature = "sidecar")]
+use tersec_sidecar::{Client, Record, RecordQueue, Sidecar};
 
+use super::HOW_TO_GET_SCORERS;
 use crate::config::ScorersConfig;
 use crate::read::prepared::Prepared;
 
 #[derive(Clone, Default)]
-pub(crate) struct Scorers;
+pub(crate) struct Scorers {
+    /// It makes choices, but writes no scorers.
+    #[cfg(feature = "sidecar")]
+    sidecar: Option<Client>,
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct ScoringState(serde_json::Map<String, serde_json::Value>);
+pub(crate) struct ScoringState {
+    /// What a build with scorers stored, which such a build must find again.
+    stored: serde_json::Map<String, serde_json::Value>,
+    #[cfg(feature = "sidecar")]
+    #[serde(skip)]
+    records: RecordQueue,
+}
 
 pub(crate) fn configured(config: &ScorersConfig) -> Result<Scorers> {
-    let lacking = || {
-        Error::new(
-            ErrorKind::Settings,
-            "a sidecar or a scorer needs the `scorers` feature of the tersec crate",
-        )
+    let lacking = |what| {
+        let message = format!("{what} needs image scorers, and this build has none; {HOW_TO_GET_SCORERS}");
+        Err(Error::new(ErrorKind::Settings, message))
     };
-    let is_plain = config.sidecar.is_none() && config.scorer.is_none() && config.scorer_file.is_none();
-    is_plain.then_some(Scorers).ok_or_else(lacking)
+    if config.scorer.is_some() || config.scorer_file.is_some() {
+        return lacking("a scorer of your own");
+    }
+    if config.judge == Some(true) {
+        return lacking("a sidecar that judges images");
+    }
+    if config.sidecar.is_some() && !cfg!(feature = "sidecar") {
+        let message =
+            "a sidecar needs the `sidecar` feature of the tersec crate, and to write scorers, `scorers`";
+        return Err(Error::new(ErrorKind::Settings, message));
+    }
+    Ok(Scorers {
+        #[cfg(feature = "sidecar")]
+        sidecar: super::sidecar::configured(config).map(Sidecar::client),
+    })
 }
 
 impl Scorers {
     pub fn custom(&self) -> Option<&str> {
         None
     }
+
+    #[cfg(feature = "sidecar")]
+    pub fn client(&self) -> Option<&Client> {
+        self.sidecar.as_ref()
+    }
 }
 
 impl ScoringState {
-    pub fn source(&self, _: Digest, _: &str) -> Option<&str> {
+    pub fn source(&self, _image: Digest, _by: &str) -> Option<&str> {
         None
+    }
+
+    #[cfg(feature = "sidecar")]
+    pub fn record(&mut self, record: Record) {
+        self.records.push(record);
+    }
+
+    #[cfg(feature = "sidecar")]
+    pub fn take_records(&mut self) -> Vec<Record> {
+        self.records.take()
     }
 }
 
@@ -53,4 +92,5 @@ pub(crate) fn with_scorer<T>(
     work(state)
 }
 
-pub(crate) fn record_recalls(_: &mut ScoringState, _: &History, _: &Prepared) {}
+#[cfg(not(feature = "sidecar"))]
+pub(crate) fn record_recalls(_: &mut ScoringState, _: &tersec_ir::History, _: &Prepared) {}

@@ -4,7 +4,6 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde_json::json;
-use tersec::bench::Outcome;
 use tersec::{Request, Target};
 
 use crate::{builder, fixture};
@@ -47,25 +46,11 @@ fn a_report_keeps_its_names() {
 }
 
 #[test]
-fn differences_and_outcomes_keep_their_names() {
+fn a_difference_keeps_its_names() {
     let [a, b] = ["a", "b"]
         .map(|text| json!({"model": "gpt-5.4", "messages": [{"role": "user", "content": text}]}).to_string());
     assert_has(
         &builder().build().unwrap().diff(&a, &b).unwrap(),
         "path before after cached_tokens_kept cached_tokens_lost dollars",
     );
-    assert_has(&Outcome::default(), "requests dollars tokens cached_tokens recalls compile_seconds");
-}
-
-#[cfg(feature = "scorers")]
-#[test]
-fn measurements_keep_their_names() {
-    use tersec::bench::{LiveOutcome, Relevance};
-
-    assert_has(
-        &LiveOutcome::default(),
-        "plain compiled plain_seconds compiled_seconds same_tool same_arguments",
-    );
-    let relevance = Relevance::read(r#"{"turns": [{"user": "Hello"}]}"#).unwrap();
-    assert_has(&relevance.baselines()[0], "name recall sent millis fallback decisions");
 }

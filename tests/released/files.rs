@@ -30,8 +30,8 @@ fn a_catalogue_changes_known_models_and_adds_others() {
 
 #[test]
 fn every_pass_can_still_be_switched_off_by_its_name() {
-    for pass in ["terse", "data", "gutter", "prefix", "terminal", "repeats", "stub", "arguments", "picture"] {
-        assert!(builder().without_pass(pass).build().is_ok(), "{pass}");
+    for pass in ["terse", "data", "gutter", "prefix", "terminal", "repeats", "stub", "picture"] {
+        assert!(builder().without(pass).build().is_ok(), "{pass}");
     }
 }
 
@@ -109,7 +109,6 @@ fn each_rule_is_read_as_it_was() {
     }
 }
 
-#[cfg(feature = "scorers")]
 #[test]
 fn records_are_read_counted_and_written_back_whole() {
     use tersec::{Record, Summary};
@@ -129,4 +128,14 @@ fn records_are_read_counted_and_written_back_whole() {
     for (key, count) in crate::parsed(&fixture("records.summary.json")).as_object().unwrap() {
         assert_eq!(&summary[key], count, "{key}");
     }
+}
+
+#[test]
+fn the_checks_in_records_keep_their_stored_names() {
+    use tersec::Check::{self, Abstained, Expired, Failed, NeverAsked, Passed, Stale, UnknownId};
+
+    let names = json!(["passed", "never_asked", "failed", "abstained", "unknown_id", "stale", "expired"]);
+    let checks = [Passed, NeverAsked, Failed, Abstained, UnknownId, Stale, Expired];
+    assert_eq!(json!(checks), names);
+    assert_eq!(serde_json::from_value::<[Check; 7]>(names).unwrap(), checks);
 }

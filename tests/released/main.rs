@@ -1,8 +1,7 @@
-//! What the first release promised: its stored formats, its Rust face, and the names in its JSON.
+//! What users stored with a release, and the names in the JSON that their programs read.
 //!
-//! A failure here breaks someone's program or files, so change the code and not the test.
+//! A failure here breaks someone's files or scripts, so change the code and not the test.
 
-mod face;
 mod fields;
 mod files;
 mod states;

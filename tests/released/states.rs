@@ -25,7 +25,7 @@ const RECALLS_ANTHROPIC: Saved = Saved {
 const RECALLS_CHAT: Saved = Saved { name: "recalls-chat", ..RECALLS_ANTHROPIC };
 const IMAGES: Saved = Saved {
     name: "images",
-    settings: |builder| builder.target(Target::QUALITY).downscale(600).image_threshold(true).horizon(20),
+    settings: |builder| builder.target(Target::QUALITY).downscale(600).threshold(true).horizon(20),
     at: None,
 };
 const TIMES: Saved =
@@ -42,11 +42,11 @@ const STUBS_CHAT: Saved = Saved {
             .budget(90_000)
             .pin_path("*.sql")
             .pin_tool("note*")
-            .without_pass("terminal")
+            .without("terminal")
             .recall(tersec::Recall::On)
             .lifetime(tersec::Lifetime::Short)
             .overflow(tersec::Overflow::DropReasoning)
-            .image_threshold(true)
+            .threshold(true)
     },
     at: None,
 };

@@ -1,8 +1,8 @@
 //! Guards the bill: generated sessions, billed by the judge that shares no code with the planner.
 
 use serde_json::json;
-use tersec::bench::Recording;
 use tersec::{Format, Piece, Target};
+use tersec_eval::Recording;
 
 use crate::common::*;
 

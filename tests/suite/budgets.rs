@@ -26,7 +26,7 @@ fn a_message_still_counts_when_its_reasoning_is_dropped() {
     let compiler = builder()
         .past(Past::Replay)
         .overflow(Overflow::DropReasoning)
-        .without_pass("fold")
+        .without("fold")
         .budget(6000)
         .build()
         .unwrap();

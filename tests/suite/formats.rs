@@ -38,7 +38,7 @@ fn a_conversion_names_what_it_cannot_carry() {
             .contains("$.top_k, $.messages[1].content[0] (reasoning), $.messages[1].content[1].citations"),
         "{error}"
     );
-    let lossy = converter.lossy_conversion(true).build().unwrap().compile(&body.to_string()).unwrap();
+    let lossy = converter.lossy(true).build().unwrap().compile(&body.to_string()).unwrap();
     assert!(
         lossy.warnings()[0].contains("$.top_k")
             && parsed(lossy.body())["generationConfig"]["maxOutputTokens"] == 9

@@ -57,7 +57,7 @@ fn images_that_keep_coming_back_never_make_cost_dearer_nor_quality_much() {
             let report = chat(builder.recall(Recall::On), model, &later).pop().unwrap().report().clone();
             report.conversation_dollars / report.conversation_plain_dollars
         };
-        let [cost, unhidden] = [builder(), builder().without_pass("picture")].map(bill);
+        let [cost, unhidden] = [builder(), builder().without("picture")].map(bill);
         assert!(cost <= unhidden + 1e-9, "{model}: {cost} {unhidden}");
         let quality = bill(builder().target(Target::QUALITY));
         assert!(quality <= 1.15, "{model}: {quality}");

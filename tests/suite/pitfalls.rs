@@ -57,7 +57,7 @@ fn idle_images_go_and_are_not_flipped_on_and_off() {
         (last.report().conversation_dollars, last.body().matches("iVBOR").count(), rewrites)
     };
     for format in &FORMATS[..3] {
-        let (planned, all_sent) = (run(*format, builder()), run(*format, builder().without_pass("picture")));
+        let (planned, all_sent) = (run(*format, builder()), run(*format, builder().without("picture")));
         assert!(planned.0 < all_sent.0 && planned.1 < all_sent.1, "{format:?}: {planned:?} {all_sent:?}");
         assert!(planned.2 <= 5, "{format:?}: {planned:?}");
     }
@@ -68,8 +68,8 @@ fn limits_on_images_are_met_in_batches() {
     for limit in ["limits.images = 8", "limits.bytes = 2700"] {
         let compiler = for_format(FORMATS[0])
             .horizon(1)
-            .without_pass("stub")
-            .without_pass("fold")
+            .without("stub")
+            .without("fold")
             .catalogue(&format!("[claude-sonnet-5]\n{limit}"))
             .build()
             .unwrap();
@@ -229,7 +229,7 @@ fn the_callers_markers_stay_and_ours_are_legal() {
         });
         let compiled = builder()
             .target(Target::SPEED)
-            .without_pass("fold")
+            .without("fold")
             .lifetime(tersec::Lifetime::Long)
             .build()
             .unwrap()

@@ -88,7 +88,7 @@ fn the_recall_tool_is_never_one_too_many() {
 fn discarded_reasoning_is_known_to_cost_the_cache() {
     let read = |model| {
         let (mut agent, mut conversation) =
-            (Agent::new(), builder().without_pass("stub").build().unwrap().conversation());
+            (Agent::new(), builder().without("stub").build().unwrap().conversation());
         let mut send = |agent: &Agent| {
             let thinking =
                 r#"{"type":"thinking","thinking":"Let me see.","signature":"s"},{"type":"tool_use""#;

@@ -3,8 +3,8 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde_json::{Value, json};
-use tersec::bench::{Recording, Trial};
 use tersec::{Check, Piece, Scorers, Sidecar, Target};
+use tersec_eval::{Recording, Trial};
 
 use crate::common::*;
 
@@ -100,7 +100,11 @@ fn scorers_may_ask_the_sidecar_within_a_budget() {
             .score(&format!("def score(message, image):\n    {body}"), "", "")
             .map(|scored| scored.value)
     };
-    [r#"{"answer": 40}"#, "ab", "a", "a", "a", "a"].into_iter().for_each(|text| say.send(text).unwrap());
+    [r#"{"answer": "40"}"#, r#"{"answer": 40}"#, "ab", "a", "a", "a", "a"]
+        .into_iter()
+        .for_each(|text| say.send(text).unwrap());
+    let mistyped = run("return call_llm_typed('?', {'type': 'integer'})").unwrap_err();
+    assert!(mistyped.to_string().contains("does not fit the schema"), "{mistyped}");
     assert_eq!(run("return call_llm_typed('?', {'type': 'integer'}) + len(call_llm('?'))"), Ok(42.0));
     assert!(
         run("return len([call_llm('?') for _ in range(9)])")
@@ -167,8 +171,8 @@ fn a_correction_that_recurs_becomes_a_rule_that_helps_elsewhere() {
         Recording::read(&agent.body(FORMATS[1]), &compiler).unwrap()
     };
     let recordings: Vec<_> = (0..4).map(recording).collect();
-    assert!(!tersec::rules::suggest(&compiler, "", &recordings[..2], &[]).unwrap().rules.contains("keep"));
-    let found = tersec::rules::suggest(&compiler, "", &recordings, &[]).unwrap();
+    assert!(!tersec_eval::suggest(&compiler, "", &recordings[..2], &[]).unwrap().rules.contains("keep"));
+    let found = tersec_eval::suggest(&compiler, "", &recordings, &[]).unwrap();
     assert!(found.rules.contains("keep(tool=\"read\", path=\"*.sql\")"), "{}", found.rules);
     assert_eq!((found.before.recalls, found.after.recalls), (2, 0));
 }

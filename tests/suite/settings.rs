@@ -55,3 +55,16 @@ fn a_wrong_setting_is_named_with_the_nearest_right_one() {
         assert!(refusal.starts_with(expected), "{refusal}");
     }
 }
+
+#[test]
+fn names_in_settings_read_back_as_they_are_written() {
+    use tersec::{Format, Target};
+
+    for name in ["anthropic", "openai-chat", "openai-responses", "gemini"] {
+        let format: Format = name.parse().unwrap();
+        assert_eq!((format.to_string(), serde_json::json!(format)), (name.into(), name.into()));
+    }
+    for name in ["cost", "quality", "speed", "none", "cost=1,speed=0.5,quality=0.25"] {
+        assert_eq!(name.parse::<Target>().unwrap().to_string(), name);
+    }
+}

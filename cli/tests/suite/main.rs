@@ -2,6 +2,8 @@
 
 mod logs;
 mod released;
+#[cfg(not(feature = "scorers"))]
+mod without_scorers;
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;

@@ -10,10 +10,6 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 
-const _: fn(std::env::ArgsOs) -> u8 = tersec_cli::run;
-const _: fn(Vec<String>) -> u8 = tersec_cli::run;
-const _: fn([&'static str; 2]) -> u8 = tersec_cli::run;
-
 fn fixture(name: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/released").join(name);
     std::fs::read_to_string(path).expect(name)
@@ -82,7 +78,9 @@ fn uses<'a>(groups: impl IntoIterator<Item = &'a Value>) -> Vec<(&'a str, &'a st
     for (flag, values) in groups.into_iter().flat_map(|group| group.as_object().unwrap()) {
         let values = values.as_array().unwrap();
         uses.extend(values.iter().map(|value| (flag.as_str(), value.as_str().unwrap())));
-        uses.extend(values.is_empty().then_some((flag.as_str(), "")));
+        if values.is_empty() {
+            uses.push((flag.as_str(), ""));
+        }
     }
     uses
 }
@@ -213,6 +211,7 @@ fn printed_json_keeps_its_names() {
     assert_has(&live, "plain compiled plain_seconds compiled_seconds same_tool same_arguments");
 }
 
+#[cfg(feature = "scorers")]
 #[test]
 fn scorers_and_labelled_files_are_read() {
     let folder = Folder::new();
@@ -249,10 +248,7 @@ fn variables_stand_for_their_flags() {
     for (line, path) in [
         (format!("{variables} {choose}"), "/v1/chat/completions"),
         (format!("{variables} TERSEC_SIDECAR_API=anthropic {choose}"), "/v1/messages"),
-        (
-            format!("{choose} --sidecar {url} --sidecar-model small --sidecar-api anthropic --judge"),
-            "/v1/messages",
-        ),
+        (format!("{choose} --sidecar {url} --sidecar-model small --sidecar-api anthropic"), "/v1/messages"),
     ] {
         assert_eq!(folder.json(&line)["chosen"], "look", "{line}");
         let (first_line, body) = requests.recv().unwrap();

@@ -9,13 +9,15 @@ use tersec_ir::{Digest, Result};
 use super::entry::Entry;
 use super::{Logged, Sent};
 
+/// A request that was not logged, and is only the history of one that was.
 const PAST: Sent = Sent { time: None, billed: None, is_past: true };
 
+/// A request is known by the digest of its history.
 #[derive(Default)]
 pub(super) struct Joiner {
     /// In the order in which they came. `None` is one that has been extended since.
     longest: Vec<Option<Longest>>,
-    /// The places in `longest`, by the identity of the request there.
+    /// Where each request stands in `longest`.
     places: FxHashMap<Digest, Vec<usize>>,
     /// The requests that some other one extends.
     extended: FxHashSet<Digest>,
@@ -23,69 +25,83 @@ pub(super) struct Joiner {
     logged: FxHashMap<Digest, VecDeque<Sent>>,
 }
 
+/// A request that no other has extended so far.
 struct Longest {
     name: String,
     file: usize,
     entry: Entry,
-    requests: Vec<Digest>,
-    /// What is known of its requests, if it is joined with nothing.
-    alone: Vec<Sent>,
+    /// The requests that led to it, and last itself. It is empty for one that cannot be joined.
+    chain: Vec<Digest>,
+    /// What is known of the requests of one that cannot be joined.
+    unjoined: Vec<Sent>,
 }
 
 impl Joiner {
     pub fn add(&mut self, entry: Entry, name: &str, file: usize, format: Option<Format>) -> Result<()> {
         let document = Document::parse(&entry.body, &Document::default())?;
-        let (mut requests, mut alone) = (Vec::new(), Vec::new());
-        if document.value("tersec_context").is_none() {
-            let format = format.map_or_else(|| document.format(document.model().as_deref()), Ok)?;
+        let mut request = Longest { name: name.into(), file, entry, chain: Vec::new(), unjoined: Vec::new() };
+        let is_saved_context = document.value("tersec_context").is_some();
+        if !is_saved_context {
+            let format = match format {
+                Some(format) => format,
+                None => document.format(document.model().as_deref())?,
+            };
             let trail = Trail::new(format, &Default::default(), &Default::default(), &document, "");
-            requests = trail.requests();
+            let chain = trail.requests();
             // One that ends in a reply, or goes on from the server's history, extends no other.
-            if requests.len() == trail.replies() || document.value("previous_response_id").is_some() {
-                let earlier = requests.drain(..).skip(1).map(|_| PAST);
-                alone = if entry.is_one_request { earlier.chain([entry.sent]).collect() } else { Vec::new() };
+            if chain.len() != trail.replies() && document.value("previous_response_id").is_none() {
+                request.chain = chain;
+            } else if request.entry.is_one_request {
+                request.unjoined = vec![PAST; chain.len().saturating_sub(1)];
+                request.unjoined.push(request.entry.sent);
             }
         }
-        if let Some((own, earlier)) = requests.split_last() {
-            for request in earlier.iter().filter(|&&request| self.extended.insert(request)) {
-                self.places
-                    .remove(request)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|place| self.longest[place] = None);
-            }
-            self.logged.entry(*own).or_default().push_back(entry.sent);
-            let places = self.places.entry(*own).or_default();
-            let is_retry = places
-                .last()
-                .and_then(|&place| self.longest[place].as_ref())
-                .is_some_and(|it| it.file == file);
-            // A whole conversation that stands twice in a file is not replayed twice.
-            if self.extended.contains(own) || is_retry && !entry.is_one_request && !earlier.is_empty() {
-                return Ok(());
-            }
-            places.push(self.longest.len());
-        }
-        self.longest.push(Some(Longest { name: name.into(), file, entry, requests, alone }));
+        self.insert(request);
         Ok(())
     }
 
-    pub fn finish(mut self) -> Vec<Logged> {
-        let conversation = |Longest { name, entry, requests, alone, .. }| {
-            let mut earlier = requests.iter().rev().skip(1);
-            let is_log = entry.is_one_request && alone.is_empty()
-                || earlier.any(|request| self.logged.contains_key(request));
-            // The requests that two branches share were made once, and go to the first.
-            let sent = |request| {
-                let sent = self.logged.get_mut(request).and_then(VecDeque::pop_front);
-                sent.unwrap_or(PAST)
-            };
-            Logged {
-                name,
-                body: entry.body,
-                requests: if is_log { requests.iter().map(sent).collect() } else { alone },
-            }
+    fn insert(&mut self, request: Longest) {
+        let Some((&own, earlier)) = request.chain.split_last() else {
+            self.longest.push(Some(request));
+            return;
         };
-        self.longest.into_iter().flatten().map(conversation).collect()
+        for shorter in earlier {
+            self.extended.insert(*shorter);
+            for place in self.places.remove(shorter).unwrap_or_default() {
+                self.longest[place] = None;
+            }
+        }
+        self.logged.entry(own).or_default().push_back(request.entry.sent);
+        if self.extended.contains(&own) {
+            return;
+        }
+        // A whole conversation that stands twice in a file is not replayed twice.
+        let places = self.places.entry(own).or_default();
+        let last_copy = places.last().and_then(|&place| self.longest[place].as_ref());
+        let is_whole_conversation = !request.entry.is_one_request && !earlier.is_empty();
+        if is_whole_conversation && last_copy.is_some_and(|copy| copy.file == request.file) {
+            return;
+        }
+        places.push(self.longest.len());
+        self.longest.push(Some(request));
+    }
+
+    /// The conversations, each with its name.
+    pub fn finish(mut self) -> Vec<(String, Logged)> {
+        let mut conversations = Vec::new();
+        for Longest { name, entry, chain, unjoined, .. } in self.longest.into_iter().flatten() {
+            // Otherwise it is a finished conversation, which stands for all the requests that led to it.
+            let was_logged_by_request = (entry.is_one_request && unjoined.is_empty())
+                || chain.iter().rev().skip(1).any(|earlier| self.logged.contains_key(earlier));
+            let mut requests = unjoined;
+            if was_logged_by_request {
+                for request in &chain {
+                    // The requests that two branches share were made once, and go to the first.
+                    requests.push(self.logged.get_mut(request).and_then(VecDeque::pop_front).unwrap_or(PAST));
+                }
+            }
+            conversations.push((name, Logged { body: entry.body, requests }));
+        }
+        conversations
     }
 }

@@ -7,34 +7,40 @@ mod claude;
 mod codex;
 mod entry;
 mod join;
-mod records;
+mod reader;
 mod telemetry;
+mod values;
 
 use std::io::BufRead;
 
-use rustc_hash::FxHashSet;
+use reader::Reader;
 use serde_json::Value;
+use tersec::Compiler;
 use tersec_backends::{Format, Response};
 use tersec_ir::{Error, ErrorKind, Result, Usage};
 
-use join::Joiner;
+use crate::recording::Recording;
 
-/// Reads any number of logs.
-#[derive(Default)]
+/// Reads requests, batch files, transcripts of Claude Code and Codex, and OpenTelemetry exports.
+///
+/// Requests that extend one another become one conversation, in whichever logs they stand.
 pub struct Logs {
-    joiner: Joiner,
-    /// The replies in transcripts so far. A session that is resumed repeats them in a new file.
-    replies: FxHashSet<String>,
-    /// The format of bodies, if the caller has named it.
-    format: Option<Format>,
-    files: usize,
+    reader: Reader,
+    compiler: Compiler,
+    as_recorded: bool,
+}
+
+/// A conversation, and the place where it was found.
+pub struct NamedRecording {
+    /// The log's name, with a line or a number if it holds several.
+    pub name: String,
+    /// The conversation.
+    pub recording: Recording,
 }
 
 /// One conversation of a log.
 #[derive(Debug)]
-pub struct Logged {
-    /// Where it was found.
-    pub name: String,
+pub(crate) struct Logged {
     /// All of it, as one request.
     pub body: String,
     /// What the log says of each of its requests. It is empty if the log says nothing.
@@ -43,7 +49,7 @@ pub struct Logged {
 
 /// What a log says of one request.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sent {
+pub(crate) struct Sent {
     /// When it was sent, in seconds.
     pub time: Option<u64>,
     /// What the provider billed for its input.
@@ -52,99 +58,88 @@ pub struct Sent {
     pub is_past: bool,
 }
 
-/// What was found in one log.
-#[derive(Default)]
-pub struct Found {
-    /// The conversations that no other log can add to.
-    pub conversations: Vec<Logged>,
-    /// What could not be read, each with its place.
-    pub skipped: Vec<Error>,
-    /// It ends in half a line, as a log does that is still being written.
-    pub is_cut: bool,
-    /// The requests that wait to be joined.
-    pub requests: usize,
-}
-
 impl Logs {
-    /// A reader of bodies in `format`, or else in whichever they seem to be.
-    pub fn new(format: Option<Format>) -> Self {
-        Self { format, ..Self::default() }
+    /// A reader whose recordings are as from [`Recording::read_as_live`].
+    pub fn new(compiler: &Compiler) -> Self {
+        Self { reader: Reader::new(compiler.config().format), compiler: compiler.clone(), as_recorded: false }
     }
 
-    /// Reads one log. It is an error if nothing in it can be read.
-    pub fn read(&mut self, name: &str, input: impl BufRead) -> Result<Found> {
-        let (mut found, mut kept, mut first_kept) = (Found::default(), Vec::new(), None);
-        self.files += 1;
-        let ending = records::each(input, |line, record| {
-            let entries = match record.and_then(entry::read) {
-                Ok(entry::Record::Requests(entries)) => entries,
-                Ok(entry::Record::Line(value)) => {
-                    first_kept = first_kept.or(line);
-                    return kept.push(value);
-                }
-                Err(error) => vec![Err(error)],
-            };
-            let name = line.map_or(name.to_owned(), |line| format!("{name}:{line}"));
-            for entry in entries {
-                match entry.and_then(|entry| self.joiner.add(entry, &name, self.files, self.format)) {
-                    Ok(()) => found.requests += 1,
-                    Err(error) => found.skipped.push(at_line(error, line)),
-                }
-            }
-        });
-        found.is_cut = ending.unwrap_or_else(|error| {
-            found.skipped.push(error);
-            false
-        });
+    /// Whether its recordings are as from [`Recording::read`] instead, with nothing filled in.
+    #[must_use]
+    pub fn as_recorded(self, as_recorded: bool) -> Self {
+        Self { as_recorded, ..self }
+    }
 
-        let conversations = match () {
-            () if codex::is_rollout(&kept) => codex::read(&kept, &mut self.replies),
-            () if claude::is_transcript(&kept) => claude::read(&kept, &mut self.replies),
-            () => entry::bare(&kept).into_iter().map(|entry| (entry.body, Vec::new())).collect(),
+    /// Reads one log, and returns the conversations that are whole in it. The others come from [`Self::finish`].
+    ///
+    /// Each error names the place of what could not be read.
+    pub fn read(&mut self, name: &str, log: impl BufRead) -> Vec<Result<NamedRecording>> {
+        let mut found = match self.reader.read(name, log) {
+            Ok(found) => found,
+            Err(error) => return vec![Err(in_place(&error, name))],
         };
-        // Telemetry holds many spans that are no requests.
-        let unknown =
-            kept.iter().filter(|value| conversations.is_empty() && !telemetry::is_export(value)).count();
-        if unknown > 0 && found.requests > 0 {
-            let message = format!("this is no request; entries like it: {unknown}");
-            found.skipped.push(at_line(Error::new(ErrorKind::Input, message), first_kept));
+        if found.is_cut {
+            found.skipped.push(Error::new(ErrorKind::Input, "the last line is cut short"));
         }
-        let count = conversations.len();
-        for (index, (body, requests)) in conversations.into_iter().enumerate() {
-            let name = if count > 1 { format!("{name}#{}", index + 1) } else { name.to_owned() };
-            found.conversations.push(Logged { name, body, requests });
+        let mut results: Vec<_> = found.skipped.iter().map(|error| Err(in_place(error, name))).collect();
+        for (name, logged) in found.conversations {
+            results.push(self.recording(name, &logged));
         }
-        if count + found.requests == 0 {
-            let known = "no request, message or transcript entry was found in it";
-            return Err(found.skipped.into_iter().next().unwrap_or(Error::new(ErrorKind::Input, known)));
-        }
-        Ok(found)
+        results
     }
 
-    /// The conversations that the requests of all logs make up.
-    pub fn finish(self) -> Vec<Logged> {
-        self.joiner.finish()
+    /// The conversations that were joined from requests.
+    pub fn finish(mut self) -> impl ExactSizeIterator<Item = Result<NamedRecording>> {
+        let joined = std::mem::take(&mut self.reader).finish();
+        joined.into_iter().map(move |(name, logged)| self.recording(name, &logged))
+    }
+
+    fn recording(&self, name: String, logged: &Logged) -> Result<NamedRecording> {
+        let mut recording = Recording::from_log(logged, &self.compiler);
+        if !self.as_recorded {
+            recording = recording.and_then(|recording| recording.filled_in(&self.compiler));
+        }
+        match recording {
+            Ok(recording) => Ok(NamedRecording { name, recording }),
+            Err(error) => Err(in_place(&error, name)),
+        }
     }
 }
 
-fn at_line(error: Error, line: Option<usize>) -> Error {
-    line.into_iter()
-        .fold(error, |error, line| Error::new(error.kind(), &error).within(format_args!("line {line}")))
+/// The last conversation of one log, all of which must be readable.
+pub(crate) fn last_conversation(text: &str, format: Option<Format>) -> Result<Logged> {
+    let mut reader = Reader::new(format);
+    let found = reader.read("", text.as_bytes())?;
+    if let Some(error) = found.skipped.into_iter().next() {
+        return Err(error);
+    }
+    match found.conversations.into_iter().chain(reader.finish()).next_back() {
+        Some((_, logged)) => Ok(logged),
+        None => Err(Error::new(ErrorKind::Input, "there is no conversation in it")),
+    }
 }
 
-/// A date, or a number of seconds, milliseconds or nanoseconds since 1970.
+/// `error`, with its own place, as having happened in `place`.
+fn in_place(error: &Error, place: impl std::fmt::Display) -> Error {
+    Error::new(error.kind(), error).within(place)
+}
+
+/// A date, or a number of seconds, milliseconds, microseconds or nanoseconds since 1970.
 fn seconds(time: &Value) -> Option<u64> {
-    let text = time.as_str().unwrap_or_default();
-    let date = text.parse::<jiff::Timestamp>().ok().map(|time| time.as_second() as f64);
-    let number =
-        time.as_f64().or(date).or(text.parse().ok()).filter(|number| number.is_finite() && *number >= 0.0)?;
-    [1.0, 1e3, 1e6, 1e9]
-        .into_iter()
-        .map(|unit| number / unit)
-        .find(|&seconds| seconds < 1e11)
-        .map(|it| it as u64)
+    /// More seconds than this would be past the year 5000, so the number is in a smaller unit.
+    const LATEST: f64 = 1e11;
+    let number = match time {
+        Value::String(text) => match text.parse::<jiff::Timestamp>() {
+            Ok(date) => date.as_second() as f64,
+            Err(_) => text.parse().ok()?,
+        },
+        other => other.as_f64()?,
+    };
+    let mut readings = [1.0, 1e3, 1e6, 1e9].into_iter().map(|units_per_second| number / units_per_second);
+    readings.find(|seconds| (0.0..LATEST).contains(seconds)).map(|seconds| seconds as u64)
 }
 
+/// The input that a response, or its usage, says was billed.
 fn billed(response: &Value) -> Option<Usage> {
     Response::parse(&response.to_string()).ok()?.usage.filter(|usage| usage.total().0 > 0)
 }

@@ -8,6 +8,9 @@ use super::entry::Entry;
 use super::{Sent, seconds};
 
 const MESSAGES: &str = "gen_ai.input.messages";
+const NO_MESSAGES: &str =
+    "a span holds no whole messages; set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT where it is made";
+/// The three levels of an export, for traces and for logs.
 const OTLP: [[&str; 3]; 2] =
     [["resourceSpans", "scopeSpans", "spans"], ["resourceLogs", "scopeLogs", "logRecords"]];
 
@@ -25,64 +28,76 @@ pub(super) fn read(export: &Value) -> Option<Vec<Result<Entry>>> {
         let scopes = items(&export[resources]).flat_map(|resource| items(&resource[scopes]));
         spans.extend(scopes.flat_map(|scope| items(&scope[records])));
     }
-    let spans = spans.into_iter().map(|span| (span, attributes(&span["attributes"])));
-    // A span around a whole agent's run repeats the messages of the requests in it.
-    let is_request = |attributes: &Value| match attributes["gen_ai.operation.name"].as_str() {
+    let mut entries = Vec::new();
+    for span in spans {
+        let attributes = attributes(&span["attributes"]);
+        if is_request(&attributes) {
+            entries.push(entry(span, &attributes).ok_or_else(|| Error::new(ErrorKind::Input, NO_MESSAGES)));
+        }
+    }
+    if entries.is_empty() { None } else { Some(entries) }
+}
+
+/// A span around a whole agent's run is none, though it repeats the messages of the requests in it.
+fn is_request(attributes: &Value) -> bool {
+    match attributes["gen_ai.operation.name"].as_str() {
         Some(name) => matches!(name, "chat" | "generate_content" | "text_completion"),
         None => attributes.get(MESSAGES).is_some(),
-    };
-    let requests: Vec<_> = spans.filter(|(_, attributes)| is_request(attributes)).collect();
-    let empty = "a span holds no whole messages; set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT where it is made";
-    let entries = requests
-        .iter()
-        .map(|(span, attributes)| entry(span, attributes).ok_or(Error::new(ErrorKind::Input, empty)));
-    (!requests.is_empty()).then(|| entries.collect())
+    }
 }
 
 fn entry(span: &Value, attributes: &Value) -> Option<Entry> {
+    let draft = draft(attributes)?;
+    let format = Catalogue::default().format_for(draft.model.as_deref().unwrap_or_default());
+    let mut body: Value = serde_json::from_str(&draft.to_json(format)).ok()?;
+    // Gemini's format has no place for the model, and the bill needs it.
+    body["model"] = draft.model.into();
+    let times = ["startTimeUnixNano", "timeUnixNano", "start_time", "timestamp"];
+    let time = times.iter().find_map(|key| seconds(&span[key]));
+    let sent = Sent { time, billed: usage(attributes), is_past: false };
+    Some(Entry { body: body.to_string(), sent, is_one_request: true })
+}
+
+fn draft(attributes: &Value) -> Option<Draft> {
     // Where an exporter has no nested values, these are JSON in a string.
-    let nested = |key: &str| match attributes.get(key)? {
-        Value::String(text) => serde_json::from_str(text).ok(),
-        value => Some(value.clone()),
+    let nested = |key: &str| match &attributes[key] {
+        Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
+        value => value.clone(),
     };
-    let (mut draft, system) = (Draft::default(), nested("gen_ai.system_instructions").unwrap_or_default());
-    items(&system).for_each(|part| add(part, Role::System, &mut draft.parts));
-    for message in nested(MESSAGES)?.as_array()? {
+    let mut draft = Draft::default();
+    for part in items(&nested("gen_ai.system_instructions")) {
+        add(part, Role::System, &mut draft.parts);
+    }
+    for message in nested(MESSAGES).as_array()? {
         let role = match message["role"].as_str() {
             Some("system" | "developer") => Role::System,
             Some("assistant" | "model") => Role::Assistant,
             _ => Role::User,
         };
-        items(&message["parts"]).for_each(|part| add(part, role, &mut draft.parts));
+        for part in items(&message["parts"]) {
+            add(part, role, &mut draft.parts);
+        }
     }
-    draft.tools = items(&nested("gen_ai.tool.definitions").unwrap_or_default()).filter_map(tool).collect();
+    draft.tools = items(&nested("gen_ai.tool.definitions")).filter_map(tool).collect();
     draft.model =
-        ["gen_ai.request.model", "gen_ai.response.model"].iter().find_map(|key| string(&attributes[key]));
-    let format = Catalogue::default().format_for(draft.model.as_deref().unwrap_or_default());
-    let mut body: Value = serde_json::from_str(&draft.to_json(format)).ok()?;
-    body["model"] = draft.model.into();
+        string(&attributes["gen_ai.request.model"]).or(string(&attributes["gen_ai.response.model"]));
+    Some(draft)
+}
 
-    let count =
-        |name: &str| Some(Tokens(attributes[format!("gen_ai.usage.{name}")].as_u64()?.try_into().ok()?));
-    let [read, written] = ["cache_read", "cache_creation"]
-        .map(|part| count(&format!("{part}.input_tokens")).unwrap_or_default());
-    let billed = count("input_tokens").map(|all| Usage {
-        read,
-        written,
-        plain: all - read - written,
-        ..Usage::default()
-    });
-    let time = ["startTimeUnixNano", "timeUnixNano", "start_time", "timestamp"]
-        .iter()
-        .find_map(|key| seconds(&span[key]));
-    Some(Entry { body: body.to_string(), sent: Sent { time, billed, is_past: false }, is_one_request: true })
+/// By the conventions, the input tokens include those that were read from the cache or written to it.
+fn usage(attributes: &Value) -> Option<Usage> {
+    let count = |key: &str| Some(Tokens(attributes[key].as_u64()?.try_into().ok()?));
+    let all = count("gen_ai.usage.input_tokens")?;
+    let read = count("gen_ai.usage.cache_read.input_tokens").unwrap_or_default();
+    let written = count("gen_ai.usage.cache_creation.input_tokens").unwrap_or_default();
+    Some(Usage { read, written, plain: all - read - written, ..Usage::default() })
 }
 
 fn add(part: &Value, role: Role, parts: &mut Vec<Part>) {
-    let (id, text) =
-        (string(&part["id"]), |value: &Value| string(value).unwrap_or_else(|| value.to_string()));
-    let is_image =
-        part["modality"] == "image" || part["mime_type"].as_str().is_some_and(|it| it.starts_with("image/"));
+    let id = string(&part["id"]);
+    let text = |value: &Value| string(value).unwrap_or_else(|| value.to_string());
+    let is_image = part["modality"] == "image"
+        || part["mime_type"].as_str().is_some_and(|name| name.starts_with("image/"));
     parts.push(match part["type"].as_str().unwrap_or_default() {
         "tool_call" => {
             Part::Call(Call { id, name: text(&part["name"]), arguments: text(&part["arguments"]) })
@@ -131,13 +146,16 @@ fn attributes(list: &Value) -> Value {
     }
 }
 
+/// One of OTLP's typed values, such as `{"intValue": "7"}`, as plain JSON.
 fn plain(typed: &Value) -> Value {
-    match typed.as_object().and_then(|typed| typed.iter().next()).map(|(kind, value)| (kind.as_str(), value))
-    {
-        Some(("arrayValue", list)) => items(&list["values"]).map(plain).collect(),
-        Some(("kvlistValue", list)) => attributes(&list["values"]),
-        Some(("intValue", Value::String(digits))) => digits.parse::<i64>().ok().into(),
-        other => other.map(|(_, value)| value.clone()).unwrap_or_default(),
+    let Some((kind, value)) = typed.as_object().and_then(|typed| typed.iter().next()) else {
+        return Value::Null;
+    };
+    match (kind.as_str(), value) {
+        ("arrayValue", list) => items(&list["values"]).map(plain).collect(),
+        ("kvlistValue", list) => attributes(&list["values"]),
+        ("intValue", Value::String(digits)) => digits.parse::<i64>().ok().into(),
+        _ => value.clone(),
     }
 }
 

@@ -8,7 +8,9 @@ use tersec_planner::Verdict;
 use super::Account;
 use crate::report;
 
-/// What can differ about a row from one request to the next, but for its place in the cache. It is cheap to compare, so a row that has not changed need not be written again.
+/// What can differ about a row from one request to the next, but for its place in the cache.
+///
+/// It is cheap to compare, so a row that has not changed need not be written again.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Fate {
     digest: Digest,
@@ -28,50 +30,50 @@ impl PartialEq for Same {
     }
 }
 
+/// How far into a request the cache reaches.
+#[derive(Clone, Copy)]
+pub struct CacheEnds {
+    /// The number of leading fragments that are read from it.
+    pub read: usize,
+    /// The number of those that are read or written.
+    pub written: usize,
+}
+
 impl Account {
-    /// The rows, each with its index, of the fragments that `is_wanted`.
-    pub fn fragments(
-        &self,
-        cache_ends: [usize; 2],
-        mut is_wanted: impl FnMut(usize, &Fate) -> bool,
-    ) -> impl Iterator<Item = (usize, report::Fragment)> {
-        let [read, written] = cache_ends;
-        let mut images = self.images.iter().peekable();
-        self.request.fragments.iter().enumerate().filter_map(move |(index, fragment)| {
+    /// The fate of each fragment, in order.
+    pub fn fates(&self) -> impl Iterator<Item = Fate> {
+        self.request.fragments.iter().enumerate().map(|(index, fragment)| {
             let id = FragmentId::new(index);
-            let fate = Fate {
+            let image = self.images.binary_search_by_key(&id, |(image, _)| *image).ok();
+            Fate {
                 digest: fragment.digest,
                 rendering: self.plan.rendering(id).cloned().map(Same),
                 verdict: self.decision.as_ref().and_then(|decision| decision.verdicts.get(index)).copied(),
                 marker: self.plan.markers.iter().any(|marker| marker.after == id),
-                image: images.next_if(|(image, _)| *image == id).map(|(_, image)| image.clone()),
-            };
-            let cache = if index < read {
-                "read"
-            } else if index < written {
-                "write"
-            } else {
-                "plain"
-            };
-            is_wanted(index, &fate).then(|| (index, self.row(id, fate, cache)))
+                image: image.map(|at| self.images[at].1.clone()),
+            }
         })
     }
 
-    /// The number of leading fragments that are read from the cache, and of those that are read or written.
-    pub fn cache_ends(&self) -> [usize; 2] {
-        let (usage, mut end, mut counts) = (self.step.usage, self.step.usage.total(), [0; 2]);
-        let bounds = [usage.read, usage.total() - usage.plain];
+    /// A provider may cut within a fragment, which then counts on the side where its middle lies.
+    pub fn cache_ends(&self) -> CacheEnds {
+        let usage = self.step.usage;
+        let mut ends = CacheEnds { read: 0, written: 0 };
+        let mut end = usage.total();
         for (index, fragment) in self.request.fragments.iter().enumerate().rev() {
             let id = FragmentId::new(index);
             let size = Rendering::size(self.plan.rendering(id), fragment);
             let middle = end - Tokens(size.0 / 2);
-            counts = [0, 1].map(|part| if middle <= bounds[part] { counts[part].max(index + 1) } else { 0 });
-            if counts[0] > 0 {
+            if middle <= usage.total() - usage.plain {
+                ends.written = ends.written.max(index + 1);
+            }
+            if middle <= usage.read {
+                ends.read = index + 1;
                 break;
             }
             end = end - size - self.plan.reshown_at(id).map(|reshown| reshown.tokens).sum();
         }
-        counts
+        ends
     }
 
     /// The size of a fragment as sent, with any copy of it that is shown again.
@@ -81,19 +83,22 @@ impl Account {
         Rendering::size(self.plan.rendering(id), &self.request.fragments[id.index()]) + again.sum()
     }
 
-    fn row(
-        &self,
-        id: FragmentId,
-        Fate { rendering, verdict, marker, image, .. }: Fate,
-        cache: &'static str,
-    ) -> report::Fragment {
-        let (fragments, rendering) = (&self.request.fragments, rendering.map(|same| same.0));
-        let (fragment, earlier) = (&fragments[id.index()], &fragments[..id.index()]);
-        let call = fragment.call_keys().filter(|_| fragment.kind != Kind::Call).find_map(|key| {
-            earlier.iter().rposition(|call| call.kind == Kind::Call && call.call_keys().any(|own| own == key))
-        });
-        let rule = self.rules.get(id.index()).copied().flatten();
+    pub fn row(&self, index: usize, fate: Fate, cache_ends: CacheEnds) -> report::Fragment {
+        let Fate { rendering, verdict, marker, image, .. } = fate;
+        let id = FragmentId::new(index);
+        let fragments = &self.request.fragments;
+        let fragment = &fragments[index];
+        let rendering = rendering.map(|same| same.0);
+        let call = self.call_of(index);
+        let rule = self.rules.get(index).copied().flatten();
         let rule = rule.map(|rule| self.options.settings.policy.rules[rule].label.clone());
+        let cache = if index < cache_ends.read {
+            "read"
+        } else if index < cache_ends.written {
+            "write"
+        } else {
+            "plain"
+        };
         report::Fragment {
             id: id.to_string(),
             path: self.request.lowered.path(id),
@@ -112,5 +117,17 @@ impl Account {
             rule,
             image,
         }
+    }
+
+    /// The index of the call that the fragment at `index` answers, if it answers one.
+    fn call_of(&self, index: usize) -> Option<usize> {
+        let fragment = &self.request.fragments[index];
+        if fragment.kind == Kind::Call {
+            return None;
+        }
+        let earlier = &self.request.fragments[..index];
+        fragment.call_keys().find_map(|key| {
+            earlier.iter().rposition(|call| call.kind == Kind::Call && call.call_keys().any(|own| own == key))
+        })
     }
 }

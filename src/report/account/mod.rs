@@ -6,7 +6,7 @@ mod warnings;
 
 use std::sync::Arc;
 
-pub(crate) use fragments::Fate;
+pub(crate) use fragments::{CacheEnds, Fate};
 
 use tersec_ir::{FragmentId, History, Lifetime, Loss, Plan, Tokens};
 use tersec_planner::{Decision, LedgerEntry, PricedRewrite, Step};
@@ -26,12 +26,15 @@ pub(crate) struct Account {
     decision: Option<Decision>,
     options: Arc<Options>,
     pub betas: Vec<&'static str>,
+    /// What the provider's own counts say that our estimates of tokens must be multiplied by.
     scale: f64,
     miss: Option<Miss>,
     /// The recall tool, if tersec has added it.
     tool: Option<Definition>,
     tool_tokens: Tokens,
+    /// For each fragment, the index of the rule that decides it. It is empty if there are no rules.
     rules: Vec<Option<usize>>,
+    /// In order.
     images: Vec<(FragmentId, report::Image)>,
 }
 
@@ -45,47 +48,23 @@ impl Account {
     ) -> Self {
         let planner = &state.planner;
         let plan = planner.current().clone();
-        let images = planner.images().map(|(id, description, score)| {
-            let hidden = plan.rendering(id).is_some_and(|sent| sent.loss == Loss::Pixels);
-            let reshown = plan.reshown.iter().find(|reshown| reshown.image == id);
-            let custom =
-                || request.fragments[id.index()].notes.scorer.as_deref().or(options.scorers.custom());
-            let image = report::Image {
-                description: description.to_owned(),
-                score: score.map(|score| score.value),
-                scorer: score.map(|score| score.by.clone()),
-                source: score
-                    .and_then(|score| match &*score.by {
-                        "custom" => custom(),
-                        by => state.scoring.source(planner.history()[id].digest, by),
-                    })
-                    .map(str::to_owned),
-                fallback: score.and_then(|score| score.fallback.clone()),
-                shown_at: reshown.map(|reshown| reshown.ahead_of.to_string()),
-                fate: if reshown.is_some() {
-                    "shown again"
-                } else if hidden {
-                    "hidden"
-                } else {
-                    "sent"
-                },
-            };
-            (id, image)
-        });
-        let ruled = planner.history().ids().filter(|_| !options.settings.policy.rules.is_empty());
+        let mut rules = Vec::new();
+        if !options.settings.policy.rules.is_empty() {
+            rules.extend(planner.history().ids().map(|id| planner.rule(id)));
+        }
+        let has_added_tool = plan.recall && !request.recall.is_given;
         Self {
             tool_tokens: planner.recall_tokens(),
-            tool: (plan.recall && !request.recall.is_given).then(|| state.recall_tool.clone()),
-            images: images.collect(),
+            tool: if has_added_tool { Some(state.recall_tool.clone()) } else { None },
+            images: images(&request, state, &options),
             request,
             step: planner.journal().steps.last().cloned().unwrap_or_default(),
             spent: planner.spent(),
             decision,
             betas,
             scale: planner.scale(),
-
             miss: state.feedback.miss().cloned(),
-            rules: ruled.map(|id| planner.rule(id)).collect(),
+            rules,
             plan,
             options,
         }
@@ -96,17 +75,18 @@ impl Account {
     }
 
     pub fn report(&self) -> Report {
-        Report {
-            fragments: self.fragments(self.cache_ends(), |_, _| true).map(|(_, fragment)| fragment).collect(),
-            ..self.summary()
-        }
+        let cache_ends = self.cache_ends();
+        let rows = self.fates().enumerate().map(|(index, fate)| self.row(index, fate, cache_ends));
+        Report { fragments: rows.collect(), ..self.summary() }
     }
 
     /// The report without its fragments.
     pub fn summary(&self) -> Report {
-        let (model, decision) = (&self.request.model, self.decision.as_ref());
+        let model = &self.request.model;
+        let decision = self.decision.as_ref();
         let bill = |usage| Bill::new(usage, self.scale, &model.profile);
-        let (sent, plain) = (bill(self.step.usage), bill(self.step.plain));
+        let sent = bill(self.step.usage);
+        let plain = bill(self.step.plain);
         let horizon = decision.map_or(1.0, |decision| decision.horizon.requests());
         let expected_recall_dollars =
             self.dollars(decision.map_or(0.0, |decision| decision.recall_cost)) / horizon;
@@ -159,8 +139,10 @@ impl Account {
     fn rewrite(&self, PricedRewrite { from, saved, lost, gain }: PricedRewrite) -> report::Rewrite {
         let price = &self.request.model.profile.price;
         let write = price.write_for(self.plan.markers.last().map_or(Lifetime::Short, |last| last.lifetime));
-        let (now, each) =
-            ((lost.float() - saved.float()) * write - lost.float() * price.read, saved.float() * price.read);
+        // What is left of the forfeited cache is written, where all of it would have been read.
+        let now = (lost.float() - saved.float()) * write - lost.float() * price.read;
+        let each = saved.float() * price.read;
+        let ever_pays = now <= 0.0 || each > 0.0;
         report::Rewrite {
             from,
             tokens_saved: self.scaled(saved),
@@ -168,7 +150,7 @@ impl Account {
             sum: gain * self.scale,
             dollars_now: self.dollars(now),
             dollars_each: self.dollars(each),
-            pays_back_after: (now <= 0.0 || each > 0.0).then(|| (now / each).ceil() as u32),
+            pays_back_after: if ever_pays { Some((now / each).ceil() as u32) } else { None },
         }
     }
 
@@ -180,4 +162,35 @@ impl Account {
     fn scaled(&self, tokens: Tokens) -> u32 {
         tokens.scaled(self.scale).0
     }
+}
+
+fn images(request: &Prepared, state: &State, options: &Options) -> Vec<(FragmentId, report::Image)> {
+    let planner = &state.planner;
+    let plan = planner.current();
+    let mut images = Vec::new();
+    for (id, description, score) in planner.images() {
+        let reshown = plan.reshown.iter().find(|reshown| reshown.image == id);
+        let fate = if reshown.is_some() {
+            "shown again"
+        } else if plan.rendering(id).is_some_and(|sent| sent.loss == Loss::Pixels) {
+            "hidden"
+        } else {
+            "sent"
+        };
+        let source = score.and_then(|score| match score.by.as_str() {
+            "custom" => request.fragments[id.index()].notes.scorer.as_deref().or(options.scorers.custom()),
+            by => state.scoring.source(planner.history()[id].digest, by),
+        });
+        let image = report::Image {
+            description: description.to_owned(),
+            score: score.map(|score| score.value),
+            scorer: score.map(|score| score.by.clone()),
+            source: source.map(str::to_owned),
+            fallback: score.and_then(|score| score.fallback.clone()),
+            shown_at: reshown.map(|reshown| reshown.ahead_of.to_string()),
+            fate,
+        };
+        images.push((id, image));
+    }
+    images
 }

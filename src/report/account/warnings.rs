@@ -1,83 +1,97 @@
 //! What the caller should know of a compiled request, each with its cure.
 
-use tersec_ir::{Kind, Role, THRESHOLD};
+use tersec_ir::{Fragment, Kind, Role, THRESHOLD};
 use tersec_planner::{Target, Verdict};
 
 use super::Account;
 use crate::compile::bundle;
 use crate::config::{Reasoning, Recall};
+use crate::scoring::HOW_TO_GET_SCORERS;
+
+const CANNOT_RECALL: &str = "some earlier content is still hidden, and on this turn the model cannot call the recall \
+    tool to get it; allow that call in the tool choice, or pin what the model needs";
+const NO_ROOM_FOR_TOOL: &str = "the request has as many tools as the API takes, so nothing can be hidden; leave room for the recall tool";
+const SLIDING_WINDOW: &str = "each request changes the start of the history, as a sliding window does, so the \
+    messages are not cached; pass the whole history, and set a budget to bound it";
+const COMPILED_TWICE: &str = "this request has been compiled before, so what it hides cannot be recalled; pass your \
+    own history instead, or send a `Context` with its `send`";
+const BECAUSE_BOUND: &str = "this model refuses its earlier reasoning if the history before it changes; let tersec \
+    give that reasoning up where it pays (--reasoning may-drop)";
+const BECAUSE_NO_TOOLS: &str = "the request has no tools, so the model could not ask for one back; send it through \
+    `wrap` or the proxy, or add the recall tool (--recall on) and answer its calls yourself";
 
 impl Account {
     pub fn warnings(&self) -> Vec<String> {
-        let overflows = self.decision.as_ref().is_some_and(|decision| decision.overflows);
-        let overflow = overflows.then(|| {
-            format!(
-                "even at its smallest, the request seems to be over the model's {} tokens",
-                self.request.model.profile.limits.input
-            )
-        });
-        let own = [
-            overflow,
-            self.stranded(),
-            self.no_room(),
-            self.sliding(),
-            self.stuck_images(),
-            self.failed_scorer(),
-            self.compiled_twice(),
-        ]
-        .into_iter()
-        .flatten();
-        self.request.warnings.iter().cloned().chain(bundle::warnings(&self.request)).chain(own).collect()
+        let mut warnings = self.request.warnings.clone();
+        warnings.extend(bundle::warnings(&self.request));
+        if self.decision.as_ref().is_some_and(|decision| decision.overflows) {
+            let limit = self.request.model.profile.limits.input;
+            warnings.push(format!(
+                "even at its smallest, the request seems to be over the model's {limit} tokens"
+            ));
+        }
+        if self.hides_what_cannot_be_recalled() {
+            warnings.push(CANNOT_RECALL.into());
+        }
+        if self.lacks_room_for_tool() {
+            warnings.push(NO_ROOM_FOR_TOOL.into());
+        }
+        if self.step.slides() {
+            warnings.push(SLIDING_WINDOW.into());
+        }
+        if let Some(why) = self.why_images_must_stay() {
+            warnings.push(format!("earlier images cannot be left out, because {why}"));
+        }
+        warnings.extend(self.failed_scorer());
+        if self.was_compiled_before() {
+            warnings.push(COMPILED_TWICE.into());
+        }
+        if self.misses_scorers() {
+            warnings.push(format!(
+                "this build has no image scorers, so earlier images are judged by their age, and not by what each \
+                 message asks; {HOW_TO_GET_SCORERS}"
+            ));
+        }
+        warnings
     }
 
-    fn stranded(&self) -> Option<String> {
-        let can_recall = self.request.lowered.frame.choice.allows(&self.request.recall.name)
-            && self.options.config.recall != Some(Recall::Off);
-        let mut renderings = self.plan.renderings.iter().flatten();
-        (!can_recall && renderings.any(|sent| sent.loss.needs_recall())).then(|| {
-            "some earlier content is still hidden, and on this turn the model cannot call the recall tool to get it; \
-             allow that call in the tool choice, or pin what the model needs"
-                .into()
-        })
+    fn is_recall_off(&self) -> bool {
+        self.options.config.recall == Some(Recall::Off)
     }
 
-    fn no_room(&self) -> Option<String> {
-        let is_full = !self.request.lowered.frame.has_room_for_tool && !self.plan.recall;
-        (is_full && self.options.config.recall != Some(Recall::Off))
-            .then(|| "the request has as many tools as the API takes, so nothing can be hidden; leave room for the recall tool".into())
+    fn hides_what_cannot_be_recalled(&self) -> bool {
+        let can_recall =
+            self.request.lowered.frame.choice.allows(&self.request.recall.name) && !self.is_recall_off();
+        !can_recall && self.plan.renderings.iter().flatten().any(|sent| sent.loss.needs_recall())
     }
 
-    fn sliding(&self) -> Option<String> {
-        self.step.slides().then(|| {
-            "each request changes the start of the history, as a sliding window does, so the messages are not cached; \
-             pass the whole history, and set a budget to bound it"
-                .into()
-        })
+    fn lacks_room_for_tool(&self) -> bool {
+        !self.request.lowered.frame.has_room_for_tool && !self.plan.recall && !self.is_recall_off()
     }
 
-    fn stuck_images(&self) -> Option<String> {
-        let (config, frame) = (&self.options.config, &self.request.lowered.frame);
-        if self.options.settings.target == Target::NONE
-            || config.recall == Some(Recall::Off)
-            || frame.server_held
-        {
+    /// Whether the settings and the request let any image be left out at all.
+    fn may_hide_images(&self) -> bool {
+        self.options.settings.target != Target::NONE
+            && !self.is_recall_off()
+            && !self.request.lowered.frame.server_held
+    }
+
+    fn why_images_must_stay(&self) -> Option<&'static str> {
+        if !self.may_hide_images() {
             return None;
         }
-        let idle = self.images.iter().filter(|(_, image)| image.score.is_none_or(|score| score < THRESHOLD));
-        let mut verdicts = idle.filter_map(|(id, _)| self.decision.as_ref()?.verdicts.get(id.index()));
-        let is_toolless = !frame.has_loop && !self.plan.recall && config.recall != Some(Recall::Images);
-        let why = verdicts.find_map(|verdict| match verdict {
-            Verdict::Bound if config.reasoning != Some(Reasoning::MayDrop) => Some(
-                "this model refuses its earlier reasoning if the history before it changes; \
-                 let tersec give that reasoning up where it pays (--reasoning may-drop)",
-            ),
-            Verdict::NoRecall if is_toolless => Some(
-                "the request has no tools, so the model could not ask for one back; send it through \
-                 `wrap` or the proxy, or add the recall tool (--recall on) and answer its calls yourself",
-            ),
+        let config = &self.options.config;
+        let verdicts = &self.decision.as_ref()?.verdicts;
+        let is_toolless = !self.request.lowered.frame.has_loop
+            && !self.plan.recall
+            && config.recall != Some(Recall::Images);
+        let mut idle =
+            self.images.iter().filter(|(_, image)| image.score.is_none_or(|score| score < THRESHOLD));
+        idle.find_map(|(id, _)| match verdicts.get(id.index())? {
+            Verdict::Bound if config.reasoning != Some(Reasoning::MayDrop) => Some(BECAUSE_BOUND),
+            Verdict::NoRecall if is_toolless => Some(BECAUSE_NO_TOOLS),
             _ => None,
-        })?;
-        Some(format!("earlier images cannot be left out, because {why}"))
+        })
     }
 
     fn failed_scorer(&self) -> Option<String> {
@@ -87,18 +101,29 @@ impl Account {
         })
     }
 
-    fn compiled_twice(&self) -> Option<String> {
-        let mut given = self.request.fragments.iter().filter(|_| self.request.recall.is_given);
-        let has_note = given.any(|fragment| {
-            let note = fragment.text.lines().next().filter(|line| line.starts_with("[tersec:"));
-            fragment.role != Role::Assistant
-                && fragment.kind != Kind::Tool
-                && note.is_some_and(|note| note.contains(" recall f"))
-        });
-        has_note.then(|| {
-            "this request has been compiled before, so what it hides cannot be recalled; \
-             pass your own history instead, or send a `Context` with its `send`"
-                .into()
-        })
+    /// Whether a build with scorers would have scored an image: one that a reply and then a message have followed.
+    fn misses_scorers(&self) -> bool {
+        if cfg!(feature = "scorers") || !self.may_hide_images() {
+            return false;
+        }
+        let Some((oldest, _)) = self.images.iter().find(|(_, image)| image.score.is_none()) else {
+            return false;
+        };
+        let later = self.request.fragments[oldest.index()..].iter();
+        let mut after_a_reply = later.skip_while(|fragment| fragment.role != Role::Assistant);
+        after_a_reply.any(|fragment| fragment.kind == Kind::Message && fragment.role == Role::User)
     }
+
+    fn was_compiled_before(&self) -> bool {
+        self.request.recall.is_given && self.request.fragments.iter().any(|fragment| is_our_note(fragment))
+    }
+}
+
+/// Whether a fragment opens with a note that tersec wrote in place of hidden content.
+fn is_our_note(fragment: &Fragment) -> bool {
+    let first_line = fragment.text.lines().next().unwrap_or_default();
+    fragment.role != Role::Assistant
+        && fragment.kind != Kind::Tool
+        && first_line.starts_with("[tersec:")
+        && first_line.contains(" recall f")
 }

@@ -1,0 +1,73 @@
+//! Fills in what a recording usually lacks and a live request would have.
+
+use std::collections::BTreeSet;
+
+use tersec::Compiler;
+use tersec::measure::Parsed;
+use tersec_backends::ToolSpec;
+use tersec_ir::{Kind, Result};
+
+use crate::recording::Recording;
+
+const BARE_TOOLS: &str = "the log has no tool definitions, so bare ones stand in; the real ones are billed too, and \
+    make the saving a smaller share of the bill";
+
+impl Recording {
+    /// See [`Self::read_as_live`].
+    pub(crate) fn filled_in(self, compiler: &Compiler) -> Result<Self> {
+        let config = compiler.config();
+        let is_other_model = config.model.is_some();
+        let undefined_tools = self.undefined_tools();
+        if undefined_tools.is_empty() && !is_other_model {
+            return Ok(self);
+        }
+
+        let from = self.format();
+        let mut document = self.whole().document().clone();
+        // A request without tools is given no recall tool, so nothing in it could be hidden.
+        if !undefined_tools.is_empty() {
+            let bare = |name: &String| ToolSpec {
+                name: name.clone(),
+                description: None,
+                schema: None,
+                strict: false,
+            };
+            let tools = undefined_tools.iter().map(|name| bare(name).to_json(from).into());
+            *document.make_list("tools") = tools.collect();
+        }
+
+        let native = if is_other_model { self.parsed.native_format } else { None };
+        let to = config.to.or(native).unwrap_or(from);
+        let converter = compiler.to_builder().from(from).to(to).lossy(true).build()?;
+        let mut parsed = Parsed::new(&converter, &document.to_json())?;
+
+        // Such a model's replies would have had reasoning, which keeps what is ahead of it from changing.
+        let lacks_reasoning =
+            parsed.lowered.fragments.iter().all(|fragment| fragment.kind != Kind::Reasoning);
+        if is_other_model && parsed.profile.binds_reasoning && lacks_reasoning {
+            let body = parsed.lowered.document().clone().with_empty_reasoning(to).to_json();
+            parsed = Parsed::new(&converter.to_builder().from(to).build()?, &body)?;
+        }
+
+        let requests_before = self.requests();
+        parsed.stand_in_for(self.parsed);
+        if !undefined_tools.is_empty() {
+            parsed.warnings.push(BARE_TOOLS.into());
+        }
+        let mut live = Self::new(parsed);
+        if live.requests() == requests_before {
+            live.sent = self.sent;
+        } else {
+            live.set_sent(self.sent);
+        }
+        Ok(live)
+    }
+
+    /// The tools that were called, if the recording defines none.
+    fn undefined_tools(&self) -> BTreeSet<String> {
+        if self.whole().tool_names().next().is_some() {
+            return BTreeSet::new();
+        }
+        self.whole().fragments.iter().filter_map(|call| call.tool.clone()).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! The sums that a replay comes to. Every front takes its figures from these.
+
+use std::iter::Sum;
+use std::ops::AddAssign;
+
+use serde::Serialize;
+
+/// What a strong model's own recalls cost in blind reading, over those that the judge finds.
+const READER_FACTOR: f64 = 2.3;
+
+/// What a run of requests came to, recalls included.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The number of requests.
+    pub requests: u64,
+    /// The bill for their input.
+    pub dollars: f64,
+    /// Their tokens.
+    pub tokens: u64,
+    /// Those read from the cache.
+    pub cached_tokens: u64,
+    /// The requests that would have needed a recall.
+    pub recalls: u64,
+    /// The part of `dollars` that those recalls cost.
+    pub recall_dollars: f64,
+    /// The time spent compiling.
+    pub compile_seconds: f64,
+}
+
+impl Outcome {
+    /// The bill if recalls cost what they did in blind reading, which is more than a recorded reply shows.
+    pub fn cautious_dollars(&self) -> f64 {
+        self.dollars + (READER_FACTOR - 1.0) * self.recall_dollars
+    }
+}
+
+impl AddAssign for Outcome {
+    fn add_assign(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.dollars += other.dollars;
+        self.tokens += other.tokens;
+        self.cached_tokens += other.cached_tokens;
+        self.recalls += other.recalls;
+        self.recall_dollars += other.recall_dollars;
+        self.compile_seconds += other.compile_seconds;
+    }
+}
+
+impl Sum for Outcome {
+    fn sum<I: Iterator<Item = Self>>(outcomes: I) -> Self {
+        outcomes.fold(Self::default(), |mut total, outcome| {
+            total += outcome;
+            total
+        })
+    }
+}
+
+/// The tokens of one tool's calls and results, counted once for each request that held them.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ToolUse {
+    /// As they were given.
+    pub tokens: u64,
+    /// As they were sent.
+    pub sent_tokens: u64,
+    /// The times that one had to be recalled.
+    pub recalls: u64,
+}
+
+/// The requests of a recording whose log says what the provider billed.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Billed {
+    /// Their number.
+    pub requests: u64,
+    /// The input that was billed, at the prices of the recording's model.
+    pub dollars: f64,
+    /// What the replay charged for the same requests.
+    pub simulated_dollars: f64,
+}
+
+impl AddAssign for ToolUse {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens += other.tokens;
+        self.sent_tokens += other.sent_tokens;
+        self.recalls += other.recalls;
+    }
+}
+
+impl AddAssign for Billed {
+    fn add_assign(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.dollars += other.dollars;
+        self.simulated_dollars += other.simulated_dollars;
+    }
+}

@@ -1,0 +1,196 @@
+//! The replay of a recording through a compiler.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use tersec::{Builder, Compiled, Compiler, Conversation, Past, Request, Target, measure};
+use tersec_ir::{FragmentId, History, Kind, Result};
+
+use crate::biller::Biller;
+use crate::outcome::{Billed, Outcome, ToolUse};
+use crate::recording::Recording;
+
+/// A recording as one compiler sent it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Replay {
+    /// What each request came to, with any recall that its reply needed.
+    pub requests: Vec<Outcome>,
+    /// For each request, the indexes of the fragments that its reply had to recall.
+    pub recalled: Vec<Vec<usize>>,
+    /// What the calls and results of each tool took, over all requests.
+    pub tools: BTreeMap<String, ToolUse>,
+}
+
+impl Replay {
+    /// The sum of all requests.
+    pub fn total(&self) -> Outcome {
+        self.requests.iter().copied().sum()
+    }
+}
+
+/// One request of a replay.
+pub(crate) struct Step {
+    /// Its place in the recording.
+    pub index: usize,
+    pub compiled: Compiled,
+    /// What its reply would have had to recall.
+    pub recalled: Vec<FragmentId>,
+}
+
+impl Recording {
+    /// Compiles each request in turn, and shows each to `visit` with its index.
+    pub fn replay(&self, compiler: &Compiler, mut visit: impl FnMut(usize, &Compiled)) -> Result<Outcome> {
+        Ok(self.replay_steps(compiler, |step| visit(step.index, &step.compiled))?.total())
+    }
+
+    /// The same under each of `targets`, with the figures of each request and each tool.
+    ///
+    /// `visit` is shown the index of the target, and each request in turn.
+    pub fn replay_targets(
+        &self,
+        compiler: &Compiler,
+        targets: &[Target],
+        mut visit: impl FnMut(usize, &Compiled),
+    ) -> Result<Vec<Replay>> {
+        let mut runs = Vec::new();
+        for &target in targets {
+            runs.push(Run::new(self, self.settings(compiler).target(target))?);
+        }
+        for index in 0..self.requests() {
+            let body = self.request(index);
+            for (number, run) in runs.iter_mut().enumerate() {
+                visit(number, &run.send(index, self.timed(&body, index))?.compiled);
+            }
+        }
+        Ok(runs.into_iter().map(Run::finish).collect())
+    }
+
+    pub(crate) fn replay_steps(&self, compiler: &Compiler, mut visit: impl FnMut(Step)) -> Result<Replay> {
+        let mut run = Run::new(self, self.settings(compiler))?;
+        for index in 0..self.requests() {
+            visit(run.send(index, self.timed(&self.request(index), index))?);
+        }
+        Ok(run.finish())
+    }
+
+    /// The replay of the requests as they were recorded, with the cache used well.
+    pub fn plain(&self) -> Result<Replay> {
+        let mut biller = Biller::with_usual_markers(self);
+        for index in 0..self.requests() {
+            biller.charge_plain(index)?;
+        }
+        Ok(Replay {
+            requests: biller.charges(),
+            recalled: vec![Vec::new(); self.requests()],
+            ..Replay::default()
+        })
+    }
+
+    /// Sets what the log says was billed beside the `plain` replay.
+    pub fn billed(&self, plain: &Replay) -> Billed {
+        let mut total = Billed::default();
+        for (sent, charge) in self.sent.iter().zip(&plain.requests) {
+            if !sent.is_past
+                && let Some(usage) = sent.billed
+            {
+                total += Billed {
+                    requests: 1,
+                    dollars: self.profile().dollars(usage),
+                    simulated_dollars: charge.dollars,
+                };
+            }
+        }
+        total
+    }
+
+    /// Compiles the request at `index`.
+    pub fn compile(&self, compiler: &Compiler, index: usize) -> Result<Compiled> {
+        let mut conversation = self.settings(compiler).build()?.conversation();
+        // The compiler can work out the earlier requests from the history, but not the time between them.
+        if compiler.config().past != Some(Past::Adopt) {
+            for earlier in (0..index).filter(|&earlier| self.time(earlier).is_some()) {
+                conversation.compile(self.timed(&self.request(earlier), earlier))?;
+            }
+        }
+        conversation.compile(self.timed(&self.request(index), index))
+    }
+
+    /// Any conversion was made when the recording was read.
+    fn settings(&self, compiler: &Compiler) -> Builder {
+        compiler.to_builder().from(self.format()).to(self.format())
+    }
+}
+
+/// One target's way through a recording.
+struct Run<'a> {
+    recording: &'a Recording,
+    conversation: Conversation,
+    biller: Biller<'a>,
+    /// For each request so far.
+    compile_seconds: Vec<f64>,
+    /// For each request so far.
+    recalled: Vec<Vec<usize>>,
+    /// For each fragment.
+    uses: Vec<ToolUse>,
+}
+
+impl<'a> Run<'a> {
+    fn new(recording: &'a Recording, settings: Builder) -> Result<Self> {
+        let compiler = settings.past(Past::Replay).build()?;
+        let biller = if compiler.config().target == Some(Target::NONE) {
+            Biller::with_usual_markers(recording)
+        } else {
+            Biller::with_own_markers(recording)
+        };
+        Ok(Self {
+            recording,
+            conversation: compiler.conversation(),
+            biller,
+            compile_seconds: Vec::new(),
+            recalled: Vec::new(),
+            uses: vec![ToolUse::default(); recording.whole().fragments.len()],
+        })
+    }
+
+    /// Compiles and bills the request at `index`.
+    fn send(&mut self, index: usize, request: Request) -> Result<Step> {
+        let start = Instant::now();
+        let compiled = self.conversation.compile(request)?;
+        self.compile_seconds.push(start.elapsed().as_secs_f64());
+        let recalled = self.biller.charge(index, compiled.body())?;
+        self.recalled.push(recalled.iter().map(|id| id.index()).collect());
+        if self.recording.is_billed(index) {
+            self.count_uses(&compiled, &recalled);
+        }
+        Ok(Step { index, compiled, recalled })
+    }
+
+    fn count_uses(&mut self, compiled: &Compiled, recalled: &[FragmentId]) {
+        for ((fragment, sent), used) in measure::sent_sizes(compiled).zip(&mut self.uses) {
+            if matches!(fragment.kind, Kind::Call | Kind::Result | Kind::Image) {
+                used.tokens += u64::from(fragment.tokens.0);
+                used.sent_tokens += u64::from(sent.0);
+            }
+        }
+        for id in recalled {
+            self.uses[id.index()].recalls += 1;
+        }
+    }
+
+    fn finish(self) -> Replay {
+        let mut requests = self.biller.charges();
+        for (outcome, seconds) in requests.iter_mut().zip(self.compile_seconds) {
+            if outcome.requests > 0 {
+                outcome.compile_seconds = seconds;
+            }
+        }
+        let history: History = self.recording.whole().fragments.iter().cloned().collect();
+        let mut tools = BTreeMap::<String, ToolUse>::new();
+        for (id, used) in history.ids().zip(self.uses).filter(|(_, used)| used.tokens > 0) {
+            let tool = history.tool_of(id).unwrap_or("(images)");
+            *tools.entry(tool.to_owned()).or_default() += used;
+        }
+        Replay { requests, recalled: self.recalled, tools }
+    }
+}
