@@ -170,6 +170,7 @@ impl Converter<'_> {
         if !matches!(parts.last(), Some(Part::Result(result)) if result.id == call.id) {
             let (id, name) = (call.id.clone(), call.name.clone());
             parts.push(Part::Result(ToolResult {
+                is_custom: false,
                 id,
                 name,
                 text: String::new(),

@@ -93,6 +93,8 @@ pub struct Call {
     pub name: String,
     /// The arguments as JSON text, which a model can get wrong.
     pub arguments: String,
+    /// The tool is a custom one, whose arguments are free text.
+    pub is_custom: bool,
 }
 
 /// A tool's answer.
@@ -108,6 +110,9 @@ pub struct ToolResult {
     pub images: Vec<ImageSource>,
     /// It reports a failure.
     pub failed: bool,
+    /// It answers a custom tool.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_custom: bool,
 }
 
 /// Which tools a request lets the model call.

@@ -40,10 +40,18 @@ pub struct Emitted {
 impl Lowered {
     /// The request as `plan` sends it.
     pub fn emit(&self, plan: &Plan, emission: &Emission) -> Emitted {
-        let (dialect, mut document) = (self.format.dialect(), self.document.clone());
+        let dialect = self.format.dialect();
+        let mut document = self.document.clone();
         let host = self.tool_host();
-        if let Some(tool) = emission.tool.filter(|_| host.is_none_or(|host| host.section == Section::Tools)) {
-            document.make_list("tools").extend(host.is_none().then(|| tool.to_json(self.format).into()));
+        if let Some(tool) = emission.tool {
+            match host {
+                None => document.make_list("tools").push(tool.to_json(self.format).into()),
+                // The tool is spliced into its host, which must then stand in a list.
+                Some(host) if host.section == Section::Tools => {
+                    document.make_list("tools");
+                }
+                Some(_) => {}
+            }
         }
         if let Some(names) = emission.allowed {
             dialect.narrow(&mut document, names);
@@ -91,25 +99,29 @@ type Edit = (Range<usize>, Option<String>);
 
 impl Emitter<'_> {
     fn member(&mut self, index: usize, member: &Member, out: &mut String) {
-        let (request, start, mut lowered) = (self.request, out.len(), 0);
+        let request = self.request;
+        let start = out.len();
+        let mut lowered = 0;
         for (at, placed) in request.units.iter().enumerate().filter(|(_, placed)| placed.member == index) {
             let next = request.units.get(at + 1).map_or(request.fragments.len(), |next| next.first);
             if self.is_untouched(placed, next) {
-                out.extend([if out.len() > start { "," } else { "" }, &member.units[placed.index]]);
+                start_element(out, start);
+                out.push_str(&member.units[placed.index]);
             } else if &*placed.unit.raw != "null" || !member.is_list {
                 self.unit(placed, out, start);
             }
             lowered += 1;
         }
         for unit in &member.units[lowered..] {
-            out.extend((out.len() > start).then_some(','));
+            start_element(out, start);
             out.push_str(unit);
         }
     }
 
     /// Whether a unit that ends ahead of the fragment `next` goes out as it came. The plan alone tells, which is quick.
     fn is_untouched(&self, placed: &Placed, next: usize) -> bool {
-        let (plan, ids) = (self.plan, placed.first..next);
+        let plan = self.plan;
+        let ids = placed.first..next;
         let marked =
             plan.markers.iter().map(|marker| marker.after).chain(plan.reshown.iter().map(|it| it.ahead_of));
         !ids.is_empty()
@@ -124,26 +136,36 @@ impl Emitter<'_> {
     fn unit(&mut self, placed: &Placed, out: &mut String, list_start: usize) {
         let unit = &placed.unit;
         let ids = (placed.first..placed.first + unit.sited.len()).map(FragmentId::new);
-        let (mut edits, mut left_out) = (Vec::new(), 0);
+        // An element that holds several fragments stays while one of them does.
+        let staying = ids.clone().zip(&unit.sited).filter(|&(id, _)| !self.leaves_out(id));
+        let staying: Vec<_> = staying.filter_map(|(_, (_, site))| site.element.as_ref()).collect();
+        let mut edits = Vec::new();
+        let mut left_out = 0;
         for (id, (fragment, site)) in ids.zip(&unit.sited) {
             if fragment.kind == Kind::Reasoning || fragment.role != Role::Assistant {
                 self.untie = fragment.kind == Kind::Reasoning && self.plan.drops(id);
             }
-            edits.extend(site.tie.clone().filter(|_| self.untie).map(|tie| (tie, None)));
-            if fragment.carries_reasoning && self.plan.stripped.binary_search(&id).is_ok() {
+            if self.untie
+                && let Some(tie) = &site.tie
+            {
+                edits.push((tie.clone(), None));
+            }
+            if fragment.carries_reasoning
+                && (self.leaves_out(id) || self.plan.stripped.binary_search(&id).is_ok())
+            {
                 edits.extend(site.reasoning.iter().map(|member| (member.clone(), None)));
             }
-            match self.plan.rendering(id).map(|rendering| &rendering.body) {
-                Some(body @ (Body::Dropped | Body::Index(_))) => {
-                    if let Body::Index(text) = body {
-                        out.extend((out.len() > list_start).then_some(','));
-                        out.push_str(&self.index(id, text));
-                    }
-                    edits.push((site.element.as_ref().unwrap_or(&site.block).clone(), None));
-                    left_out += 1;
-                }
-                _ => self.fragment(id, &unit.raw, site, &mut edits),
+            if !self.leaves_out(id) {
+                self.fragment(id, &unit.raw, site, &mut edits);
+                continue;
             }
+            if let Some(Body::Index(text)) = self.body_of(id) {
+                start_element(out, list_start);
+                out.push_str(&self.index(id, text));
+            }
+            let element = site.element.as_ref().filter(|element| !staying.contains(element));
+            edits.push((element.unwrap_or(&site.block).clone(), None));
+            left_out += 1;
         }
         if left_out > 0 && left_out == unit.sited.len() {
             return;
@@ -154,11 +176,19 @@ impl Emitter<'_> {
         {
             edits.push((slot..slot, Some(format!(",{}", self.request.format.dialect().declaration(tool)))));
         }
-        out.extend((out.len() > list_start).then_some(','));
+        start_element(out, list_start);
         splice(&unit.raw, edits, out);
     }
 
-    /// The message that stands for folded rounds. It is not the model's, lest the model imitate it.
+    fn body_of(&self, id: FragmentId) -> Option<&Body> {
+        self.plan.rendering(id).map(|rendering| &rendering.body)
+    }
+
+    fn leaves_out(&self, id: FragmentId) -> bool {
+        matches!(self.body_of(id), Some(Body::Dropped | Body::Index(_)))
+    }
+
+    /// An index from an old state, which was sent as a message of its own and must be sent so again.
     fn index(&self, id: FragmentId, text: &str) -> String {
         let dialect = self.request.format.dialect();
         let Some(marking) = self.marker(id) else {
@@ -191,8 +221,10 @@ impl Emitter<'_> {
             let empty = dialect.text_block("");
             ahead = format!("[{ahead}{}", empty.get().trim_end_matches("\"\"}"));
         }
-        edits.extend((!ahead.is_empty()).then(|| (at(site.block.start), Some(ahead))));
-        let body = self.plan.rendering(id).map(|rendering| &rendering.body);
+        if !ahead.is_empty() {
+            edits.push((at(site.block.start), Some(ahead)));
+        }
+        let body = self.body_of(id);
         edits.extend(body.map(|body| self.body(body, unit, site)));
         if let (Some(Body::Text(text)), Encoding::Screenshot) = (body, site.encoding) {
             let note = dialect.messages(&[Part::Text(Role::User, text.clone())]);
@@ -226,14 +258,17 @@ impl Emitter<'_> {
         };
         // The closing brace stays, so that a marker goes in the same place as on any other block.
         let mut members = block.get()[..block.get().len() - 1].to_owned();
-        site.kept.iter().for_each(|kept| members.extend([",", &unit[kept.clone()]]));
+        for kept in &site.kept {
+            members.extend([",", &unit[kept.clone()]]);
+        }
         (site.block.start..site.block.end - 1, Some(members))
     }
 
     /// The marker to write after a fragment, unless the caller or the provider puts one there or none may go there.
     fn marker(&self, id: FragmentId) -> Option<Marking> {
         let lifetime = self.plan.markers.iter().find(|marker| marker.after == id)?.lifetime;
-        let (Lowered { fragments, frame, .. }, cache) = (self.request, self.emission.cache);
+        let Lowered { fragments, frame, .. } = self.request;
+        let cache = self.emission.cache;
         let inherited = frame.lifetime.unwrap_or(Lifetime::Short);
         let is_last = id.index() + 1 + frame.trailing == fragments.len();
         let is_there = self.marks_end && is_last && lifetime <= inherited
@@ -243,11 +278,22 @@ impl Emitter<'_> {
     }
 }
 
+/// Writes the comma that an element needs, unless it is the first of the list that starts at `list_start`.
+fn start_element(out: &mut String, list_start: usize) {
+    if out.len() > list_start {
+        out.push(',');
+    }
+}
+
 fn splice(unit: &str, mut edits: Vec<Edit>, out: &mut String) {
     edits.sort_by_key(|(span, _)| (span.start, span.end));
     edits.dedup();
     let mut done = 0;
     for (span, replacement) in edits {
+        // It has gone already, with what holds it.
+        if replacement.is_none() && span.end <= done {
+            continue;
+        }
         out.push_str(&unit[done.min(span.start)..span.start]);
         done = span.end;
         match replacement {

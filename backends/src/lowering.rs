@@ -24,6 +24,8 @@ pub(crate) struct Unit {
 pub(crate) struct Findings {
     /// Where the members start that only this format has a place for.
     pub foreign: Vec<usize>,
+    /// Those of them whose meaning is known, so that they need not keep their unit from being left out.
+    pub native: Vec<usize>,
     /// Where one more function goes, if it must go in this unit.
     pub tool_slot: Option<usize>,
     /// It only names something that the server holds.
@@ -42,7 +44,7 @@ pub(crate) struct Site {
     pub encoding: Encoding,
     /// The object that takes its cache marker, where that is not `block`.
     pub holder: Option<Range<usize>>,
-    /// What goes when it is left out, where that is more than `block`.
+    /// What goes when it is left out with all the others in there, where that is more than `block`.
     pub element: Option<Range<usize>>,
     /// The caller's cache markers on it, with the lifetime that each names.
     pub markers: Vec<Option<Lifetime>>,
@@ -139,7 +141,8 @@ impl<'a> Lowering<'a> {
             .filter(|(own, _)| own.carries_reasoning)
             .map(|(_, site)| site.reasoning.len())
             .sum();
-        let has_unknown = self.findings.foreign.iter().filter(|at| !is_empty(at)).count() > carried;
+        let is_unknown = |at: &&usize| !is_empty(at) && !self.findings.native.contains(at);
+        let has_unknown = self.findings.foreign.iter().filter(is_unknown).count() > carried;
         let seal = |(mut fragment, mut site): Sited| {
             fragment.has_unknown = has_unknown;
             fragment.digest = digest(&fragment, &mut site.identity);
@@ -188,7 +191,16 @@ impl<'a> Lowering<'a> {
     pub fn understood(&mut self, object: &Object, known: &[&str]) {
         let others =
             object.others(known).filter(|(key, _)| !key.word().is_some_and(|key| MARKER_KEYS.contains(&key)));
-        others.for_each(|(_, value)| self.foreign(value));
+        for (_, value) in others {
+            self.foreign(value);
+        }
+    }
+
+    /// Notes members of `object` whose meaning is known, though a conversion would lose them.
+    pub fn understood_here(&mut self, object: &Object, known: &[&str]) {
+        for value in known.iter().filter_map(|key| object.get(key)) {
+            self.findings.native.push(self.span(value).start);
+        }
     }
 
     /// Notes a value that a conversion would lose.
@@ -240,7 +252,10 @@ impl<'a> Lowering<'a> {
                 sited
             }
         };
-        (sited.0.tool, sited.0.call_id, sited.0.framing) = (Some(name), Some(id), framing);
+        let (fragment, _) = &mut *sited;
+        fragment.tool = Some(name);
+        fragment.call_id = Some(id);
+        fragment.framing = framing;
         sited
     }
 
@@ -271,9 +286,13 @@ impl<'a> Lowering<'a> {
             .map(|member| self.member_span(member))
             .collect();
         let sited = self.push(Kind::Image, role, block.whole, block.whole, String::new());
-        (sited.0.picture, sited.0.tokens, sited.0.markable) = (Some(picture), tokens, true);
-        sited.0.digest = source.digest().and([detail as u8]);
-        (sited.1.encoding, sited.1.kept) = (Encoding::Block, kept);
+        let (fragment, site) = &mut *sited;
+        fragment.picture = Some(picture);
+        fragment.tokens = tokens;
+        fragment.markable = true;
+        fragment.digest = source.digest().and([detail as u8]);
+        site.encoding = Encoding::Block;
+        site.kept = kept;
         Ok(sited)
     }
 
@@ -283,9 +302,12 @@ impl<'a> Lowering<'a> {
         let name = spec.as_ref().map(|spec| spec.name.clone()).or_else(|| block.string("name"));
         self.declares(name.clone(), block);
         let sited = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
-        sited.1.answered_by_caller = spec.is_some();
-        sited.0.tool = name;
-        (sited.0.text, sited.0.tokens, sited.0.sealed) = (text.into(), tokens, true);
+        let (fragment, site) = &mut *sited;
+        fragment.tool = name;
+        fragment.text = text.into();
+        fragment.tokens = tokens;
+        fragment.sealed = true;
+        site.answered_by_caller = spec.is_some();
         sited
     }
 
@@ -302,8 +324,9 @@ impl<'a> Lowering<'a> {
 
     /// Reasoning, of which `visible` is all that can be counted.
     pub fn reasoning(&mut self, block: Json<'a>, visible: String) {
-        let sited = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);
-        (sited.0.digest, sited.0.sealed) = (Digest::of(block.minified()), true);
+        let (fragment, _) = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);
+        fragment.digest = Digest::of(block.minified());
+        fragment.sealed = true;
     }
 
     pub fn opaque(&mut self, role: Role, block: &Object<'a>) -> &mut Sited {
@@ -327,9 +350,12 @@ impl<'a> Lowering<'a> {
         let lifetime = json.contains("\"ttl\":\"1h\"").then_some(Lifetime::Long);
         let sited = self.push(Kind::Opaque, role, block.whole, block.whole, String::new());
         let (fragment, site) = &mut *sited;
-        (fragment.text, fragment.tokens) = (text(size.holds_file).into(), size.tokens);
-        (fragment.digest, fragment.sealed) = (Digest::of(&json), true);
-        (site.identity, site.is_guess) = (Identity::Text(text(is_digested_cut)), size.is_guess);
+        fragment.text = text(size.holds_file).into();
+        fragment.tokens = size.tokens;
+        fragment.digest = Digest::of(&json);
+        fragment.sealed = true;
+        site.identity = Identity::Text(text(is_digested_cut));
+        site.is_guess = size.is_guess;
         site.markers.extend(std::iter::repeat_n(lifetime, nested));
         sited
     }
@@ -339,8 +365,10 @@ impl<'a> Lowering<'a> {
         let sited = self.sited.last_mut().expect("an opaque fragment was pushed");
         let (fragment, site) = &mut *sited;
         fragment.digest = digest(fragment, &mut site.identity);
-        (fragment.kind, fragment.role) = (kind, role);
-        (fragment.tokens, fragment.text) = (self.meter.count(&text), text.into());
+        fragment.kind = kind;
+        fragment.role = role;
+        fragment.tokens = self.meter.count(&text);
+        fragment.text = text.into();
         *site = Site { block: site.block.clone(), identity: Identity::Opaque, ..Site::default() };
         sited
     }
@@ -351,7 +379,9 @@ impl<'a> Lowering<'a> {
         if let (Some((_, marker)), Some((fragment, site))) = (marker, self.sited.last_mut()) {
             // Even a `null` marker holds the key, which must not be written twice.
             fragment.markable = false;
-            site.markers.extend((marker.0 != "null").then(|| lifetime_of(marker)));
+            if marker.0 != "null" {
+                site.markers.push(lifetime_of(marker));
+            }
         }
     }
 
@@ -372,7 +402,8 @@ impl<'a> Lowering<'a> {
             None => (json, Identity::Own),
         };
         let sited = self.push(kind, role, block, body, text);
-        (sited.1.encoding, sited.1.identity) = (Encoding::Json, identity);
+        sited.1.encoding = Encoding::Json;
+        sited.1.identity = identity;
         sited
     }
 

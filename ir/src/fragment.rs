@@ -24,6 +24,8 @@ pub struct Fragment {
     pub framing: Tokens,
     /// The tool that it defines or calls.
     pub tool: Option<String>,
+    /// The group that a called tool is in, where the format names it apart. Digests do not cover it.
+    pub namespace: Option<String>,
     /// The id that pairs a call with its results.
     pub call_id: Option<String>,
     /// A surer id for that, in a format where either side may lack it.
@@ -52,6 +54,17 @@ impl Fragment {
     /// Whether it is signed reasoning, or carries some.
     pub fn has_reasoning(&self) -> bool {
         self.kind == Kind::Reasoning || self.carries_reasoning
+    }
+
+    /// The tool's name with its namespace, as an agent spells it where a format has no namespaces.
+    pub fn qualified_tool(&self) -> Option<String> {
+        let tool = self.tool.as_deref()?;
+        Some(match self.namespace.as_deref() {
+            Some(namespace) => {
+                format!("{}__{}", namespace.trim_end_matches('_'), tool.trim_start_matches('_'))
+            }
+            None => tool.to_owned(),
+        })
     }
 
     /// The ids that pair a call with its results, the surest first.

@@ -45,7 +45,9 @@ impl History {
         if fragment.role == Role::System && self.preamble == id.index() {
             self.preamble += 1;
         }
-        if let Some(last) = last.filter(|_| fragment.has_reasoning()) {
+        if let Some(last) = last
+            && fragment.has_reasoning()
+        {
             self.graph.add_edge(node, NodeIndex::new(last.index()), Edge::Signs);
         }
         let call = match fragment.kind {
@@ -103,8 +105,8 @@ impl History {
         let next = self.replies.get(turn).map_or(self.len(), |next| next.index());
         let is_outside =
             |&at: &usize| !matches!(self[FragmentId::new(at)].role, Role::Assistant | Role::Tool);
-        Some(start..(start..next).find(is_outside).unwrap_or(next))
-            .filter(|round| round.contains(&id.index()))
+        let round = start..(start..next).find(is_outside).unwrap_or(next);
+        round.contains(&id.index()).then_some(round)
     }
 
     /// The call that a result answers.

@@ -12,6 +12,8 @@ use crate::{Fragment, FragmentId, History, Kind, Tokens};
 pub const TERSE: &str = "terse";
 
 /// The name of the pass that replaces whole rounds by an index, and alone may leave out calls and results.
+///
+/// The index is sent as the text of the rounds' last result, whose call stays as it is.
 pub const FOLD: &str = "fold";
 
 /// A side table over a [`History`].
@@ -45,7 +47,7 @@ impl Plan {
         self.rendering(id).is_some_and(|rendering| rendering.body == Body::Dropped)
     }
 
-    /// Whether a fragment is in a round that an index stands for.
+    /// Whether a fragment is left out for an index, or replaced by one.
     pub fn folds(&self, id: FragmentId) -> bool {
         self.rendering(id).is_some_and(|rendering| rendering.pass == FOLD)
     }
@@ -145,7 +147,7 @@ pub enum Body {
         /// The file in base64.
         data: String,
     },
-    /// In place of the last result of some folded rounds: a message that lists their calls.
+    /// An index that is sent as a message of its own. Only states of version 2 and earlier hold this.
     Index(String),
     /// Nothing: for reasoning, a tool's definition, or the rest of a folded round.
     Dropped,

@@ -4,7 +4,7 @@
 //! 2. Sealed fragments are sent verbatim.
 //! 3. Prompts and the user's words change only through the caller's own terse forms.
 //! 4. No text is blank, only images become images, and only a fold leaves out calls and results.
-//! 5. A call is folded with its results, under an index, and never in the newest round.
+//! 5. A call is folded with its results, ahead of the result that holds their index, and never in the newest round.
 //! 6. What needs recall is left out only where the recall tool is declared.
 //! 7. A note points back, at a fragment that is shown whole, by words that can be read there.
 //! 8. Nothing ahead of bound reasoning differs from what was last sent.
@@ -31,6 +31,9 @@ pub fn verify(history: &History, plan: &Plan, constraints: &Constraints) -> Vec<
         if let Some(rule) = plan.rendering(id).and_then(fault).or_else(|| misfolds(history, plan, id)) {
             broken(id, rule);
         }
+    }
+    if let Some(id) = lacks_index(history, plan) {
+        broken(id, "folded without an index");
     }
     if let Some(id) = edits_bound(history, plan, constraints) {
         broken(id, "changed ahead of bound reasoning");
@@ -83,12 +86,18 @@ impl fmt::Display for Violation {
 }
 
 fn misrenders(history: &History, plan: &Plan, id: FragmentId, sent: &Rendering) -> Option<&'static str> {
-    let (fragment, is_fold) = (&history[id], sent.pass == FOLD);
+    let fragment = &history[id];
+    let is_fold = sent.pass == FOLD;
     let fits = match &sent.body {
         Body::Text(text) => !text.trim().is_empty(),
         Body::Image { .. } => fragment.kind == Kind::Image,
         Body::Index(_) => is_fold && fragment.kind == Kind::Result,
-        Body::Dropped if is_fold => matches!(fragment.role, Role::Assistant | Role::Tool),
+        Body::Dropped if is_fold => match fragment.role {
+            Role::Assistant | Role::Tool => true,
+            // An agent's count of the tokens left goes with the round that it follows.
+            Role::System => id.index() > history.preamble() && plan.folds(FragmentId::new(id.index() - 1)),
+            Role::User => false,
+        },
         Body::Dropped => matches!(fragment.kind, Kind::Reasoning | Kind::Tool),
     };
     if !fits {
@@ -130,15 +139,37 @@ fn mispoints(
 }
 
 fn misfolds(history: &History, plan: &Plan, id: FragmentId) -> Option<&'static str> {
-    if history.call_of(id).is_some_and(|call| plan.folds(call) != plan.folds(id)) {
+    let call = history.call_of(id)?;
+    let next = FragmentId::new(id.index() + 1);
+    let has_next_part = || next.index() < history.len() && history.call_of(next) == Some(call);
+    let goes_with_call = match plan.rendering(id).map(|sent| &sent.body) {
+        Some(Body::Text(_)) if plan.folds(id) => !plan.folds(call),
+        // Where the call stays, the last part of its result holds the index.
+        Some(Body::Dropped) if !plan.folds(call) => has_next_part() && plan.folds(next),
+        _ => plan.folds(call) == plan.folds(id),
+    };
+    if !goes_with_call {
         Some("a call and its result are not folded together")
-    } else if !plan.folds(id) || history[id].role != Role::Tool {
-        None
-    } else if history.turn_of(id) == history.turns() {
+    } else if plan.folds(id) && history.turn_of(id) == history.turns() {
         Some("the newest round is folded")
     } else {
-        (plan.drops(id) && !plan.folds(FragmentId::new(id.index() + 1))).then_some("folded without an index")
+        None
     }
+}
+
+/// A result that is left out, with no index ahead of the next thing that the user or a tool says.
+fn lacks_index(history: &History, plan: &Plan) -> Option<FragmentId> {
+    let mut unlisted = None;
+    for id in history.ids() {
+        if plan.folds(id) && !plan.drops(id) {
+            unlisted = None;
+        } else if plan.folds(id) && history[id].role == Role::Tool {
+            unlisted = Some(id);
+        } else if unlisted.is_some() && !plan.drops(id) && history[id].role != Role::Assistant {
+            break;
+        }
+    }
+    unlisted
 }
 
 /// The first fragment that differs from the last plan and has bound reasoning after it.
@@ -165,7 +196,8 @@ fn mismarks(
 ) -> Vec<(FragmentId, &'static str)> {
     let ours = markers.iter().enumerate().filter(|(_, marker)| !constraints.given.contains(marker));
     let fault = |(index, marker): (usize, &Marker)| {
-        let (earlier, later) = (&markers[..index], &markers[index + 1..]);
+        let earlier = &markers[..index];
+        let later = &markers[index + 1..];
         let is_implied = constraints.marks_end && marker.after.index() + 1 == history.len();
         let rule = if marker.after.index() >= history.len() || !history[marker.after].markable && !is_implied
         {
@@ -297,6 +329,12 @@ mod tests {
         };
         let index = || Body::Index("calls".into());
         assert_eq!(faults(&[(2, Body::Dropped), (3, index())]), "");
+        let as_result = || Body::Text("calls".into());
+        assert_eq!(faults(&[(3, as_result())]), "");
+        assert_eq!(
+            faults(&[(2, Body::Dropped), (3, as_result())]),
+            "f3: a call and its result are not folded together"
+        );
         assert_eq!(faults(&[(2, Body::Dropped)]), "f3: a call and its result are not folded together");
         assert_eq!(faults(&[(2, Body::Dropped), (3, Body::Dropped)]), "f3: folded without an index");
         assert_eq!(faults(&[(4, Body::Dropped), (5, index())]), "f5: the newest round is folded");

@@ -8,15 +8,18 @@ use tersec_ir::{
     Body, Fragment, FragmentId, History, Kind, Plan, RecallId, Rendering, Role, Score, THRESHOLD, Turn,
 };
 
+use crate::agents::Agents;
 use crate::call::{Activity, Call, strings_in};
-use crate::events::{Events, Status};
+use crate::events::{Answer, Events, Status};
 use crate::facts::{Facts, Subject};
 use crate::input::{Input, Resources, Stage};
 use crate::line_index::LineIndex;
-use crate::policy::Action;
+use crate::policy::{Action, Policy};
 use crate::quotes::Quotes;
+use crate::round::Round;
+use crate::split::Split;
 use crate::text::{lines, note};
-use crate::{images, pass};
+use crate::{extract, images, pass};
 
 /// The facts of each fragment, and the indexes that passes consult.
 #[derive(Default)]
@@ -26,7 +29,7 @@ pub struct Analysis {
     quotes: Quotes,
     events: Events,
     /// The rounds that could be folded, in order.
-    pub rounds: Vec<Range<usize>>,
+    pub rounds: Vec<Round>,
     /// The images, in order.
     pub images: Vec<FragmentId>,
     /// The fragments that are reasoning or carry some, in order.
@@ -44,8 +47,10 @@ impl Analysis {
     pub fn catch_up(&mut self, history: &History, resources: Resources) {
         let first = self.facts.len();
         for id in history.ids().skip(first) {
-            let facts = self.observe(history, id, first, resources);
-            self.facts.push(facts);
+            self.observe(history, id, first, resources);
+        }
+        // Only now are all the parts of each result known.
+        for id in history.ids().skip(first) {
             self.offer(history, id, resources);
             if matches!(history[id].kind, Kind::Call | Kind::Result) {
                 self.index(history, id);
@@ -53,17 +58,19 @@ impl Analysis {
         }
         let mut next = first;
         while next < history.len() {
-            let round = history.round_of(FragmentId::new(next));
-            next = round.as_ref().map_or(next + 1, |round| round.end);
-            round.into_iter().for_each(|round| self.offer_fold(history, round, resources));
+            let id = FragmentId::new(next);
+            next = history.round_of(id).map_or(next + 1, |round| round.end);
+            if let Some(round) = Round::around(history, id, &resources.policy.agents) {
+                self.offer_fold(history, round, resources);
+            }
         }
     }
 
     /// Notes how a result is sent from now on, and so which of its lines a later note can point to.
     pub fn sent(&mut self, id: FragmentId, rendering: Option<&Arc<Rendering>>) {
         self.lines.publish(id, self.facts[id.index()].literal(rendering));
-        if let Some(source) =
-            self.lines.sources.get(&id).filter(|_| rendering.is_none_or(|sent| sent.is_self_contained()))
+        if let Some(source) = self.lines.sources.get(&id)
+            && rendering.is_none_or(|sent| sent.is_self_contained())
         {
             self.lines.wholes.insert(source.whole, id);
         }
@@ -114,44 +121,59 @@ impl Analysis {
 
     /// Applies the caller's rules to a fragment, and runs the passes on it.
     fn offer(&mut self, history: &History, id: FragmentId, resources: Resources) {
-        let (facts, kind, policy) = (&mut self.facts[id.index()], history[id].kind, resources.policy);
-        if matches!(kind, Kind::Call | Kind::Result | Kind::Image) && !policy.rules.is_empty() {
-            let call = history.call_of(id).unwrap_or(id);
-            let arguments = strings_in(&history[call].text).into_iter().map(|(_, text)| text);
-            let mut paths: Vec<_> =
-                arguments.filter(|text| !text.is_empty() && !text.contains('\n')).collect();
-            paths.extend(facts.call.iter().flat_map(|call| call.paths.clone()));
-            facts.rule =
-                policy.rule_for(history.tool_of(id), &paths, (kind == Kind::Image).then_some(&facts.label));
-        }
-        facts.pinned |= history[id].notes.pinned
-            || facts.rule.is_some_and(|rule| policy.rules[rule].action == Action::Keep);
+        let rule = self.rule_for(history, id, resources.policy);
+        let is_kept = rule.is_some_and(|rule| resources.policy.rules[rule].action == Action::Keep);
+        let has_pinned_call = history.call_of(id).is_some_and(|call| self[call].pinned);
+        let facts = &mut self.facts[id.index()];
+        facts.rule = rule;
+        facts.pinned = is_kept || has_pinned_call || history[id].notes.pinned;
+
         let offers = pass::offers(Stage::Arrival, self.input(history, &Plan::default(), id, resources));
         let facts = &mut self.facts[id.index()];
-        (facts.is_data, facts.offers) = (pass::data_among(&offers).is_some(), offers);
+        facts.is_data = pass::data_among(&offers).is_some();
+        facts.offers = offers;
+    }
+
+    fn rule_for(&self, history: &History, id: FragmentId, policy: &Policy) -> Option<usize> {
+        let kind = history[id].kind;
+        if policy.rules.is_empty() || !matches!(kind, Kind::Call | Kind::Result | Kind::Image) {
+            return None;
+        }
+        let call = &history[history.call_of(id).unwrap_or(id)];
+        let mut tools: Vec<String> = call.tool.iter().cloned().chain(call.qualified_tool()).collect();
+        let strings = strings_in(&call.text).into_iter().map(|(_, text)| text);
+        let mut paths: Vec<_> = strings.filter(|text| !text.is_empty() && !text.contains('\n')).collect();
+        if let Some(call) = &self[id].call {
+            tools.extend_from_slice(&call.scripted);
+            paths.extend_from_slice(&call.paths);
+        }
+        let description = (kind == Kind::Image).then_some(self[id].label.as_str());
+        policy.rule_for(&tools, &paths, description)
     }
 
     /// Keeps a round among those that could be folded, if each of its calls and results can go.
-    fn offer_fold(&mut self, history: &History, round: Range<usize>, resources: Resources) {
+    fn offer_fold(&mut self, history: &History, mut round: Round, resources: Resources) {
         // Results that come late belong to a round that was judged without them.
-        self.rounds.pop_if(|last| last.start == round.start);
-        let (ids, plan) = (round.clone().map(FragmentId::new), Plan::default());
+        self.rounds.pop_if(|last| last.fragments.start == round.fragments.start);
+        let plan = Plan::default();
         let offer = |id| pass::offers(Stage::Fold, self.input(history, &plan, id, resources)).pop();
-        let offers: Vec<_> = ids.clone().map(offer).collect();
-        let calls = ids.clone().filter(|&id| history[id].kind == Kind::Call).count();
-        let lines = offers.iter().flatten().filter(|offer| matches!(offer.body, Body::Index(_))).count();
-        let may_stay = |id: FragmentId| history[id].kind == Kind::Message && !history[id].carries_reasoning;
-        // A system message must be followed by a reply.
-        let follows_system = history[FragmentId::new(round.start - 1)].role == Role::System;
-        if calls > 0
-            && calls == lines
-            && !follows_system
-            && history[FragmentId::new(round.end - 1)].kind == Kind::Result
-            && ids.clone().zip(&offers).all(|(id, offer)| offer.is_some() || may_stay(id))
-        {
-            ids.zip(offers).for_each(|(id, offer)| self.facts[id.index()].folded = offer);
-            self.rounds.push(round);
+        let offers: Vec<_> = round.ids().map(|id| (id, offer(id))).collect();
+
+        let calls = round.ids().filter(|&id| history[id].kind == Kind::Call).count();
+        let lines =
+            offers.iter().filter_map(|(_, offer)| offer.as_ref()).filter(|offer| offer.body != Body::Dropped);
+        let staying: Vec<_> = offers.iter().filter(|(_, offer)| offer.is_none()).map(|&(id, _)| id).collect();
+        let may_stay = |&id: &FragmentId| history[id].kind == Kind::Message && !history[id].carries_reasoning;
+        if lines.count() != calls || !staying.iter().all(may_stay) {
+            return;
         }
+        round.keeps_words = !staying.is_empty();
+        for (id, offer) in offers {
+            let facts = &mut self.facts[id.index()];
+            facts.folded = offer;
+            facts.folds_with = Some(round.last_result);
+        }
+        self.rounds.push(round);
     }
 
     fn input<'a>(
@@ -166,17 +188,19 @@ impl Analysis {
 
     /// Takes in the lines of a call or a result, and notes what a call quotes.
     fn index(&mut self, history: &History, id: FragmentId) {
-        let (facts, text) = (&self.facts[id.index()], &*history[id].text);
+        let facts = &self.facts[id.index()];
+        let (text, _) = facts.body_and_tail(&history[id].text);
         if !lines::is_readable(text) {
             return;
         }
         if history[id].kind == Kind::Result {
             let own = lines::split(text, facts.call.as_ref().is_some_and(|call| call.lists_file()));
             self.quotes.add(id, own.iter().map(|line| line.body));
-            let as_data = pass::data_among(&facts.offers).map(|data| lines::split(data, false));
+            let as_data = pass::lines_as_data(facts, &history[id]);
             return self.lines.add(id, as_data.as_ref().unwrap_or(&own));
         }
-        let (strings, turn) = (strings_in(text), facts.turn);
+        let turn = facts.turn;
+        let strings = strings_in(text);
         self.lines.add_call(id, history[id].tool.as_deref().unwrap_or_default(), facts, &strings);
         // In a patch, a line of the file has a sign ahead of it.
         let quoted = strings.iter().flat_map(|(_, text)| text.lines()).filter(|line| line.contains(' '));
@@ -187,62 +211,103 @@ impl Analysis {
         }
     }
 
-    fn observe(
-        &mut self,
-        history: &History,
-        id: FragmentId,
-        first_new: usize,
-        resources: Resources,
-    ) -> Facts {
-        let (fragment, turn) = (&history[id], history.turn_of(id));
+    /// Learns the facts of the next fragment.
+    fn observe(&mut self, history: &History, id: FragmentId, first_new: usize, resources: Resources) {
+        let fragment = &history[id];
+        let agents = &resources.policy.agents;
+        let turn = history.turn_of(id);
         let mut facts = Facts { turn, quoted: turn, user_turn: self.user_turns, ..Facts::default() };
-        if let Some((call_id, Facts { call: Some(call), pinned, recalled, .. })) =
-            history.call_of(id).map(|call| (call, &self.facts[call.index()]))
-        {
-            facts.subject = match call.activity {
-                Activity::Read => Subject::File,
-                Activity::Run | Activity::Write => Subject::Output,
-                Activity::Search if call.command.is_some() || !call.paths.is_empty() => Subject::Output,
-                Activity::Search | Activity::Other => Subject::Answer,
-            };
-            (facts.call, facts.pinned, facts.recalled) = (Some(Arc::clone(call)), *pinned, *recalled);
-            self.events.answered(history, id, call_id, call);
+        if let Some(call) = history.call_of(id) {
+            facts.call.clone_from(&self[call].call);
+            facts.recalled = self[call].recalled;
+            facts.subject = facts.call.as_deref().map_or(Subject::Words, subject_of_result);
+            facts.parts = self.parts_around(history, id);
         }
-        self.reasoning.extend(fragment.has_reasoning().then_some(id));
+        if fragment.has_reasoning() {
+            self.reasoning.push(id);
+        }
         match fragment.kind {
             Kind::Call => {
                 let tool = fragment.tool.as_deref().unwrap_or_default();
-                let call = facts.call.insert(Arc::new(Call::read(tool, &fragment.text)));
+                let call = facts.call.insert(Arc::new(Call::read(tool, &fragment.text, agents)));
                 facts.subject =
                     if call.activity == Activity::Write { Subject::Written } else { Subject::Arguments };
                 self.events.called(history, id, call);
                 // A host may put its own prefix on the names of tools.
-                facts.recalled = tool.ends_with(resources.recall_tool);
+                let is_recall = |tool: &str| tool.ends_with(resources.recall_tool);
+                facts.recalled = is_recall(tool) || call.scripted.iter().any(|tool| is_recall(tool));
                 if facts.recalled {
                     self.note_recall(history, id);
                 }
             }
-            Kind::Message if fragment.role == Role::User => {
-                // The user's words may follow the images and data that came with them.
-                let is_attached =
-                    |fragment: &Fragment| fragment.role == Role::User && fragment.kind != Kind::Message;
-                let before = history.ids().take(id.index()).rfind(|&before| !is_attached(&history[before]));
-                let is_new_turn = before.is_some_and(|before| history[before].role == Role::Assistant);
-                self.user_turns += usize::from(is_new_turn);
-                self.events.user_said(&fragment.text, is_new_turn);
+            Kind::Result => {
+                facts.split = Some(Box::new(Split::of(fragment, facts.call.as_deref(), agents)));
+                if facts.parts.is_empty() {
+                    facts.parts = id.index()..id.index() + 1;
+                }
             }
+            Kind::Message if fragment.role == Role::User => self.note_user(history, id),
             Kind::Image => {
                 facts.label = images::describe(history, id, first_new, self.images.len() + 1);
-                let follows_result =
-                    || history.ids().take(id.index()).rfind(|&before| history[before].kind != Kind::Image);
-                if let Some(result) = follows_result().filter(|&before| history[before].role == Role::Tool) {
-                    facts.recalled |= self[result].recalled;
-                }
+                // Where a result cannot hold an image, that follows it in a message of the user's.
+                let before =
+                    history.ids().take(id.index()).rfind(|&before| history[before].kind != Kind::Image);
+                facts.recalled |=
+                    before.is_some_and(|before| history[before].role == Role::Tool && self[before].recalled);
                 self.images.push(id);
             }
             _ => {}
         }
-        facts
+        let ends_result = facts.parts.end == id.index() + 1;
+        self.facts.push(facts);
+        if ends_result {
+            self.note_answer(history, id, agents);
+        }
+    }
+
+    /// The neighbouring fragments that answer the same call as `id`.
+    fn parts_around(&self, history: &History, id: FragmentId) -> Range<usize> {
+        match self.facts.last() {
+            Some(previous) if previous.parts.contains(&id.index()) => previous.parts.clone(),
+            _ => {
+                let same_call = |&next: &FragmentId| history.call_of(next) == history.call_of(id);
+                id.index()..id.index() + history.ids().skip(id.index()).take_while(same_call).count()
+            }
+        }
+    }
+
+    fn note_answer(&mut self, history: &History, result: FragmentId, agents: &Agents) {
+        let facts = &self.facts[result.index()];
+        let (Some(id), Some(call)) = (history.call_of(result), &facts.call) else { return };
+        let parts = facts.parts.clone().filter_map(|part| {
+            Some((&*history[FragmentId::new(part)].text, self.facts[part].split.as_deref()?))
+        });
+        let has_failed = parts
+            .clone()
+            .any(|(_, split)| split.is_failure || split.exit_codes.iter().any(|&code| code != 0));
+        let mut outputs = parts.clone().map(|(text, split)| &text[split.output.clone()]);
+        let complains = outputs.find(|output| !output.is_empty()).is_some_and(extract::opens_with_complaint);
+        let answer = Answer {
+            id,
+            call,
+            arguments: &history[id].text,
+            result,
+            text: parts.map(|(text, _)| text).next().unwrap_or_default(),
+            has_failed,
+            may_have_failed: has_failed || complains,
+        };
+        self.events.answered(&answer, agents);
+    }
+
+    fn note_user(&mut self, history: &History, id: FragmentId) {
+        // The user's words may follow the images and data that came with them.
+        let is_attached = |fragment: &Fragment| fragment.role == Role::User && fragment.kind != Kind::Message;
+        let before = history.ids().take(id.index()).rfind(|&before| !is_attached(&history[before]));
+        let is_new_turn = before.is_some_and(|before| history[before].role == Role::Assistant);
+        if is_new_turn {
+            self.user_turns += 1;
+        }
+        self.events.standing.user_said(&history[id].text, is_new_turn);
     }
 
     fn note_recall(&mut self, history: &History, call: FragmentId) {
@@ -251,6 +316,15 @@ impl Analysis {
         for id in RecallId::written_in(&history[call].text).filter_map(|text| RecallId::find(text, known)) {
             self.events.recalled(history.call_of(id.fragment).unwrap_or(id.fragment), history.turn_of(call));
         }
+    }
+}
+
+fn subject_of_result(call: &Call) -> Subject {
+    match call.activity {
+        Activity::Read => Subject::File,
+        Activity::Run | Activity::Write => Subject::Output,
+        Activity::Search if call.command.is_some() || !call.paths.is_empty() => Subject::Output,
+        Activity::Search | Activity::Other => Subject::Answer,
     }
 }
 

@@ -1,13 +1,13 @@
 //! What has happened since a call that shows whether the model is done with it.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tersec_ir::{Digest, FragmentId, History};
 
+use crate::agents::Agents;
 use crate::call::{Activity, Call, file_name, strings_in};
-use crate::text::pattern;
+use crate::standing::Standing;
 
 /// The searches whose hits a later call is compared with.
 const RECENT_SEARCHES: usize = 3;
@@ -17,7 +17,7 @@ const RECENT_SEARCHES: usize = 3;
 pub struct Status {
     /// The model must keep it in mind, and would not know to recall it.
     pub is_standing: bool,
-    /// The same call was made again, or its file was written anew.
+    /// The same call was answered again, or its file was written anew.
     pub is_superseded: bool,
     /// It was a search, and one of its hits has been opened.
     pub is_opened: bool,
@@ -25,137 +25,132 @@ pub struct Status {
     pub named: usize,
 }
 
+/// A call that has got its result.
+#[derive(Clone, Copy)]
+pub(crate) struct Answer<'a> {
+    pub id: FragmentId,
+    pub call: &'a Call,
+    pub arguments: &'a str,
+    /// The last part of the result.
+    pub result: FragmentId,
+    /// The text of its first part.
+    pub text: &'a str,
+    /// A flag or an exit code says that it failed.
+    pub has_failed: bool,
+    /// That, or its first words sound like a failure.
+    pub may_have_failed: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Events {
+    pub standing: Standing,
     /// By the index of the call.
-    statuses: Vec<Status>,
-    /// The last call of each identity.
+    calls: Vec<Record>,
+    /// The last call of each identity that was answered in full.
     latest: FxHashMap<Digest, FragmentId>,
-    /// For each file, the calls about it since it was last written whole, and the last turn that named it.
-    files: FxHashMap<Digest, (Vec<FragmentId>, usize)>,
-    /// The file of each call, by its index.
-    file_of: Vec<Option<Digest>>,
-    /// The call that holds the present version of each plan or file of instructions.
-    standing: FxHashMap<Digest, FragmentId>,
-    /// Documents that the user's last message named, which are the task until the next one.
-    specifications: Vec<FragmentId>,
-    request: Arc<str>,
+    files: FxHashMap<Digest, File>,
     searches: VecDeque<FragmentId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Record {
+    is_superseded: bool,
+    is_opened: bool,
+    is_standing: bool,
+    file: Option<Digest>,
+}
+
+#[derive(Default)]
+struct File {
+    /// The calls about it since it was last written whole.
+    calls: Vec<FragmentId>,
+    /// The last turn that named it.
+    named: usize,
 }
 
 impl Events {
     pub fn status(&self, call: FragmentId) -> Status {
-        let Some(&status) = self.statuses.get(call.index()) else { return Status::default() };
-        Status { named: self.file_of[call.index()].map_or(0, |file| self.files[&file].1), ..status }
-    }
-
-    /// The user has spoken. `is_new_turn` if the model had finished its answer.
-    pub fn user_said(&mut self, words: &Arc<str>, is_new_turn: bool) {
-        if is_new_turn {
-            self.specifications.drain(..).for_each(|call| self.statuses[call.index()].is_standing = false);
+        let Some(record) = self.calls.get(call.index()) else { return Status::default() };
+        Status {
+            // A call never starts to stand after its answer, so few need to be looked up.
+            is_standing: record.is_standing && self.standing.holds(call),
+            is_superseded: record.is_superseded,
+            is_opened: record.is_opened,
+            named: record.file.map_or(0, |file| self.files[&file].named),
         }
-        self.request = Arc::clone(words);
     }
 
     pub fn called(&mut self, history: &History, id: FragmentId, call: &Call) {
         let file = call.file().map(file_key);
-        self.statuses.resize(id.index() + 1, Status::default());
-        self.file_of.resize(id.index(), None);
-        self.file_of.push(file);
-        let mut superseded = Vec::from_iter(self.latest.insert(call.identity, id));
+        self.calls.resize(id.index(), Record::default());
+        self.calls.push(Record { file, ..Record::default() });
         if let Some(file) = file {
-            let (calls, named) = self.files.entry(file).or_default();
-            superseded.extend(calls.drain(..if call.overwrites { calls.len() } else { 0 }));
-            calls.push(id);
-            *named = history.turn_of(id);
+            self.files.entry(file).or_default().named = history.turn_of(id);
         }
-        for earlier in superseded {
-            let status = &mut self.statuses[earlier.index()];
-            // A question that is put again does not withdraw the first answer.
-            status.is_superseded = !status.is_standing || !asks_user(call);
-            status.is_standing &= !status.is_superseded;
-        }
-        self.note_standing(history, id, call);
         self.note_opening(history, id, call);
     }
 
-    pub fn answered(&mut self, history: &History, result: FragmentId, id: FragmentId, call: &Call) {
-        let text = &history[result].text;
-        let relays_user =
-            pattern!(r"^(?i)\W*(the )?user('s)? (has |answer|said|says|replied|approved|chose|doesn't)")
-                .is_match(text);
-        let lists_tools = call.command.is_none()
-            && call.file().is_none()
-            && pattern!(r#"(?i)input_?schema\W*:|"type\W+function\W+name"#).is_match(text);
-        self.statuses[id.index()].is_standing |=
-            call.activity != Activity::Read && relays_user || lists_tools;
-        if call.activity == Activity::Search {
-            self.searches.push_front(result);
+    pub fn answered(&mut self, answer: &Answer, agents: &Agents) {
+        for earlier in self.superseded_by(answer, agents) {
+            self.calls[earlier.index()].is_superseded = true;
+            self.standing.outdate(earlier);
+        }
+        self.standing.answered(answer, agents);
+        self.calls[answer.id.index()].is_standing = self.standing.holds(answer.id);
+        if answer.call.activity == Activity::Search {
+            self.searches.push_front(answer.result);
             self.searches.truncate(RECENT_SEARCHES);
         }
     }
 
     /// The model has recalled what the call `id` returned, so it is at work on that file again.
     pub fn recalled(&mut self, id: FragmentId, turn: usize) {
-        if let Some(&Some(file)) = self.file_of.get(id.index()) {
-            self.files.entry(file).or_default().1 = turn;
+        if let Some(file) = self.calls.get(id.index()).and_then(|record| record.file) {
+            self.files.entry(file).or_default().named = turn;
         }
     }
 
-    fn note_standing(&mut self, history: &History, id: FragmentId, call: &Call) {
-        let is_read = call.activity == Activity::Read || call.prints_file();
-        let instructions = call.paths.iter().find(|path| is_instructions(path));
-        let key = match instructions {
-            Some(path) if is_read || call.activity == Activity::Write => Some(file_key(path)),
-            _ if call.is_named(&["todo", "todos", "todowrite", "plan"]) => {
-                history[id].tool.as_ref().map(Digest::of)
+    /// The earlier calls whose results the model no longer needs, now that it has this one.
+    fn superseded_by(&mut self, answer: &Answer, agents: &Agents) -> Vec<FragmentId> {
+        let Answer { id, call, .. } = *answer;
+        // A command that fails again has still been run again. A read or a write that fails has replaced nothing.
+        let is_void = answer.may_have_failed && call.activity != Activity::Run;
+        if is_void || agents.points_back.is_in(answer.text) {
+            return Vec::new();
+        }
+        let mut superseded = Vec::from_iter(self.latest.insert(call.identity, id));
+        if let Some(file) = self.calls[id.index()].file {
+            let calls = &mut self.files.entry(file).or_default().calls;
+            if call.overwrites {
+                superseded.append(calls);
             }
-            _ => None,
-        };
-        // A file that the model edits is its work, not its instructions. Two parts of one file both stand.
-        if let Some(earlier) = key.and_then(|key| self.standing.insert(key, id)).filter(|_| !is_read) {
-            self.statuses[earlier.index()].is_standing = false;
+            calls.push(id);
         }
-        let is_document = |path: &&str| pattern!(r"(?i)\.(md|txt|rst|adoc)$").is_match(path);
-        let is_specification = is_read
-            && call.file().filter(is_document).is_some_and(|path| self.request.contains(file_name(path)));
-        self.specifications.extend((is_specification && key.is_none()).then_some(id));
-        self.statuses[id.index()].is_standing = key.is_some() && call.activity != Activity::Write
-            || is_specification
-            || asks_user(call)
-            || call.is_named(&["skill", "skills", "instructions", "guidelines", "rules"]);
+        superseded.retain(|&earlier| earlier != id);
+        superseded
     }
 
+    /// Marks the recent searches that found what this call opens.
     fn note_opening(&mut self, history: &History, id: FragmentId, call: &Call) {
-        let address = || {
-            strings_in(&history[id].text)
+        if self.searches.is_empty() || !matches!(call.activity, Activity::Read | Activity::Other) {
+            return;
+        }
+        let hit = match call.file() {
+            Some(path) => Some(file_name(path).to_owned()),
+            None => strings_in(&history[id].text)
                 .into_iter()
                 .map(|(_, text)| text)
-                .find(|text| text.starts_with("http"))
+                .find(|text| text.starts_with("http")),
         };
-        let opens = !self.searches.is_empty() && matches!(call.activity, Activity::Read | Activity::Other);
-        let Some(hit) =
-            opens.then(|| call.file().map(|path| file_name(path).to_owned()).or_else(address)).flatten()
-        else {
-            return;
-        };
+        let Some(hit) = hit else { return };
         let searches = self.searches.iter().filter(|&&result| history[result].text.contains(&hit));
         for search in searches.filter_map(|&result| history.call_of(result)) {
-            self.statuses[search.index()].is_opened = true;
+            self.calls[search.index()].is_opened = true;
         }
     }
-}
-
-fn asks_user(call: &Call) -> bool {
-    call.is_named(&["ask", "question", "questions", "elicit", "clarify", "clarification", "human"])
-        || call.is_named(&["user"]) && call.is_named(&["input", "prompt", "confirm", "feedback"])
-}
-
-fn is_instructions(path: &str) -> bool {
-    pattern!(r"(?i)(^|[/\\])((agents|claude|gemini|skill|contributing|conventions|[\w.-]*instructions)\.md|\.\w+rules|[\w-]+\.mdc)$").is_match(path)
 }
 
 /// One file may be named by a relative and by an absolute path, so only the last two parts count.
-fn file_key(path: &str) -> Digest {
+pub(crate) fn file_key(path: &str) -> Digest {
     path.rsplit(['/', '\\']).take(2).fold(Digest::default(), Digest::and)
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tersec_ir::{Rendering, Score};
+use tersec_ir::{FragmentId, Rendering, Score};
 
 use crate::call::Call;
+use crate::split::Split;
 
 /// Every line of a text.
 pub(crate) const ALL_LINES: Range<usize> = 0..u32::MAX as usize;
@@ -29,6 +30,8 @@ pub struct Facts {
     pub offers: Vec<Arc<Rendering>>,
     /// How it is sent if its round is folded, unless it stays as it is.
     pub folded: Option<Arc<Rendering>>,
+    /// The last result of its round, if that can be folded.
+    pub folds_with: Option<FragmentId>,
     /// The policy's rule that applies to it.
     pub rule: Option<usize>,
     /// It is always sent verbatim.
@@ -43,11 +46,20 @@ pub struct Facts {
     pub wanted: usize,
     /// The call that it is, or answers.
     pub(crate) call: Option<Arc<Call>>,
+    /// For a part of a result, where the tool's output lies in it.
+    pub(crate) split: Option<Box<Split>>,
+    /// For a part of a result, the fragments of all the parts.
+    pub(crate) parts: Range<usize>,
     /// Its lines are those of its form as data, not its own.
     pub(crate) is_data: bool,
 }
 
 impl Facts {
+    /// Parts a fragment's `text` into what passes may write otherwise, and what the agent put after that.
+    pub(crate) fn body_and_tail<'a>(&self, text: &'a str) -> (&'a str, &'a str) {
+        text.split_at(self.split.as_ref().map_or(text.len(), |split| split.output.end))
+    }
+
     /// Whether `next` shows all that a note could have pointed to while it was sent as `current`.
     pub fn stays_citable(&self, current: Option<&Arc<Rendering>>, next: Option<&Arc<Rendering>>) -> bool {
         self.literal(current).iter().all(|lines| {

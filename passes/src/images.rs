@@ -65,6 +65,7 @@ pub(crate) fn turn<'a>(
     let (earlier, arriving) = images.iter().map(candidate).partition(|image| image.id.index() < sent);
     let last =
         |role, end| history.ids().take(end).rfind(|id| says(id, role)).map_or("", |id| &*history[id].text);
-    let (previous_message, previous_reply) = (last(Role::User, sent), last(Role::Assistant, history.len()));
+    let previous_message = last(Role::User, sent);
+    let previous_reply = last(Role::Assistant, history.len());
     Some(Turn { message, previous_message, previous_reply, earlier, arriving, live })
 }

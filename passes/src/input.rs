@@ -11,6 +11,7 @@ use crate::call::{Activity, Call};
 use crate::facts::Facts;
 use crate::line_index::LineIndex;
 use crate::policy::Policy;
+use crate::split::Split;
 use crate::text::lines::{self, Line};
 use crate::text::note;
 
@@ -73,19 +74,43 @@ impl<'a> Input<'a> {
         line_index: &'a LineIndex,
         resources: Resources<'a>,
     ) -> Self {
-        let (fragment, facts, offers, lines) =
-            (&history[id], &all_facts[id.index()], Vec::new(), OnceCell::new());
-        Self { history, plan, id, fragment, facts, line_index, resources, offers, all_facts, lines }
+        Self {
+            history,
+            plan,
+            id,
+            fragment: &history[id],
+            facts: &all_facts[id.index()],
+            line_index,
+            resources,
+            offers: Vec::new(),
+            all_facts,
+            lines: OnceCell::new(),
+        }
     }
 
+    /// Its text, up to the end of the tool's output. [`Self::rendering`] puts back what the agent added after that.
     pub fn text(&self) -> &'a str {
-        &self.fragment.text
+        self.text_of(self.id)
+    }
+
+    pub fn text_of(&self, id: FragmentId) -> &'a str {
+        self.facts_of(id).body_and_tail(&self.history[id].text).0
     }
 
     /// Its lines, or none if it is too large to take apart.
     pub fn lines(&self) -> &[Line<'a>] {
-        let split = || lines::split(self.text(), self.call().is_some_and(Call::lists_file));
-        self.lines.get_or_init(|| lines::is_readable(self.text()).then(split).unwrap_or_default())
+        self.lines.get_or_init(|| {
+            if !lines::is_readable(self.text()) {
+                return Vec::new();
+            }
+            lines::split(self.text(), self.call().is_some_and(Call::lists_file))
+        })
+    }
+
+    /// Every text of the result that it is a part of.
+    pub fn parts(&self) -> impl Iterator<Item = (&'a Fragment, &'a Split)> {
+        let ids = self.facts.parts.clone().map(FragmentId::new);
+        ids.filter_map(|id| Some((&*self.history[id], self.facts_of(id).split.as_deref()?)))
     }
 
     /// The call that it is, or answers.
@@ -119,8 +144,14 @@ impl<'a> Input<'a> {
         note::hidden(what, RecallId::new(self.id, self.fragment))
     }
 
-    /// The fragment as `text`, counted.
+    /// The fragment with `text` in place of [`Self::text`].
     pub fn rendering(&self, text: String, loss: Loss) -> Rendering {
+        let (_, tail) = self.facts.body_and_tail(&self.fragment.text);
+        self.counted(text + tail, loss)
+    }
+
+    /// The fragment as `text` and nothing else.
+    pub fn counted(&self, text: String, loss: Loss) -> Rendering {
         let tokens = self.resources.counter.count(&text) + self.fragment.framing;
         Rendering::new(Body::Text(text), tokens, loss)
     }

@@ -2,7 +2,9 @@
 //!
 //! Start at [`Analysis`]: it learns the [`Facts`] of each fragment as it arrives, and runs the passes
 //! that `pass/mod.rs` lists. Nothing here knows a price or a provider's JSON, or does I/O.
+//! What is known of particular agents and their tools is data, in `agents.toml`.
 
+mod agents;
 mod analysis;
 mod call;
 mod events;
@@ -15,17 +17,23 @@ mod listing;
 mod pass;
 mod policy;
 mod quotes;
+mod round;
+mod split;
+mod standing;
 #[cfg(test)]
 mod tests;
 mod text;
 mod value;
+mod work_list;
 
+pub use agents::Agents;
 pub use analysis::Analysis;
-pub use call::{path_in, strings_in};
+pub use call::{Script, path_in, strings_in};
 pub use events::Status;
 pub use facts::{Facts, Subject};
 pub use input::Resources;
 pub use pass::PASSES;
 pub use policy::{Action, Policy, Rule};
-pub use text::index;
-pub use text::lines::with_numbers as numbered_lines;
+pub use round::Round;
+pub use text::note::OPENING;
+pub use text::{index, numbering};

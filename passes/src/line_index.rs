@@ -44,9 +44,13 @@ impl LineIndex {
         let is_anchor = |&at: &u32| lines[at as usize].body.trim_ascii().len() >= SHORTEST_ANCHOR;
         let first = lines.iter().enumerate().find_map(|(index, line)| Some((index, line.number?)));
         let count = lines.iter().filter(|line| line.number.is_some()).count();
+        let numbering = match first {
+            Some((at, number)) if lines::one_run(lines) => Some((at..at + count, number)),
+            _ => None,
+        };
         let source = Source {
             anchors: (0..lines.len() as u32).filter(is_anchor).collect(),
-            numbering: first.filter(|_| lines::one_run(lines)).map(|(at, number)| (at..at + count, number)),
+            numbering,
             whole: lines
                 .iter()
                 .zip(&digests)

@@ -25,8 +25,10 @@ const PREFIX_NOTE: usize = 60;
 
 /// The fragment in its shortest form as lines, unless it is better sent as data.
 pub(crate) fn shortest(input: &Input) -> Option<Rendering> {
-    let listing = (input.takes_notes() && !input.has_offer_of("data"))
-        .then(|| write(input, input.lines(), &[], true))?;
+    if !input.takes_notes() || input.has_offer_of("data") {
+        return None;
+    }
+    let listing = write(input, input.lines(), &[], true);
     (listing.text.len() < input.text().len()).then(|| listing.rendering(input))
 }
 
@@ -45,36 +47,40 @@ pub(crate) struct Listing {
 
 /// Writes `lines` in their shortest form. The elisions are in order, and none crosses the end of a run.
 pub(crate) fn write(input: &Input, lines: &[Line], mut elisions: &[Elision], may_group: bool) -> Listing {
-    let (mut listing, mut start) = (Listing::default(), 0);
     let may_group = may_group && input.enables("prefix") && !is_source(input, lines);
+    let mut listing = Listing::default();
+    let mut at = 0;
     for run in lines::runs(lines) {
-        let (mut at, end) = (start, start + run.len());
-        let elided = elisions.first().is_some_and(|elision| elision.lines.start < end);
-        let numbers =
-            run[0].number.filter(|_| elided || run.len() >= SHORTEST_RENUMBERED && input.enables("gutter"));
-        if let Some(first) = numbers {
+        let end = at + run.len();
+        // A note among numbered lines takes their numbers with it, so the run must say which it has.
+        let has_elision = elisions.first().is_some_and(|elision| elision.lines.start < end);
+        let is_worth_it = has_elision || run.len() >= SHORTEST_RENUMBERED && input.enables("gutter");
+        let renumbers = is_worth_it && run[0].number.is_some();
+        if renumbers && let Some(first) = run[0].number {
             let _ = writeln!(listing.text, "{OPENING}: lines {first}-{}]", first as usize + run.len() - 1);
         }
         while at < end {
             let shown = at..elisions.first().map_or(end, |elision| end.min(elision.lines.start));
             at = shown.end;
-            match numbers {
-                Some(_) => listing.renumbered(lines, shown),
-                None => listing.grouped(lines, shown, may_group),
+            if renumbers {
+                listing.renumbered(lines, shown);
+            } else {
+                listing.grouped(lines, shown, may_group);
             }
-            if let Some(elision) = (at < end).then(|| elisions.split_off_first()).flatten() {
+            if at < end
+                && let Some(elision) = elisions.split_off_first()
+            {
                 listing.text.extend([&elision.note, "\n"]);
                 at = elision.lines.end;
             }
         }
-        start = end;
     }
     listing.text.pop();
-    listing
-        .literal
-        .iter_mut()
-        .filter(|last| last.end == lines.len())
-        .for_each(|last| last.end = ALL_LINES.end);
+    if let Some(last) = listing.literal.last_mut()
+        && last.end == lines.len()
+    {
+        last.end = ALL_LINES.end;
+    }
     listing
 }
 
@@ -86,9 +92,9 @@ impl Listing {
     /// A tab after the number joins the indentation's token, where any other separator is one of its own.
     fn renumbered(&mut self, lines: &[Line], shown: Range<usize>) {
         for line in &lines[shown.clone()] {
-            let _ = match line.number.filter(|_| !line.body.is_empty()) {
-                Some(number) => writeln!(self.text, "{number}\t{}", line.body),
-                None => writeln!(self.text),
+            let _ = match line.number {
+                Some(number) if !line.body.is_empty() => writeln!(self.text, "{number}\t{}", line.body),
+                _ => writeln!(self.text),
             };
         }
         self.shows(shown);
@@ -96,7 +102,8 @@ impl Listing {
 
     fn grouped(&mut self, lines: &[Line], mut shown: Range<usize>, may_group: bool) {
         while let rest @ [first, ..] = &lines[shown.clone()] {
-            let (count, shared) = may_group.then(|| best_group(rest)).flatten().unwrap_or((1, 0));
+            let group = if may_group { best_group(rest) } else { None };
+            let (count, shared) = group.unwrap_or((1, 0));
             if shared > 0 {
                 let _ = writeln!(
                     self.text,
@@ -106,7 +113,9 @@ impl Listing {
             } else {
                 self.shows(shown.start..shown.start + 1);
             }
-            rest[..count].iter().for_each(|line| self.text.extend([line.gutter, &line.body[shared..], "\n"]));
+            for line in &rest[..count] {
+                self.text.extend([line.gutter, &line.body[shared..], "\n"]);
+            }
             shown.start += count;
         }
     }
@@ -114,7 +123,8 @@ impl Listing {
     fn shows(&mut self, lines: Range<usize>) {
         match self.literal.last_mut() {
             Some(last) if last.end == lines.start => last.end = lines.end,
-            _ => self.literal.extend((!lines.is_empty()).then_some(lines)),
+            _ if lines.is_empty() => {}
+            _ => self.literal.push(lines),
         }
     }
 }
@@ -125,7 +135,7 @@ fn is_source(input: &Input, lines: &[Line]) -> bool {
     let is_listed = |path: &str| lines.iter().take(4).any(|line| line.body.starts_with(path));
     match call.activity {
         Activity::Read | Activity::Write => call.command.is_some() || !call.file().is_some_and(is_listed),
-        Activity::Run | Activity::Search => call.prints_file(),
+        Activity::Run | Activity::Search => call.prints_file,
         Activity::Other => false,
     }
 }
@@ -150,7 +160,8 @@ fn best_group(lines: &[Line]) -> Option<(usize, usize)> {
             _ => break,
         }
         if before * shared > most_saved {
-            (best, most_saved) = (Some((before + 1, shared)), before * shared);
+            best = Some((before + 1, shared));
+            most_saved = before * shared;
         }
     }
     best

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use wildmatch::WildMatch;
 
+use crate::agents::Agents;
+
 /// Rules in order of precedence, and passes that are switched off.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// The rules. Any `Keep` that matches wins over any `Shorten`.
     pub rules: Vec<Rule>,
@@ -12,6 +14,8 @@ pub struct Policy {
     pub disabled: Vec<String>,
     /// The longer side, in pixels, that new images may be shrunk to.
     pub downscale: Option<u32>,
+    /// What is known of agents' tools and wrappers.
+    pub agents: Agents,
 }
 
 /// Applies to the fragments that match all of its patterns, in which `*` and `?` are wildcards.
@@ -46,34 +50,27 @@ impl Policy {
         !self.disabled.iter().any(|name| name == pass)
     }
 
-    /// The index of the rule that decides a fragment.
-    pub(crate) fn rule_for(
-        &self,
-        tool: Option<&str>,
-        paths: &[String],
-        image: Option<&str>,
-    ) -> Option<usize> {
-        let matching = self.rules.iter().enumerate().filter(|(_, rule)| rule.matches(tool, paths, image));
+    /// The index of the rule that decides a fragment. `tools` are all the names that its call goes by.
+    pub(crate) fn rule_for(&self, tools: &[String], paths: &[String], image: Option<&str>) -> Option<usize> {
+        let matching = self.rules.iter().enumerate().filter(|(_, rule)| rule.matches(tools, paths, image));
         matching.min_by_key(|(_, rule)| rule.action != Action::Keep).map(|(index, _)| index)
     }
 }
 
 impl Rule {
-    fn matches(&self, tool: Option<&str>, paths: &[String], image: Option<&str>) -> bool {
-        // A relative pattern also matches the end of an absolute path.
-        let path_matches = |pattern: &String, path: &str| {
-            [pattern.clone(), format!("*/{pattern}")]
-                .iter()
-                .any(|pattern| WildMatch::new(pattern).matches(path))
+    fn matches(&self, tools: &[String], paths: &[String], image: Option<&str>) -> bool {
+        let names_tool = |pattern: &String| tools.iter().any(|tool| WildMatch::new(pattern).matches(tool));
+        let names_path = |pattern: &String| {
+            // A relative pattern also matches the end of an absolute path.
+            let patterns = [WildMatch::new(pattern), WildMatch::new(&format!("*/{pattern}"))];
+            let mut paths = paths.iter().map(|path| path.replace('\\', "/"));
+            paths.any(|path| patterns.iter().any(|pattern| pattern.matches(&path)))
         };
-        self.tool
-            .as_ref()
-            .is_none_or(|pattern| tool.is_some_and(|tool| WildMatch::new(pattern).matches(tool)))
-            && self.path.as_ref().is_none_or(|pattern| {
-                paths.iter().any(|path| path_matches(pattern, &path.replace('\\', "/")))
-            })
-            && self.image.as_ref().is_none_or(|pattern| {
-                image.is_some_and(|text| WildMatch::new_case_insensitive(pattern).matches(text))
-            })
+        let describes_image = |pattern: &String| {
+            image.is_some_and(|description| WildMatch::new_case_insensitive(pattern).matches(description))
+        };
+        self.tool.as_ref().is_none_or(names_tool)
+            && self.path.as_ref().is_none_or(names_path)
+            && self.image.as_ref().is_none_or(describes_image)
     }
 }

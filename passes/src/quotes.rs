@@ -10,31 +10,44 @@ const SHORTEST_LINE: usize = 24;
 pub(crate) struct Quotes {
     /// The last fragment to hold each line.
     holders: FxHashMap<Digest, FragmentId>,
-    /// For each fragment, its distinct lines, and how many of them no later fragment holds.
-    lines: Vec<(u32, u32)>,
+    /// By the index of the fragment.
+    lines: Vec<Counts>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    distinct: u32,
+    /// Those of them that no later fragment holds.
+    unrepeated: u32,
 }
 
 impl Quotes {
     /// Takes in the next fragment's lines, and returns the fragments that last held any of them.
     pub fn add<'a>(&mut self, id: FragmentId, lines: impl Iterator<Item = &'a str>) -> Vec<FragmentId> {
-        self.lines.resize(id.index() + 1, (0, 0));
-        let (mut count, mut sources) = (0, Vec::new());
+        self.lines.resize(id.index() + 1, Counts::default());
+        let mut count = 0;
+        let mut sources = Vec::new();
         for line in lines.map(str::trim_ascii).filter(|line| line.len() >= SHORTEST_LINE) {
-            let holder = self.holders.insert(Digest::of(line), id);
-            count += u32::from(holder != Some(id));
-            if let Some(holder) = holder.filter(|&holder| holder != id) {
-                self.lines[holder.index()].1 -= 1;
-                sources.extend((sources.last() != Some(&holder)).then_some(holder));
+            match self.holders.insert(Digest::of(line), id) {
+                Some(holder) if holder == id => continue,
+                Some(holder) => {
+                    self.lines[holder.index()].unrepeated -= 1;
+                    if sources.last() != Some(&holder) {
+                        sources.push(holder);
+                    }
+                }
+                None => {}
             }
+            count += 1;
         }
-        self.lines[id.index()] = (count, count);
+        self.lines[id.index()] = Counts { distinct: count, unrepeated: count };
         sources
     }
 
     /// The share of a fragment's lines that no later one holds. A superseded read has none.
     pub fn unrepeated(&self, id: FragmentId) -> f64 {
         match self.lines.get(id.index()) {
-            Some(&(all, left)) if all > 0 => f64::from(left) / f64::from(all),
+            Some(lines) if lines.distinct > 0 => f64::from(lines.unrepeated) / f64::from(lines.distinct),
             _ => 1.0,
         }
     }

@@ -4,10 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tersec_ir::{FragmentId, Horizon, Lifetime, Rendering, Tokens};
-use tersec_passes::index;
 
 use crate::fold;
-use crate::input::{Environment, PlanInput};
+use crate::input::{Environment, PlanInput, Summary};
 use crate::need::Need;
 use crate::pricing::{Priced, Pricer};
 use crate::rates::Rates;
@@ -80,6 +79,7 @@ impl<'a> Chooser<'a> {
                 analysis: &state.analysis,
                 settings: env.settings,
                 horizon,
+                wants_all: is_stranded && input.recall.summary == Some(Summary::Final),
                 last: Default::default(),
             },
             rates: Rates::new(
@@ -92,7 +92,7 @@ impl<'a> Chooser<'a> {
             ),
             first_offers,
             markers: input.markers,
-            heading: env.counter.count(index::HEADING) + fold::framing(env.profile),
+            heading: fold::heading(env),
             context,
             binds: env.profile.binds_reasoning,
         };
@@ -247,8 +247,7 @@ impl<'a> Chooser<'a> {
         let is_point = |place: usize| self.hit(place) == place && self.read(place) > Tokens(0);
         let solution = problem
             .solve(Terms { kept: terms.kept + pressure, fresh: terms.fresh + pressure, ..terms }, is_point);
-        let headings = problem.indexes(&solution) as f64 * self.pricer.heading.float();
-        let tokens = self.outside(attempt) + problem.tokens(&solution) + headings;
+        let tokens = self.outside(attempt) + problem.tokens(&solution);
         (solution, tokens)
     }
 

@@ -1,72 +1,124 @@
 //! Joins the lines of rounds that are folded together into one index.
+//!
+//! The index quotes what tools returned, so it goes out as a tool's result: that of the last call that it lists. The
+//! request then still goes from a reply to its results, whatever stood between the rounds.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tersec_ir::{Body, Counter, FOLD, FragmentId, History, Kind, Profile, Rendering, Tokens};
-use tersec_passes::index;
+use tersec_ir::{Body, FOLD, FragmentId, History, Kind, Profile, Rendering, Tokens};
+use tersec_passes::{Round, index};
 
+use crate::input::Environment;
 use crate::state::State;
 
-type Change = (FragmentId, Option<Arc<Rendering>>);
+type Changes = BTreeMap<FragmentId, Option<Arc<Rendering>>>;
 
 /// An index with more calls is left as it is, or a conversation's state would hold it again at every step.
 const MOST_REWRITTEN: usize = 16;
 
-/// Takes each short index that a new fold follows into `changes`, if it lies at `open` or later, so that they are joined.
-pub(crate) fn reopen_neighbours(changes: &mut Vec<Change>, state: &State, open: usize) {
-    let (plan, mut taken) = (&state.plan, Vec::new());
-    for (id, _) in changes.iter().filter(|change| is_fold(change) && change.0.index() > open) {
-        let last = FragmentId::new(id.index() - 1);
-        if !plan.folds(last) || plan.drops(last) || changes.binary_search_by_key(&last, |&(id, _)| id).is_ok()
-        {
-            continue;
-        }
-        let run = || {
-            state
-                .history
-                .ids()
-                .take(id.index())
-                .rev()
-                .take_while(|&at| at == last || plan.folds(at) && plan.drops(at))
-        };
-        let calls = run().filter(|&at| state.history[at].kind == Kind::Call).take(MOST_REWRITTEN).count();
-        if calls < MOST_REWRITTEN && run().all(|at| state.analysis[at].folded.is_some()) {
-            taken.extend(run().map(|at| (at, state.analysis[at].folded.clone())));
-        }
+/// Writes an index for the rounds that `changes` fold.
+///
+/// An index that was sent before and ends just ahead of them is taken in, if its last round is `worth_reopening`.
+pub(crate) fn join(
+    changes: &mut Changes,
+    state: &State,
+    worth_reopening: impl Fn(&Round) -> bool,
+    env: &Environment,
+) {
+    let all = &state.analysis.rounds;
+    let Some((first_change, _)) = changes.first_key_value() else { return };
+    let first = all.partition_point(|round| round.last_result < *first_change);
+    let is_folded =
+        |&at: &usize| matches!(changes.get(&all[at].last_result), Some(Some(sent)) if sent.pass == FOLD);
+    let folded: Vec<usize> = (first..all.len()).filter(is_folded).collect();
+    for run in folded.chunk_by(|&a, &b| all[a].leads_into(&all[b])) {
+        let start = start_with_earlier_index(run[0], changes, state, &worth_reopening);
+        write_index(&all[start..=run[run.len() - 1]], changes, state, env);
     }
-    changes.append(&mut taken);
-    changes.sort_by_key(|&(id, _)| id);
 }
 
-/// Moves the lines of each unbroken run of folded fragments to its last result, as a message with this `framing`.
-pub(crate) fn join(changes: &mut [Change], history: &History, counter: &dyn Counter, framing: Tokens) {
-    for run in changes.chunk_by_mut(|a, b| is_fold(a) && is_fold(b) && a.0.index() + 1 == b.0.index()) {
-        let mut lines = Vec::new();
-        for sent in run.iter_mut().filter_map(|(_, rendering)| rendering.as_mut()) {
-            if let Body::Index(line) = &sent.body {
+/// What an index takes besides its lines.
+pub(crate) fn heading(env: &Environment) -> Tokens {
+    env.counter.count(&index::write(&[])) + framing(env.profile)
+}
+
+/// What is sent of a round after all if its index ends there, and would have been left out otherwise.
+pub(crate) fn tokens_that_stay(round: &Round, state: &State) -> Tokens {
+    let staying =
+        round.ids().filter(|&id| stays(round, id, &state.history) && state.analysis[id].folded.is_some());
+    staying.map(|id| state.history[id].tokens).sum()
+}
+
+/// The last round of an index keeps the shape of a round: its words, its last call, and any trailers after the result.
+fn stays(last_round: &Round, id: FragmentId, history: &History) -> bool {
+    history[id].kind == Kind::Message || id == last_round.last_call || id > last_round.last_result
+}
+
+/// The result that holds an index, its message, and the reply ahead of it.
+fn framing(profile: &Profile) -> Tokens {
+    profile.tokens.result + profile.tokens.message.scaled(2.0)
+}
+
+/// The first round of a short index that the round at `start` follows and can take in, or else `start`.
+fn start_with_earlier_index(
+    start: usize,
+    changes: &Changes,
+    state: &State,
+    worth_reopening: impl Fn(&Round) -> bool,
+) -> usize {
+    let rounds = &state.analysis.rounds;
+    let Some(previous) = rounds[..start].last() else { return start };
+    let holds_index = matches!(
+        state.plan.rendering(previous.last_result),
+        Some(sent) if sent.pass == FOLD && matches!(sent.body, Body::Text(_))
+    );
+    let is_changed = changes.contains_key(&previous.last_result);
+    if !holds_index || is_changed || !previous.leads_into(&rounds[start]) || !worth_reopening(previous) {
+        return start;
+    }
+    let mut first = start - 1;
+    let mut calls = 0;
+    loop {
+        calls += rounds[first].ids().filter(|&id| state.history[id].kind == Kind::Call).count();
+        if calls >= MOST_REWRITTEN {
+            return start;
+        }
+        // The rounds of an index are all known as such, unless the settings have changed since it was written.
+        let before = FragmentId::new(rounds[first].fragments.start - 1);
+        if !state.plan.drops(before) || !state.plan.folds(before) {
+            return first;
+        }
+        if first == 0 || !rounds[first - 1].leads_into(&rounds[first]) {
+            return start;
+        }
+        first -= 1;
+    }
+}
+
+fn write_index(rounds: &[Round], changes: &mut Changes, state: &State, env: &Environment) {
+    let last = rounds.last().expect("an index has a round");
+    let mut lines = Vec::new();
+    for id in rounds.iter().flat_map(Round::ids) {
+        let Some(offer) = &state.analysis[id].folded else { continue };
+        let sent = match &offer.body {
+            _ if id.index() >= last.fragments.start && stays(last, id, &state.history) => None,
+            Body::Text(line) => {
                 lines.push(line.clone());
-                *sent = with_body(sent, Body::Dropped, Tokens(0));
+                if id == last.last_result {
+                    let text = index::write(&lines);
+                    let tokens = env.counter.count(&text) + framing(env.profile);
+                    Some(with_body(offer, Body::Text(text), tokens))
+                } else {
+                    Some(with_body(offer, Body::Dropped, Tokens(0)))
+                }
             }
-        }
-        // The run may end in the reasoning of a reply whose words stay.
-        let last = run.iter_mut().rfind(|(id, _)| history[*id].kind == Kind::Result);
-        if let Some((_, Some(last))) = last.filter(|_| !lines.is_empty()) {
-            let text = index::write(&lines);
-            let tokens = counter.count(&text) + framing;
-            *last = with_body(last, Body::Index(text), tokens);
-        }
+            _ => Some(Arc::clone(offer)),
+        };
+        changes.insert(id, sent);
     }
 }
 
-/// What an index adds besides its text: it is a message, and may split the one that it goes into.
-pub(crate) fn framing(profile: &Profile) -> Tokens {
-    profile.tokens.message.scaled(2.0)
-}
-
-fn is_fold((_, rendering): &Change) -> bool {
-    rendering.as_ref().is_some_and(|sent| sent.pass == FOLD)
-}
-
-fn with_body(sent: &Rendering, body: Body, tokens: Tokens) -> Arc<Rendering> {
-    Arc::new(Rendering { pass: FOLD.into(), ..Rendering::new(body, tokens, sent.loss) })
+fn with_body(offer: &Rendering, body: Body, tokens: Tokens) -> Arc<Rendering> {
+    Arc::new(Rendering { pass: FOLD.into(), ..Rendering::new(body, tokens, offer.loss) })
 }

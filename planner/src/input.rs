@@ -114,6 +114,17 @@ pub struct RecallTool<'a> {
     pub callable: bool,
     /// The tool choice of earlier requests is taken to have allowed it.
     pub was_callable: bool,
+    /// The request asks for the summary that will replace the history.
+    pub summary: Option<Summary>,
+}
+
+/// What becomes of hidden content when the caller replaces its history by a summary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Summary {
+    /// It is kept, and can still be recalled afterwards. So the request goes out as before, and is read from the cache.
+    Archived,
+    /// It is gone, so the request must show it.
+    Final,
 }
 
 /// How to take the earlier requests of a conversation for which there is no state.

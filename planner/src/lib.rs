@@ -30,7 +30,7 @@ mod target;
 mod tests;
 
 pub use explain::{Decision, LedgerEntry, Verdict};
-pub use input::{Environment, Marking, Past, PlanInput, RecallTool, Settings};
+pub use input::{Environment, Marking, Past, PlanInput, RecallTool, Settings, Summary};
 pub use journal::{Journal, PricedRewrite, Step};
 pub use numbers::Numbers;
 pub use planner::Planner;

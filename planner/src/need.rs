@@ -18,6 +18,8 @@ pub(crate) struct Need<'a> {
     pub analysis: &'a Analysis,
     pub settings: &'a Settings,
     pub horizon: Horizon,
+    /// The model is to sum up the history, and what it does not see now is gone for good.
+    pub wants_all: bool,
     /// The last text that was worked out. Each of its renderings asks in turn.
     pub last: Cell<Option<(FragmentId, f64)>>,
 }
@@ -29,7 +31,7 @@ impl Need<'_> {
         let expected = match loss {
             Loss::Nothing | Loss::Waived | Loss::Nuance { .. } => return 0.0,
             Loss::Detail { chance } => f64::from(chance) * (1.0 + self.horizon.requests().ln()),
-            _ if self.is_unread(id) => return self.horizon.requests(),
+            _ if self.wants_all || self.is_unread(id) => return self.horizon.requests(),
             _ if self.is_released(id, age) => return 0.0,
             Loss::Pixels if self.is_wanted(id) => return self.horizon.requests(),
             Loss::Pixels => self.image(id, age),

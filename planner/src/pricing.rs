@@ -1,14 +1,15 @@
 //! Prices each fragment's renderings, to make the problem that the search solves.
 
-use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use tersec_ir::{Body, FragmentId, Kind, Loss, Marker, Rendering, Tokens};
+use tersec_passes::Round;
 
+use crate::fold;
 use crate::need::Need;
 use crate::rates::{RECALL_STAYS, Rates};
 use crate::scope::Scope;
-use crate::search::{Alternative, Problem};
+use crate::search::{Alternative, Foldable, Problem};
 use crate::state::State;
 
 /// The model imitates its latest calls, so this many rounds keep their form.
@@ -49,29 +50,28 @@ impl<'a> Pricer<'a> {
         priced.problem.fragments.reserve(count);
         priced.problem.alternatives.reserve(3 * count);
         priced.renderings.reserve(3 * count);
-        let rounds = &self.state.analysis.rounds;
-        let mut rounds = rounds[rounds.partition_point(|round| round.start < first)..]
+        let all = &self.state.analysis.rounds;
+        let mut rounds = all[all.partition_point(|round| round.fragments.start < first)..]
             .iter()
-            .filter(|round| (cached <= round.start || round.end <= cached) && self.may_fold(round, scope))
+            .filter(|round| cached <= round.fragments.start || round.fragments.end <= cached)
+            .filter(|round| self.may_fold(round, scope))
             .peekable();
         for id in self.state.history.ids().skip(first) {
             let start = priced.renderings.len();
             self.options(id, scope, &mut priced.renderings);
-            let round = rounds.peek().filter(|round| round.contains(&id.index())).copied();
-            let fold = self.state.analysis[id].folded.as_ref().filter(|_| round.is_some());
+            let is_in_round = rounds.peek().is_some_and(|round| round.fragments.contains(&id.index()));
+            let fold = if is_in_round { self.state.analysis[id].folded.as_ref() } else { None };
             priced.renderings.extend(fold.map(Some));
             self.alternatives(id, &priced.renderings[start..], scope, &mut priced.problem.alternatives);
             priced.problem.fragments.push(start..priced.renderings.len());
             priced.problem.alternatives.last_mut().expect("there is always one").folds = fold.is_some();
 
-            if let Some(round) = rounds.next_if(|round| round.end == id.index() + 1) {
-                // A round that could share an index is not charged for one, or none would be the first to start it.
-                let can_fold = |at: usize| self.state.analysis[FragmentId::new(at)].folded.is_some();
-                if !can_fold(round.start - 1) || !can_fold(round.start) {
-                    let last = priced.problem.alternatives.last_mut().expect("there is always one");
-                    last.risk += self.heading.float() * self.rates.fresh;
-                }
-                priced.problem.rounds.push(round.start - first..round.end - first);
+            if let Some(round) = rounds.next_if(|round| round.fragments.end == id.index() + 1) {
+                priced.problem.rounds.push(Foldable {
+                    fragments: round.fragments.start - first..round.fragments.end - first,
+                    closing: (self.heading + fold::tokens_that_stay(round, self.state)).float(),
+                    leads_on: rounds.peek().is_some_and(|next| round.leads_into(next)),
+                });
             }
         }
         priced
@@ -126,21 +126,25 @@ impl<'a> Pricer<'a> {
             || was_hidden()
     }
 
-    fn may_fold(&self, round: &Range<usize>, scope: &Scope) -> bool {
-        let (history, plan) = (&self.state.history, &self.state.plan);
-        let last = FragmentId::new(round.end - 1);
+    fn may_fold(&self, round: &Round, scope: &Scope) -> bool {
+        let State { history, plan, .. } = self.state;
+        let last = round.last_result;
+        let was_folded = plan.folds(last);
         let may_go = |id: FragmentId| {
             let loses_reasoning = plan.sends_reasoning(history, id) && !history[id].unseen;
-            (self.state.analysis[id].folded.is_none() || plan.drops(id) || self.may_hide(id, scope))
+            (self.state.analysis[id].folded.is_none()
+                || was_folded
+                || plan.drops(id)
+                || self.may_hide(id, scope))
                 && (scope.may_drop_reasoning || !loses_reasoning)
         };
-        round.start >= scope.frozen
-            && (!plan.folds(last) || scope.reopened.binary_search(&last).is_ok())
+        round.fragments.start >= scope.frozen
+            && (!was_folded || scope.reopened.binary_search(&last).is_ok())
             && !history[last].unseen
-            && (scope.pressed || !scope.settled || plan.folds(last))
+            && (scope.pressed || !scope.settled || was_folded)
             && history.turns() - self.state.analysis[last].turn >= if scope.pressed { 1 } else { EXEMPLARY }
-            && self.markers.iter().all(|marker| !round.contains(&marker.after.index()))
-            && round.clone().map(FragmentId::new).all(may_go)
+            && self.markers.iter().all(|marker| !round.fragments.contains(&marker.after.index()))
+            && round.ids().all(may_go)
     }
 
     /// Prices the `options` of a fragment.

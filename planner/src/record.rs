@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tersec_ir::{FragmentId, Kind, Rendering, Tokens};
+use tersec_passes::Round;
 
 use crate::choose::{Attempt, Chooser};
 use crate::fold;
@@ -14,29 +15,39 @@ impl Chooser<'_> {
     /// Writes an attempt into `step` as its difference from what was last sent.
     pub(crate) fn record(&self, attempt: &Attempt, step: &mut Step) {
         let state = self.pricer.state;
-        step.changes = self.changes(attempt).map(|(id, pick)| (id, pick.cloned())).collect();
+        let mut changes = self.changes(attempt).map(|(id, pick)| (id, pick.cloned())).collect();
         step.overflows = attempt.tokens > self.limit();
-        let open = if step.overflows { 0 } else { self.hit(attempt.solution.point) };
-        fold::reopen_neighbours(&mut step.changes, state, open.max(state.frozen(state.bound(self.env))));
-        fold::join(&mut step.changes, &state.history, self.env.counter, fold::framing(self.env.profile));
-        step.changes.retain(|(id, sent)| sent.as_ref() != state.plan.rendering(*id));
-        let changed = step.changes.len();
+        let worth_reopening = |round: &Round| {
+            round.fragments.start >= state.frozen(state.bound(self.env))
+                && (step.overflows || self.pays_to_reopen(round, attempt))
+        };
+        fold::join(&mut changes, state, worth_reopening, self.env);
+        changes.retain(|&id, sent| sent.as_ref() != state.plan.rendering(id));
         for id in self.unbound_reasoning(attempt) {
-            let is_gone = step.changes[..changed].binary_search_by_key(&id, |&(id, _)| id).is_ok();
-            match state.history[id].kind {
-                Kind::Reasoning => step.changes.extend((!is_gone).then(|| (id, Some(Arc::clone(&DROPPED))))),
-                _ => step.stripped.push(id),
+            if state.history[id].kind == Kind::Reasoning {
+                changes.entry(id).or_insert_with(|| Some(Arc::clone(&DROPPED)));
+            } else {
+                step.stripped.push(id);
             }
         }
-        step.changes.sort_by_key(|&(id, _)| id);
+        step.changes = changes.into_iter().collect();
         step.reshown = (attempt.scope.reshown != state.plan.reshown).then(|| attempt.scope.reshown.clone());
         step.recall = attempt.scope.recall;
         step.rewrite = self.rewrite(attempt, step);
     }
 
+    /// Whether the heading and the call of the index in `round` cost more than sending its lines again in the next one.
+    fn pays_to_reopen(&self, round: &Round, attempt: &Attempt) -> bool {
+        let Terms { kept, fresh, .. } = attempt.terms;
+        let saved = self.pricer.heading + fold::tokens_that_stay(round, self.pricer.state);
+        let forfeited = self.read(attempt.solution.point) - self.read(round.fragments.start);
+        saved.float() * kept > (forfeited - saved).float() * (fresh - kept)
+    }
+
     /// The reasoning that an attempt gives up: what the provider refused, and what is bound to text that changes.
     pub(crate) fn unbound_reasoning(&self, attempt: &Attempt) -> impl Iterator<Item = FragmentId> {
-        let (state, scope) = (self.pricer.state, &attempt.scope);
+        let state = self.pricer.state;
+        let scope = &attempt.scope;
         let first_change = self.changes(attempt).next().map(|(id, _)| id.index());
         let first_change = if scope.declares { Some(0) } else { first_change };
         let broken = first_change
@@ -64,7 +75,8 @@ impl Chooser<'_> {
 
     /// The sum for what `step` changes of what had been sent, if it changes any.
     fn rewrite(&self, attempt: &Attempt, step: &Step) -> Option<PricedRewrite> {
-        let (state, problem) = (self.pricer.state, &attempt.priced.problem);
+        let state = self.pricer.state;
+        let problem = &attempt.priced.problem;
         let sent = state.plan.renderings.len();
         let rewritten = || step.changes.iter().filter(|(id, _)| id.index() < sent);
         let unshown = state
@@ -85,11 +97,13 @@ impl Chooser<'_> {
         let terms = Terms { cached: self.hit(sent), ..attempt.terms };
         let mut unchanged = problem.solve(Terms { allowance: Allowance::Nothing, ..terms }, |_| true);
         let already_sent = unchanged.picks.iter_mut().zip(&problem.fragments).take(sent - problem.first);
-        already_sent.for_each(|(pick, alternatives)| *pick = alternatives.start);
+        for (pick, alternatives) in already_sent {
+            *pick = alternatives.start;
+        }
         Some(PricedRewrite {
             from: from.index(),
             saved: before - after,
-            lost: self.read(sent) - self.read(attempt.solution.point),
+            lost: self.read(sent) - self.read(attempt.solution.point.min(from.index())),
             gain: problem.value(&unchanged, terms)
                 - problem.value(&attempt.solution, terms)
                 - self.reasoning_charge(attempt),

@@ -4,7 +4,7 @@ use tersec_ir::{FOLD, FragmentId, Kind, Loss, Rendering, Reshown, Role, Tokens};
 
 use crate::choose::Chooser;
 use crate::images;
-use crate::input::{Environment, PlanInput};
+use crate::input::{Environment, PlanInput, Summary};
 use crate::state::State;
 
 #[derive(Clone, Debug, Default)]
@@ -204,5 +204,6 @@ pub(crate) fn is_stranded(state: &State, env: &Environment, input: &PlanInput) -
     state.history.len() == input.fragments.len()
         && state.plan.recall
         && !input.recall.callable
+        && input.recall.summary != Some(Summary::Archived)
         && !env.profile.binds_reasoning
 }

@@ -1,7 +1,8 @@
 //! The search. With a prefix cache, a plan is a first point of change after which each fragment
 //! chooses freely, so one backward scan prices every point.
 //!
-//! That is exact for independent fragments, and for rounds, which are folded whole or not at all.
+//! That is exact for independent fragments. A round is folded whole or not at all, and neighbours share the cost of
+//! one index, which a forward pass spreads over them beforehand.
 //! References couple fragments: hiding a source costs what its referrers would lose, which the scan
 //! has met by then, and a forward pass repairs the referrers.
 
@@ -30,8 +31,19 @@ pub(crate) struct Problem<'a> {
     pub first: usize,
     pub alternatives: Vec<Alternative<'a>>,
     pub fragments: Vec<Range<usize>>,
-    /// The runs of `fragments` that may be folded, in order. None has the end of the cache inside it.
-    pub rounds: Vec<Range<usize>>,
+    /// The rounds that may be folded, in order. None has the end of the cache inside it.
+    pub rounds: Vec<Foldable>,
+}
+
+/// A round that may be folded.
+#[derive(Clone, Debug)]
+pub(crate) struct Foldable {
+    /// Its place among the problem's fragments.
+    pub fragments: Range<usize>,
+    /// The tokens that it takes to end an index here: the heading, and the call that stays to bear it.
+    pub closing: f64,
+    /// If the next round is folded too, its index takes in this one's lines.
+    pub leads_on: bool,
 }
 
 /// What a token costs on each side of the point of change, and what a rewrite must clear.
@@ -95,45 +107,55 @@ impl Problem<'_> {
     /// The best plan that starts at `first`, or at a place for which `is_point` holds.
     pub fn solve(&self, terms: Terms, is_point: impl Fn(usize) -> bool) -> Solution {
         let count = self.fragments.len();
-        let (mut picks, mut penalties) = (vec![0; count], vec![0.0; count]);
-        let (mut change, mut outlay) = (0.0, 0.0);
+        let mut picks = vec![0; count];
+        // What each fragment's referrers lose unless it shows.
+        let mut penalties = vec![0.0; count];
+        // What a rewrite from here on changes: in the cost over the horizon, and in this request's bill.
+        let mut change = 0.0;
+        let mut outlay = 0.0;
         let mut best = (terms.cached >= self.first + count).then_some((self.first + count, 0.0));
-        let (mut rounds, mut folded_from) = (self.rounds.iter().rev().peekable(), count);
+        let mut rounds = self.rounds.iter().zip(self.shares_of_earlier(terms)).rev().peekable();
+        let mut folded_from = count;
         for index in (0..count).rev() {
-            if let Some(round) = rounds.next_if(|round| round.end == index + 1) {
-                let gain = |at: usize| {
-                    let cost = |pick: usize| self.alternatives[pick].cost(terms, penalties[at]);
-                    cost(self.cheapest(at, terms, penalties[at], |_| true)) - cost(self.folded(at))
-                };
-                if round.clone().map(gain).sum::<f64>() > 0.0 {
-                    folded_from = round.start;
+            let mut closing = 0.0;
+            if let Some((round, share)) = rounds.next_if(|(round, _)| round.fragments.end == index + 1) {
+                let tokens = if round.leads_on && folded_from == index + 1 { 0.0 } else { round.closing };
+                if self.gain_of_folding(round, terms, |at| penalties[at]) + share > tokens * terms.fresh {
+                    folded_from = round.fragments.start;
+                    closing = tokens;
                 }
             }
-            let cost = |alternative: &Alternative| alternative.cost(terms, penalties[index]);
-            let pick = match index >= folded_from {
-                true => self.folded(index),
-                false => self.cheapest(index, terms, penalties[index], |_| true),
+            let penalty = penalties[index];
+            let pick = if index >= folded_from {
+                self.folded(index)
+            } else {
+                self.cheapest(index, terms, penalty, |_| true)
             };
-            let (alternative, current) =
-                (&self.alternatives[pick], &self.alternatives[self.fragments[index].start]);
+            let alternative = &self.alternatives[pick];
             let place = self.first + index;
             if place < terms.cached {
+                let current = &self.alternatives[self.fragments[index].start];
                 let ahead = if index == 0 { terms.ahead } else { 0.0 };
-                let (was, is) = (ahead + current.tokens, ahead + alternative.tokens);
-                change += cost(alternative) + ahead * terms.fresh + is * terms.patience
-                    - was * terms.kept
+                let old_tokens = ahead + current.tokens;
+                let new_tokens = ahead + closing + alternative.tokens;
+                change += alternative.cost(terms, penalty)
+                    + (ahead + closing) * terms.fresh
+                    + new_tokens * terms.patience
+                    - old_tokens * terms.kept
                     - current.risk
                     - current.recalls * terms.recall;
-                outlay += is * terms.write - was * terms.read;
+                outlay += new_tokens * terms.write - old_tokens * terms.read;
             } else {
                 // New fragments are written from any point, so they weigh only through their penalties.
                 change = 0.0;
             }
             if !alternative.sources.is_empty() {
-                let alone = self
-                    .cheapest(index, terms, penalties[index], |alternative| alternative.sources.is_empty());
-                let regret = cost(&self.alternatives[alone]) - cost(alternative);
-                self.within(alternative.sources).for_each(|source| penalties[source] += regret);
+                let alone =
+                    self.cheapest(index, terms, penalty, |alternative| alternative.sources.is_empty());
+                let regret = self.alternatives[alone].cost(terms, penalty) - alternative.cost(terms, penalty);
+                for source in self.within(alternative.sources) {
+                    penalties[source] += regret;
+                }
             }
             picks[index] = pick;
             let is_open = index == 0 || place <= terms.cached && index <= folded_from && is_point(place);
@@ -144,7 +166,13 @@ impl Problem<'_> {
             }
         }
         let point = best.map_or(self.first, |(point, _)| point);
-        for index in 0..count {
+        self.repair(&mut picks, point, terms, &penalties);
+        Solution { point, picks }
+    }
+
+    /// Puts back what lies ahead of `point`, and replaces each note whose source is no longer shown.
+    fn repair(&self, picks: &mut [usize], point: usize, terms: Terms, penalties: &[f64]) {
+        for index in 0..picks.len() {
             let is_sound = |alternative: &Alternative| {
                 self.within(alternative.sources).all(|source| self.alternatives[picks[source]].shows)
             };
@@ -154,7 +182,29 @@ impl Problem<'_> {
                 picks[index] = self.cheapest(index, terms, penalties[index], is_sound);
             }
         }
-        Solution { point, picks }
+    }
+
+    /// For each round, what those before it gain if they can join its index and need not close one of their own.
+    fn shares_of_earlier(&self, terms: Terms) -> Vec<f64> {
+        let mut shares = Vec::with_capacity(self.rounds.len());
+        let mut share = 0.0;
+        for round in &self.rounds {
+            shares.push(share);
+            let gain = share + self.gain_of_folding(round, terms, |_| 0.0);
+            // What is cached may stay as it is, so what is not must pay for its index alone.
+            let leads_on = round.leads_on && self.first + round.fragments.end != terms.cached;
+            share = if leads_on { gain.clamp(0.0, round.closing * terms.fresh) } else { 0.0 };
+        }
+        shares
+    }
+
+    /// What a round saves as lines of an index, over the best that its fragments can do by themselves.
+    fn gain_of_folding(&self, round: &Foldable, terms: Terms, penalty: impl Fn(usize) -> f64) -> f64 {
+        let gain = |at: usize| {
+            let cost = |pick: usize| self.alternatives[pick].cost(terms, penalty(at));
+            cost(self.cheapest(at, terms, penalty(at), |_| true)) - cost(self.folded(at))
+        };
+        round.fragments.clone().map(gain).sum()
     }
 
     /// What a solution costs under `terms`, patience aside.
@@ -164,17 +214,24 @@ impl Problem<'_> {
             alternative.tokens * rate(index) + alternative.risk + alternative.recalls * terms.recall
         });
         let ahead = terms.ahead * if solution.point == self.first { terms.fresh } else { terms.kept };
-        ahead + fragments.sum::<f64>()
+        ahead + fragments.sum::<f64>() + self.closings(solution) * terms.fresh
     }
 
     pub fn tokens(&self, solution: &Solution) -> f64 {
-        self.picked(solution).map(|alternative| alternative.tokens).sum()
+        self.picked(solution).map(|alternative| alternative.tokens).sum::<f64>() + self.closings(solution)
     }
 
-    /// The unbroken runs of fragments that a solution folds, each of which needs an index.
-    pub fn indexes(&self, solution: &Solution) -> usize {
-        let folds = |&pick: &usize| self.alternatives[pick].folds;
-        solution.picks.chunk_by(|a, b| folds(a) == folds(b)).filter(|run| folds(&run[0])).count()
+    /// The tokens that it takes to end each index of a solution.
+    fn closings(&self, solution: &Solution) -> f64 {
+        let is_folded = |round: &Foldable| self.alternatives[solution.picks[round.fragments.end - 1]].folds;
+        let mut tokens = 0.0;
+        for (index, round) in self.rounds.iter().enumerate() {
+            let goes_on = round.leads_on && self.rounds.get(index + 1).is_some_and(is_folded);
+            if is_folded(round) && !goes_on {
+                tokens += round.closing;
+            }
+        }
+        tokens
     }
 
     fn picked(&self, solution: &Solution) -> impl Iterator<Item = &Alternative<'_>> {
@@ -184,7 +241,7 @@ impl Problem<'_> {
     /// What a fragment takes if its round is folded.
     fn folded(&self, index: usize) -> usize {
         let all = &self.fragments[index];
-        Some(all.end - 1).filter(|&last| self.alternatives[last].folds).unwrap_or(all.start)
+        if self.alternatives[all.end - 1].folds { all.end - 1 } else { all.start }
     }
 
     /// What it takes otherwise. Ties go to the earlier alternative, and so to what is sent now.
@@ -217,7 +274,8 @@ mod tests {
     const FRAGMENTS: usize = 6;
 
     fn problem<'a>(rng: &mut TestRng, ids: &'a [FragmentId], coupled: bool) -> Problem<'a> {
-        let mut problem = Problem { rounds: Vec::from_iter(Some(2..4)), ..Problem::default() };
+        let round = Foldable { fragments: 2..4, closing: 0.0, leads_on: false };
+        let mut problem = Problem { rounds: vec![round], ..Problem::default() };
         for index in 0..FRAGMENTS {
             let (start, size) = (problem.alternatives.len(), rng.random_range(50.0..3000.0));
             problem.alternatives.push(Alternative { tokens: size, shows: true, ..Alternative::default() });
@@ -321,6 +379,41 @@ mod tests {
     #[test]
     fn the_scan_equals_brute_force_for_independent_fragments() {
         assert!(gap(false, 0.0, Allowance::Any).1 < 1e-9);
+    }
+
+    #[test]
+    fn rounds_that_share_an_index_are_folded_as_brute_force_would() {
+        let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[9; 32]);
+        let terms = Terms {
+            ahead: 0.0,
+            recall: 0.0,
+            kept: 1.0,
+            fresh: 2.0,
+            cached: 0,
+            patience: 0.0,
+            allowance: Allowance::Any,
+            read: 0.1,
+            write: 1.25,
+        };
+        for _ in 0..300 {
+            let mut problem = Problem::default();
+            for index in 0..FRAGMENTS {
+                for folds in [false, true] {
+                    let tokens = rng.random_range(0.0..if folds { 200.0 } else { 400.0 });
+                    problem.alternatives.push(Alternative { tokens, folds, ..Alternative::default() });
+                }
+                problem.fragments.push(2 * index..2 * index + 2);
+                let closing = rng.random_range(0.0..500.0);
+                let leads_on = index + 1 < FRAGMENTS && rng.random_bool(0.8);
+                problem.rounds.push(Foldable { fragments: index..index + 1, closing, leads_on });
+            }
+            let value = |folded: usize| {
+                let picks = (0..FRAGMENTS).map(|index| 2 * index + (folded >> index & 1)).collect();
+                problem.value(&Solution { point: 0, picks }, terms)
+            };
+            let least = (0..1 << FRAGMENTS).map(value).fold(f64::INFINITY, f64::min);
+            assert!(problem.value(&problem.solve(terms, |_| false), terms) < least + 1e-6);
+        }
     }
 
     #[test]

@@ -84,7 +84,7 @@ impl State {
                 let facts = &self.analysis[id];
                 if matches!(fragment.kind, Kind::Call | Kind::Result)
                     || !facts.offers.is_empty()
-                    || facts.folded.is_some()
+                    || facts.folded.is_some() && fragment.kind != Kind::Prompt
                 {
                     return false;
                 }
@@ -252,7 +252,8 @@ impl State {
         self.sums.truncate(first);
         for id in self.history.ids().take(self.plan.renderings.len()).skip(first) {
             let (before, facts) = (self.sums.last().copied().unwrap_or_default(), &self.analysis[id]);
-            let (sent, is_folded) = (self.plan.tokens(&self.history, id), self.plan.folds(id));
+            let (sent, is_folded) =
+                (self.plan.tokens(&self.history, id), self.plan.folds(facts.folds_with.unwrap_or(id)));
             let smallest = facts.offers.iter().chain(&facts.folded).map(|offer| offer.tokens).min();
             let is_open = !is_folded && (smallest.is_some() || self.plan.rendering(id).is_some());
             let is_spare = is_open && !self.analysis.status(&self.history, id).is_standing;

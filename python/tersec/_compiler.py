@@ -58,6 +58,8 @@ class Settings(TypedDict, total=False):
     downscale: int
     catalogue: str
     catalogue_file: Path
+    agents: str
+    agents_file: Path
     rules: str
     rules_file: Path
     bundles: Mapping[str, Sequence[str]]

@@ -128,7 +128,7 @@ impl Compiled {
             {
                 out += &format!("── system tool {}\n{tool}\n", self.account.request.recall.name);
             }
-            if plan.folds(id) {
+            if matches!(plan.rendering(id).map(|sent| &sent.body), Some(Body::Index(_))) {
                 out += "── user message\n";
             } else {
                 let tool = history.tool_of(id).unwrap_or_default();

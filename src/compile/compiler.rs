@@ -54,7 +54,11 @@ impl Compiler {
     ///
     /// `call` is the JSON of the call as the provider's reply holds it.
     pub fn recall<'a>(&self, request: impl Into<Request<'a>>, call: &str) -> Result<Recalled> {
-        recall::answer_json(call, &self.read(request)?, None)
+        let request = &self.read(request)?;
+        recall::answer_json(
+            call,
+            recall::Sources { request, plan: None, archive: None, agents: &self.options.agents },
+        )
     }
 
     /// The recall tool's definition, for a host that declares its tools itself.

@@ -14,7 +14,7 @@ use crate::read::prepared::Prepared;
 use crate::read::reader::Reader;
 use crate::read::request::{Request, Source};
 use crate::recall::hidden_rounds::{HiddenRounds, parse_list};
-use crate::recall::{self, Recalled};
+use crate::recall::{self, Archive, Recalled, Sources};
 use crate::report::Observation;
 use crate::state::State;
 
@@ -27,11 +27,13 @@ pub struct Conversation {
     state: State,
     /// The last request, so that the next one pays only for what is new.
     last: Option<Arc<Prepared>>,
+    /// What was hidden before the summary that this conversation goes on from.
+    archive: Option<Arc<Archive>>,
 }
 
 impl Conversation {
     pub(crate) fn new(options: Arc<Options>, state: State) -> Self {
-        Self { options, state, last: None }
+        Self { options, state, last: None, archive: None }
     }
 
     /// Goes on under options that differ only in how a request is read.
@@ -79,7 +81,8 @@ impl Conversation {
     /// That holds for a recall, and for a call into whose `arguments` the model has copied one of
     /// tersec's notes: run as it is, it would write the note in place of the text that it stands for.
     pub fn intercepts(&self, tool: &str, arguments: &str) -> bool {
-        self.is_recall(tool) || self.last.as_ref().is_some_and(|last| recall::copies_note(arguments, last))
+        self.is_recall(tool)
+            || self.last.as_ref().is_some_and(|last| recall::intercepts(tool, arguments, self.sources(last)))
     }
 
     /// Answers a call of the recall tool from the history of the last request.
@@ -87,7 +90,23 @@ impl Conversation {
     /// `call` is the JSON of the call as the provider's reply holds it.
     pub fn recall(&self, call: &str) -> Result<Recalled> {
         let last = self.last("compile the request before answering its calls")?;
-        recall::answer_json(call, last, Some(self.state.planner.current()))
+        recall::answer_json(call, self.sources(last))
+    }
+
+    /// All that can be recalled, if the last request asked for the summary that will replace the history.
+    #[expect(dead_code, reason = "the exchange has yet to keep archives")]
+    pub(crate) fn archive(&self) -> Option<Archive> {
+        let last = self.last.as_ref()?;
+        if !pipeline::asks_for_summary(last, &self.options) {
+            return None;
+        }
+        Some(Archive::of(self.sources(last))).filter(|archive| !archive.is_empty())
+    }
+
+    /// Answers recalls from `archive` too.
+    #[expect(dead_code, reason = "the exchange has yet to keep archives")]
+    pub(crate) fn inherit(&mut self, archive: Arc<Archive>) {
+        self.archive = Some(archive);
     }
 
     /// Whether the last request's bundle takes in a call of `tool`. This grants nothing.
@@ -114,7 +133,7 @@ impl Conversation {
     ) -> Result<Option<Compiled>> {
         let (last, messages) = (self.last("there is no request for this reply")?, parse_list(reply)?);
         let (answers, calls_others) =
-            recall::answer_reply(&messages, last, self.state.planner.current(), &self.meter(last), refusal)?;
+            recall::answer_reply(&messages, self.sources(last), &self.meter(last), refusal)?;
         let mut hidden = self.state.hidden.clone();
         if !hidden.is_open() && !answers.is_empty() {
             hidden.open(last.messages(), &last.lowered, last.stable);
@@ -247,6 +266,11 @@ impl Conversation {
         let compiled = pipeline::run(&request, &mut self.state, &self.options, mode)?;
         self.last = Some(request);
         Ok(compiled)
+    }
+
+    fn sources<'a>(&'a self, request: &'a Prepared) -> Sources<'a> {
+        let plan = Some(self.state.planner.current()).filter(|plan| !plan.renderings.is_empty());
+        Sources { request, plan, archive: self.archive.as_deref(), agents: &self.options.agents }
     }
 
     fn reader<'a>(&'a self, hidden: &'a HiddenRounds) -> Reader<'a> {

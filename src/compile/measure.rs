@@ -11,6 +11,7 @@ use crate::compile::compiler::Compiler;
 use crate::context::Annotations;
 use crate::read::request::Request;
 use crate::recall;
+use crate::report::account::Account;
 pub use crate::rules::file::{VERSION as RULES_VERSION, parse as parse_rules};
 
 /// A request as a compiler reads it, with nothing planned.
@@ -74,7 +75,9 @@ pub fn hidden_fragments(compiled: &Compiled) -> Vec<FragmentId> {
 pub fn answer_recalls(compiled: &Compiled, reply: &Reply) -> Option<Vec<Arc<str>>> {
     let mut answers = Vec::new();
     for (_, call) in reply.calls() {
-        answers.push(recall::answer_json(call, &compiled.account.request, None).ok()?);
+        let Account { request, options, .. } = &compiled.account;
+        let sources = recall::Sources { request, plan: None, archive: None, agents: &options.agents };
+        answers.push(recall::answer_json(call, sources).ok()?);
     }
     if answers.is_empty() { None } else { Some(recall::messages(answers, reply.format)) }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tersec_backends::{Emission, Emitted, ImageSource, Lowered, Meter};
-use tersec_ir::{Body, CacheKind, Digest, Fragment, FragmentId, ImageScorer, Kind, Result, Tokens};
-use tersec_planner::{Decision, Environment, Marking, Past, PlanInput, RecallTool};
+use tersec_ir::{Body, CacheKind, Digest, Fragment, FragmentId, ImageScorer, Kind, Result, Role, Tokens};
+use tersec_planner::{Decision, Environment, Marking, Past, PlanInput, RecallTool, Summary};
 
 use crate::compile::bundle;
 use crate::compile::compiled::Compiled;
@@ -54,7 +54,8 @@ fn plan(
     options: &Options,
     mode: Mode,
 ) -> Result<Option<Decision>> {
-    let (lowered, profile) = (&request.lowered, &request.model.profile);
+    let lowered = &request.lowered;
+    let profile = &request.model.profile;
     let meter = Meter::new(&options.tokenizer, profile);
     let env = Environment {
         profile,
@@ -63,12 +64,13 @@ fn plan(
         fingerprint: options.fingerprint,
     };
     let (fragments, trailing) = request.fragments.split_at(request.stable);
-    let (unwanted, bare_input) = (bundle::unwanted_tools(request), lowered.bare_input());
+    let unwanted = bundle::unwanted_tools(request);
+    let bare_input = lowered.bare_input();
     let input = PlanInput {
         fragments,
         hidden: lowered.frame.hidden,
         trailing: trailing.iter().map(|fragment| fragment.tokens).sum(),
-        recall: recall_tool(request, state, options.config.recall.unwrap_or_default(), &meter),
+        recall: recall_tool(request, state, options, &meter),
         markers: &lowered.frame.markers,
         marking: match options.config.markers {
             _ if lowered.frame.manual_cache => Marking::Manual,
@@ -97,7 +99,9 @@ fn plan(
 }
 
 fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
-    let (planner, profile, recall) = (&state.planner, &request.model.profile, &request.recall);
+    let planner = &state.planner;
+    let profile = &request.model.profile;
+    let recall = &request.recall;
     let plan = planner.current();
     let tool = (plan.recall && !recall.is_given).then(|| state.recall_tool.named(&recall.name));
     let allowed = bundle::allowed_tools(request, plan.recall);
@@ -118,8 +122,19 @@ fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
     request.lowered.emit(plan, &emission)
 }
 
-fn recall_tool<'a>(request: &'a Prepared, state: &State, setting: Recall, meter: &Meter) -> RecallTool<'a> {
-    let (lowered, frame, recall) = (&request.lowered, &request.lowered.frame, &request.recall);
+/// Whether the request asks for the summary that will replace its history.
+pub(crate) fn asks_for_summary(request: &Prepared, options: &Options) -> bool {
+    let mut newest = request.fragments.iter().rev().take_while(|fragment| fragment.role != Role::Assistant);
+    let has_history = request.fragments.iter().any(|fragment| fragment.role == Role::Assistant);
+    has_history
+        && newest
+            .any(|fragment| fragment.role == Role::User && options.agents.asks_for_summary(&fragment.text))
+}
+
+fn recall_tool<'a>(request: &'a Prepared, state: &State, options: &Options, meter: &Meter) -> RecallTool<'a> {
+    let Prepared { lowered, recall, .. } = request;
+    let frame = &lowered.frame;
+    let setting = options.config.recall.unwrap_or_default();
     let name = &*recall.name;
     let is_possible = !frame.server_held && frame.has_room_for_tool;
     let has_images = || lowered.fragments.iter().any(|fragment| fragment.kind == Kind::Image);
@@ -133,6 +148,8 @@ fn recall_tool<'a>(request: &'a Prepared, state: &State, setting: Recall, meter:
     };
     let is_first_tool = lowered.fragments.first().is_none_or(|first| first.kind != Kind::Tool);
     let tokens = meter.added_tool(&state.recall_tool.named(name), lowered.format(), is_first_tool);
+    let fate = if options.keeps_archives { Summary::Archived } else { Summary::Final };
+    let summary = asks_for_summary(request, options).then_some(fate);
     RecallTool {
         name,
         tokens: if recall.is_given { Default::default() } else { tokens },
@@ -140,8 +157,10 @@ fn recall_tool<'a>(request: &'a Prepared, state: &State, setting: Recall, meter:
         for_images,
         from_start: wanted && !for_images && (setting == Recall::On || !request.may_be_chained),
         is_given: recall.is_given,
-        callable,
+        // An agent forbids calls while its summary is written, if only in words.
+        callable: callable && summary.is_none(),
         was_callable: callable || wanted && lowered.fragments.iter().any(contradicts),
+        summary,
     }
 }
 

@@ -54,11 +54,17 @@ impl Builder {
         if let Some(path) = config.catalogue_file.take() {
             self = self.with_file(&path, Self::catalogue);
         }
+        if let Some(path) = config.agents_file.take() {
+            self = self.with_file(&path, Self::agents);
+        }
         if let Some(path) = config.rules_file.take() {
             self = self.with_file(&path, Self::rules);
         }
         if let Some(text) = config.catalogue.take() {
             self = self.catalogue(&text);
+        }
+        if let Some(text) = config.agents.take() {
+            self = self.agents(&text);
         }
         if let Some(text) = config.rules.take() {
             self = self.rules(&text);
@@ -192,6 +198,12 @@ impl Builder {
     pub fn catalogue(self, toml: &str) -> Self {
         let catalogue = self.options.catalogue.with(toml);
         self.checking(catalogue, |options, catalogue| options.catalogue = catalogue)
+    }
+
+    /// Lays a TOML file over what is known of agents' tools and wrappers.
+    pub fn agents(self, toml: &str) -> Self {
+        let agents = self.options.agents.with(toml);
+        self.checking(agents, |options, agents| options.agents = agents)
     }
 
     /// Names a set of tools that a request can be narrowed to, with [`Request::bundle`](crate::Request::bundle).

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Tokenizer};
 use tersec_ir::{Digest, Horizon, Tokens};
-use tersec_passes::{Action, Policy, Rule};
+use tersec_passes::{Action, Agents, Policy, Rule};
 use tersec_planner::Settings;
 
 use crate::config::{Config, Overflow, Reasoning};
@@ -12,11 +12,14 @@ use crate::scoring::Scorers;
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
-    /// Without its catalogue, rules and scorers, which have been made into the next three.
+    /// Without its catalogue, agents, rules and scorers, which have been made into the fields of those names.
     pub config: Config,
     /// The model that the request's address names, for a body that names none.
     pub addressed_model: Option<String>,
+    /// Whoever compiles keeps what is hidden when the caller replaces its history by a summary.
+    pub keeps_archives: bool,
     pub catalogue: Catalogue,
+    pub agents: Agents,
     pub rules: Vec<Rule>,
     pub scorers: Scorers,
     pub tokenizer: Arc<Tokenizer>,
@@ -44,13 +47,15 @@ impl Options {
                 rules,
                 disabled: config.without.clone(),
                 downscale: config.downscale.map(|side| side.max(1)),
+                agents: self.agents.clone(),
             },
             numbers: self.settings.numbers,
         };
         // These say how to read a request, and leave the plan of one that reads the same alone.
         let planning =
             Config { format: None, to: None, lossy: None, model: None, past: None, ..config.clone() };
-        self.fingerprint = Digest::of(serde_json::json!([planning, self.rules]).to_string());
+        self.fingerprint =
+            Digest::of(serde_json::json!([planning, self.rules]).to_string()).then(self.agents.digest());
         self
     }
 }

@@ -33,6 +33,10 @@ settings! {
             catalogue_file: Option<PathBuf> = "catalogue" Text("FILE"), in "TERSEC_CATALOGUE";
             /// The text of such a file.
             catalogue: Option<String>;
+            /// A TOML file to lay over what is known of agents' tools and wrappers.
+            agents_file: Option<PathBuf> = "agents" Text("FILE"), in "TERSEC_AGENTS";
+            /// The text of such a file.
+            agents: Option<String>;
         }
         "Planning" {
             /// What to compile for: cost, quality, speed, none, or weights such as cost=2,speed=1 (default: cost).

@@ -105,12 +105,19 @@ fn part(content: &Content, piece: &Piece, calls: &Calls) -> Result<Option<Part>>
         Content::Image(source) => Part::Image(source.clone()),
         Content::Recalled(result) => Part::Result(result.clone()),
         Content::Call { id, name } => {
-            Part::Call(Call { id: Some(id.clone()), name: name.clone(), arguments: text() })
+            Part::Call(Call { id: Some(id.clone()), name: name.clone(), arguments: text(), is_custom: false })
         }
         Content::Result { id } => {
             let orphan = || Error::new(ErrorKind::Input, format!("no earlier call has the id {id:?}"));
             let Call { id, name, .. } = calls.get(id).ok_or_else(orphan)?.clone();
-            Part::Result(ToolResult { id, name, text: text(), images: Vec::new(), failed: false })
+            Part::Result(ToolResult {
+                id,
+                name,
+                text: text(),
+                images: Vec::new(),
+                failed: false,
+                is_custom: false,
+            })
         }
     }))
 }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tersec_backends::{Call, Draft, Format, ImageSource, Lowered, Meter, Part, ToolResult};
-use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Plan, Result};
+use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Result};
+use tersec_passes::Script;
 
-use crate::read::prepared::Prepared;
-use crate::recall::lookup::{Found, Lookup};
+use super::lookup::{Found, Lookup, Query};
+use super::{Sources, copies};
 
-const NOTE: &str = "[tersec:";
-const COPIED: &str = "This call was not run: its arguments hold a bracketed tersec note, which only stands for text. \
+const COPIED: &str = "This call was not run: its arguments hold a part of a tersec note, which only stands for text. \
     Recall that text if you need it, and make the call again with the real text.";
+const IN_SCRIPT: &str = "This script was not run: the recall tool is not available inside scripts. \
+    Call it directly as a tool of its own, and run the rest of the script without it.";
 
 /// The answer to one call of the recall tool.
 #[derive(Clone, Debug)]
@@ -52,39 +54,46 @@ impl Recalled {
     }
 }
 
+/// Why a call is for tersec to answer.
+enum Interception {
+    Recall(Query),
+    /// It must not run, and the model is told this.
+    Refusal(&'static str),
+}
+
+/// Whether a call is for tersec to answer, and must not be run.
+pub(crate) fn intercepts(tool: &str, arguments: &str, sources: Sources) -> bool {
+    interception(tool, arguments, sources).is_some()
+}
+
 /// Answers a call that is given as the JSON that a reply holds.
-pub(crate) fn answer_json(call: &str, request: &Prepared, plan: Option<&Plan>) -> Result<Recalled> {
-    let (format, wrong) = (request.model.format, |message| Error::new(ErrorKind::Input, message));
-    match Call::parse(call, format) {
-        Some(call) if is_ours(&call, request) => Ok(answer(&call, request, plan)),
-        Some(call) => Err(wrong(format!("this is a call of {:?}, not of the recall tool", call.name))),
-        None => Err(wrong(format!("not a tool call in the {format} format"))),
-    }
+pub(crate) fn answer_json(call: &str, sources: Sources) -> Result<Recalled> {
+    let format = sources.request.model.format;
+    let wrong = |message| Error::new(ErrorKind::Input, message);
+    let call =
+        Call::parse(call, format).ok_or_else(|| wrong(format!("not a tool call in the {format} format")))?;
+    answer(&call, sources)
+        .ok_or_else(|| wrong(format!("this is a call of {:?}, not of the recall tool", call.name)))
 }
 
 /// The messages that answer the recall calls in a reply, and whether it calls other tools too.
 pub(crate) fn answer_reply(
     reply: &[Arc<str>],
-    request: &Prepared,
-    plan: &Plan,
+    sources: Sources,
     meter: &Meter,
     refusal: Option<&str>,
 ) -> Result<(Vec<Arc<str>>, bool)> {
-    let reply = Lowered::stretch(reply, request.model.format, meter)?;
-    let calls = (0..reply.fragments.len()).filter(|&index| reply.fragments[index].kind == Kind::Call);
-    let (mut answers, mut calls_others) = (Draft::default(), false);
-    for call in calls.map(|index| reply.call(FragmentId::new(index))) {
-        match call.filter(|call| is_ours(call, request)) {
-            Some(call) => answers
-                .parts
-                .push(Part::Result(answer(&call, request, Some(plan)).or_refused(refusal).result)),
+    let format = sources.request.model.format;
+    let reply = Lowered::stretch(reply, format, meter)?;
+    let mut answers = Vec::new();
+    let mut calls_others = false;
+    for index in (0..reply.fragments.len()).filter(|&index| reply.fragments[index].kind == Kind::Call) {
+        match reply.call(FragmentId::new(index)).and_then(|call| answer(&call, sources)) {
+            Some(answer) => answers.push(answer.or_refused(refusal)),
             None => calls_others = true,
         }
     }
-    Ok((
-        answers.messages(request.model.format).iter().map(|message| message.get().into()).collect(),
-        calls_others,
-    ))
+    Ok((messages(answers, format), calls_others))
 }
 
 /// The messages that carry the answers to the calls of one reply.
@@ -94,24 +103,41 @@ pub(crate) fn messages(answers: Vec<Recalled>, format: Format) -> Vec<Arc<str>> 
     draft.messages(format).iter().map(|message| message.get().into()).collect()
 }
 
-/// Whether `arguments` hold a note that the history does not: one that tersec wrote, and the model copied.
-pub(crate) fn copies_note(arguments: &str, request: &Prepared) -> bool {
-    arguments.contains(NOTE)
-        && request.fragments.iter().all(|given| given.kind == Kind::Call || !given.text.contains(NOTE))
+fn interception(tool: &str, arguments: &str, sources: Sources) -> Option<Interception> {
+    let recall = &sources.request.recall;
+    if recall.matches(tool) {
+        return Some(Interception::Recall(Query::parse(arguments)));
+    }
+    // An agent may tell the model to reach all tools from scripts. It does not know ours, so such a script would throw.
+    if let Some(script) = Script::read(tool, arguments, sources.agents)
+        && script.tools.iter().any(|tool| recall.matches(tool))
+    {
+        let argument = |key| script.argument(key).map(str::to_owned);
+        let query = Query { ids: argument("id"), lines: argument("lines"), find: argument("find") };
+        let only_recalls = script.tools.len() == 1 && (query.ids.is_some() || query.find.is_some());
+        return Some(if only_recalls {
+            Interception::Recall(query)
+        } else {
+            Interception::Refusal(IN_SCRIPT)
+        });
+    }
+    copies::holds_copy(arguments, sources).then_some(Interception::Refusal(COPIED))
 }
 
-fn is_ours(call: &Call, request: &Prepared) -> bool {
-    request.recall.matches(&call.name) || copies_note(&call.arguments, request)
-}
-
-fn answer(call: &Call, request: &Prepared, plan: Option<&Plan>) -> Recalled {
-    let found = match request.recall.matches(&call.name) {
-        true => Lookup::new(&request.fragments, plan).answer(&call.arguments),
-        false => Err(COPIED.to_owned()),
+fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
+    let found = match interception(&call.name, &call.arguments, sources)? {
+        Interception::Recall(query) => Lookup::new(sources).answer(&query),
+        Interception::Refusal(why) => Err(why.to_owned()),
     };
-    let (failed, Found { text, images }) =
-        (found.is_err(), found.unwrap_or_else(|text| Found { text, ..Found::default() }));
-    let images = images.into_iter().filter_map(|image| request.lowered.image(image)).collect();
-    let result = ToolResult { id: call.id.clone(), name: call.name.clone(), text, images, failed };
-    Recalled { result, format: request.model.format }
+    let failed = found.is_err();
+    let Found { text, images } = found.unwrap_or_else(|text| Found { text, ..Found::default() });
+    let result = ToolResult {
+        id: call.id.clone(),
+        name: call.name.clone(),
+        text,
+        images,
+        failed,
+        is_custom: call.is_custom,
+    };
+    Some(Recalled { result, format: sources.request.model.format })
 }

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use tersec_backends::{Format, Lowered, ToolSpec};
 
 const NAME: &str = "tersec_recall";
-const DESCRIPTION: &str = "A [tersec] note stands for earlier text; never copy one. This returns hidden text, and may go beside other calls.";
+/// How every description of the tool has started, but for the first.
+const OPENING: &str = "A [tersec] note stands for earlier text; never copy one.";
+const USE: &str = "This returns hidden text, also from before a summary, and may go beside other calls.";
 
 /// What the model is told of the tool. Caches and reasoning are bound to it, so a conversation keeps its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +19,7 @@ pub(crate) struct Definition {
 impl Default for Definition {
     fn default() -> Self {
         Self {
-            description: DESCRIPTION.into(),
+            description: format!("{OPENING} {USE}"),
             schema: r#"{"type":"object","properties":{"id":{"type":"string","description":"one or more, space-separated"},"lines":{"type":"string","description":"e.g. 10-40: the text's own numbers, else from 1"},"find":{"type":"string","description":"text to search for"}}}"#.into(),
         }
     }
@@ -33,8 +35,8 @@ impl Definition {
     }
 
     pub fn named(&self, name: &str) -> ToolSpec {
-        let (description, schema) = (Some(self.description.clone()), serde_json::from_str(&self.schema).ok());
-        ToolSpec { name: name.into(), description, schema, strict: false }
+        let schema = serde_json::from_str(&self.schema).ok();
+        ToolSpec { name: name.into(), description: Some(self.description.clone()), schema, strict: false }
     }
 
     pub fn to_json(&self, format: Format) -> String {
@@ -61,9 +63,10 @@ impl Name {
     pub fn in_request(request: &Lowered) -> Self {
         let is_ours = |name: &str, json: &str| {
             name.contains(NAME)
-                && [DESCRIPTION, &Definition::first().description].iter().any(|ours| json.contains(ours))
+                && [OPENING, &Definition::first().description].iter().any(|ours| json.contains(ours))
         };
-        let (given, mut name) = (request.declared_tool(is_ours), NAME.to_owned());
+        let given = request.declared_tool(is_ours);
+        let mut name = NAME.to_owned();
         while request.tool_names().any(|other| other.ends_with(&name)) {
             name.push('_');
         }

@@ -31,7 +31,7 @@ fn a_fold_keeps_the_users_words_and_the_conclusions_and_says_what_was_done() {
     for format in FORMATS {
         let (body, compiler) = (session().body(format), eager(format).build().unwrap());
         let compiled = compiler.compile(&body).unwrap();
-        // Read again as any request, it has each call with its result, and the index as the user's message.
+        // Read again as any request, it has each call with its result, and the index as one of those results.
         let sent = for_format(format).target(Target::NONE).build().unwrap().compile(compiled.body()).unwrap();
         let (prompt, count) = (sent.prompt(), |kind| {
             sent.report().fragments.iter().filter(|fragment| fragment.kind == kind).count()
@@ -40,13 +40,13 @@ fn a_fold_keeps_the_users_words_and_the_conclusions_and_says_what_was_done() {
         for kept in [
             &prose(70, 9),
             "Never delete anything.",
-            "message \n[tersec: your earlier tool calls",
-            "- write a.txt → done; recall f",
-            "- write b.txt → failed: \"Error: the disk is full\"",
+            "calls up to and including this one",
+            "- write a.txt → \"Wrote it.\"; recall f",
+            "- write b.txt → \"Error: the disk is full\"",
         ] {
             assert!(prompt.contains(kept), "{format:?} {kept}");
         }
-        assert!(!prompt.contains("Writing both.") && !compiled.body().contains("[]"));
+        assert!(!prompt.contains("a.txt\",\"content") && !compiled.body().contains("[]"));
         assert!(sent.report().sent.tokens <= compiled.report().sent.tokens + 4);
 
         let recalled =
@@ -63,7 +63,7 @@ fn a_fold_keeps_the_users_words_and_the_conclusions_and_says_what_was_done() {
 fn no_call_ever_holds_a_note_and_the_newest_stays_even_under_a_budget() {
     let mut agent = session();
     agent.call("write", json!({"path": "last.txt", "content": prose(5, 40)}), "Wrote it.");
-    let compiled = eager(FORMATS[0]).budget(4500).build().unwrap().compile(&agent.body(FORMATS[0])).unwrap();
+    let compiled = eager(FORMATS[0]).budget(5500).build().unwrap().compile(&agent.body(FORMATS[0])).unwrap();
     let calls: Vec<_> =
         blocks(compiled.body()).into_iter().filter(|block| block.contains("\"tool_use\"")).collect();
     assert!(
@@ -105,7 +105,7 @@ fn a_pin_that_is_added_later_undoes_a_fold() {
     let (body, mut first) = (session().body(FORMATS[1]), eager(FORMATS[1]).build().unwrap().conversation());
     assert!(first.compile(&body).unwrap().prompt().contains("- write a.txt"));
     let mut pinned = eager(FORMATS[1]).pin_tool("write").build().unwrap().restore(&first.save()).unwrap();
-    assert!(pinned.compile(&body).unwrap().prompt().contains("Writing both."));
+    assert!(pinned.compile(&body).unwrap().prompt().contains(r#""path":"a.txt""#));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn reasoning_is_given_up_only_if_allowed_and_only_between_the_users_turns() {
                 builder().past(Past::Replay).reasoning(reasoning).build().unwrap().compile(&body).unwrap();
             (
                 compiled.body().matches("\"signature\"").count(),
-                compiled.prompt().contains("earlier tool calls"),
+                compiled.prompt().contains("calls up to and including this one"),
             )
         };
         let mut agent = Agent::fetches(50, 80);

@@ -1,11 +1,13 @@
 //! The public face, from outside. One binary, because each takes long to link.
 
+mod agents;
 mod bad_input;
 mod bill;
 mod branches;
 mod budgets;
 mod common;
 mod contexts;
+mod exact_recall;
 mod feedback;
 mod folds;
 mod formats;

@@ -15,10 +15,10 @@ fn compile(request: &Value) -> Compiled {
 fn no_note_points_to_what_the_server_may_have_removed() {
     let mut agent = Agent::new();
     agent
-        .call("read", json!({"path": "a"}), prose(0, 40))
+        .call("fetch", json!({"page": "a"}), prose(0, 40))
         .push(Piece::assistant("SUMMARY"))
         .push(Piece::user("Again."));
-    let plain = parsed(&agent.call("read", json!({"path": "a"}), prose(0, 40)).body(FORMATS[0]));
+    let plain = parsed(&agent.call("fetch", json!({"page": "a"}), prose(0, 40)).body(FORMATS[0]));
     let (mut compacted, mut clearing) = (plain.clone(), plain.clone());
     compacted["messages"][3]["content"] = json!([{"type": "compaction", "content": "So far."}]);
     clearing["context_management"] = json!({"edits": [{"type": "clear_tool_uses_20250919"}]});

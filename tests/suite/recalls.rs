@@ -102,7 +102,7 @@ fn a_turn_that_cannot_recall_gets_back_what_is_likely_needed_and_a_warning_of_th
         let (mut agent, mut conversation) =
             (Agent::fetches(120, 40), builder().target(Target::SPEED).build().unwrap().conversation());
         let hidden = |compiled: &tersec::Compiled| {
-            compiled.report().fragments.iter().filter(|fragment| fragment.lossy).count()
+            compiled.report().fragments.iter().filter(|it| it.lossy && it.kind == "result").count()
         };
         let before = conversation.compile(&agent.body(format)).unwrap();
         let mut last = parsed(&agent.fetch(1).body(format));

@@ -101,6 +101,7 @@ impl ReadRequest for Anthropic {
             id: Some(block.string("id")?),
             name: block.string("name")?,
             arguments: block.get("input")?.minified(),
+            is_custom: false,
         })
     }
 

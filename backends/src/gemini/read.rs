@@ -80,7 +80,7 @@ impl ReadRequest for Gemini {
     fn call(&self, block: &Object) -> Option<Call> {
         let call = block.get("functionCall")?.object()?;
         let arguments = call.get("args").map_or("{}".to_owned(), Json::minified);
-        Some(Call { id: call.string("id"), name: call.string("name")?, arguments })
+        Some(Call { id: call.string("id"), name: call.string("name")?, arguments, is_custom: false })
     }
 
     fn image_source(&self, block: &Object) -> Option<ImageSource> {

@@ -62,11 +62,13 @@ impl ReadRequest for Chat {
     }
 
     fn call(&self, block: &Object) -> Option<Call> {
-        let function = block.get("function")?.object()?;
+        let custom = block.get("custom");
+        let function = custom.or(block.get("function"))?.object()?;
         Some(Call {
             id: Some(block.string("id")?),
             name: function.string("name")?,
-            arguments: function.get("arguments")?.lossy_string()?,
+            arguments: function.get("arguments").or(function.get("input"))?.lossy_string()?,
+            is_custom: custom.is_some(),
         })
     }
 
@@ -123,8 +125,9 @@ impl Chat {
             let function = lowering.object(function, "a function")?;
             let (id, name) = (lowering.string(&call, "id")?, lowering.string(&function, "name")?);
             lowering.understood(&call, &["id", "type", "function", "index"]);
+            lowering.understood_here(&call, &["custom"]);
             let arguments = function.get("arguments");
-            // Calls are left out all together, and an empty list of them is refused.
+            // An empty list of calls is refused, so the list goes with the last of them.
             let all_calls = message.member("tool_calls").map(|calls| lowering.member_span(calls));
             let (fragment, site) = lowering.call(call.whole, id, name, arguments.or(function.get("input")));
             (fragment.sealed, site.element) = (arguments.is_none(), all_calls);

@@ -52,7 +52,8 @@ impl ReadRequest for Responses {
         Some(Call {
             id: Some(block.string("call_id")?),
             name: block.string("name")?,
-            arguments: block.get("arguments")?.lossy_string()?,
+            arguments: block.get("arguments").or(block.get("input"))?.lossy_string()?,
+            is_custom: block.word("type") == Some("custom_tool_call"),
         })
     }
 
@@ -82,6 +83,7 @@ impl Responses {
                     ));
                 };
                 lowering.understood(item, &["type", "role", "content", "id", "status"]);
+                lowering.understood_here(item, &["phase"]);
                 self.content(role, lowering.required(item, "content")?, lowering)?;
                 lowering.message(false);
             }
@@ -89,10 +91,14 @@ impl Responses {
                 let (id, name) = (lowering.string(item, "call_id")?, lowering.string(item, "name")?);
                 lowering.understood(item, &["type", "call_id", "name", "arguments", "id", "status"]);
                 let arguments = item.get("arguments").or(item.get("input"));
-                lowering.call(item.whole, id, name, arguments).0.sealed |= kind == "custom_tool_call";
+                lowering.understood_here(item, &["input", "namespace"]);
+                let (fragment, _) = lowering.call(item.whole, id, name, arguments);
+                fragment.sealed |= kind == "custom_tool_call";
+                fragment.namespace = item.string("namespace");
             }
             "function_call_output" | "custom_tool_call_output" => {
                 lowering.understood(item, &["type", "call_id", "output", "id", "status"]);
+                lowering.understood_here(item, &["name", "namespace"]);
                 self.content(Role::Tool, lowering.required(item, "output")?, lowering)?;
                 lowering.answers(0, item.whole, item.string("call_id").as_deref());
             }
@@ -121,8 +127,11 @@ impl Responses {
             }
         }
         let tie = item.member("id").map(|id| lowering.member_span(id));
-        if let Some((fragment, site)) = lowering.since(0).first_mut() {
-            site.tie = tie.filter(|_| fragment.role == Role::Assistant && !fragment.sealed);
+        if let Some((fragment, site)) = lowering.since(0).first_mut()
+            && fragment.role == Role::Assistant
+            && (!fragment.sealed || item.word("type") == Some("custom_tool_call"))
+        {
+            site.tie = tie;
         }
         Ok(())
     }

@@ -68,9 +68,9 @@ impl WriteRequest for Responses {
                         let images = result.images.iter().map(|source| self.image_block(source));
                         let blocks: Vec<_> = [self.text_block(&text)].into_iter().chain(images).collect();
                         let output = if result.images.is_empty() { raw(&text) } else { raw(&blocks) };
-                        items.push(
-                            object!("type": "function_call_output", "call_id": result.id, "output": output),
-                        );
+                        let kind =
+                            if result.is_custom { "custom_tool_call_output" } else { "function_call_output" };
+                        items.push(object!("type": kind, "call_id": result.id, "output": output));
                     }
                     Part::Break => {}
                 }

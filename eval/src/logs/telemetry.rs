@@ -99,9 +99,12 @@ fn add(part: &Value, role: Role, parts: &mut Vec<Part>) {
     let is_image = part["modality"] == "image"
         || part["mime_type"].as_str().is_some_and(|name| name.starts_with("image/"));
     parts.push(match part["type"].as_str().unwrap_or_default() {
-        "tool_call" => {
-            Part::Call(Call { id, name: text(&part["name"]), arguments: text(&part["arguments"]) })
-        }
+        "tool_call" => Part::Call(Call {
+            id,
+            name: text(&part["name"]),
+            arguments: text(&part["arguments"]),
+            is_custom: false,
+        }),
         "tool_call_response" => {
             let name = parts.iter().rev().find_map(|earlier| match earlier {
                 Part::Call(call) if call.id == id => Some(call.name.clone()),
@@ -109,6 +112,7 @@ fn add(part: &Value, role: Role, parts: &mut Vec<Part>) {
             });
             let text = text(part.get("response").unwrap_or(&part["result"]));
             Part::Result(ToolResult {
+                is_custom: false,
                 id,
                 name: name.unwrap_or_default(),
                 text,

@@ -20,20 +20,31 @@ const SHORTEST_EMBEDDED: usize = 200;
 const MOST_MISSES: usize = 16;
 
 fn propose(input: &Input) -> Option<Rendering> {
-    let text = Some(input.text()).filter(|text| lines::is_readable(text))?;
-    // A program's own printout of fields has one line, where a file of settings has many.
-    let fields = || Value::python(text).filter(|_| !text.trim_end().contains('\n'));
+    let text = input.text();
+    if !lines::is_readable(text) {
+        return None;
+    }
     let terse = if may_be_file(input) {
         // No file looks like a tool's envelope around it. The text inside stays letter for letter.
-        notation::write(&fields().filter(|_| {
-            input.call().is_some_and(|call| call.command.is_none()) && text.contains("content=[")
-        })?)
+        let is_envelope =
+            input.call().is_some_and(|call| call.command.is_none()) && text.contains("content=[");
+        if !is_envelope {
+            return None;
+        }
+        notation::write(&printed_fields(text)?)
     } else {
-        let whole =
-            Value::json(text).or_else(fields).or_else(|| Value::cut_short(text)).filter(Value::is_container);
-        whole.map(|value| notation::write(&value.unnested().without_repeats())).or_else(|| embedded(text))?
+        let whole = Value::json(text).or_else(|| printed_fields(text)).or_else(|| Value::cut_short(text));
+        match whole.filter(Value::is_container) {
+            Some(value) => notation::write(&value.unnested().without_repeats()),
+            None => embedded(text)?,
+        }
     };
     Some(Rendering { literal: vec![ALL_LINES], ..input.rendering(terse, Loss::Nothing) })
+}
+
+/// A program's own printout of fields has one line, where a file of settings has many.
+fn printed_fields(text: &str) -> Option<Value<'_>> {
+    if text.trim_end().contains('\n') { None } else { Value::python(text) }
 }
 
 /// Whether the text could be that of a file, which the model may quote in an edit.
@@ -42,14 +53,14 @@ fn may_be_file(input: &Input) -> bool {
     match &call.command {
         // Any program can print a file, so only those count that surely print an answer.
         Some(command) => {
-            call.prints_file()
+            call.prints_file
                 || !pattern!(r"\bcurl |\bgh api |--json\b|(-o|--output|--format)[ =]json\b").is_match(command)
         }
         None => {
             call.activity == Activity::Run
                 || !call.paths.is_empty()
                 || input.facts.recalled
-                || call.is_named(&["file", "cat"])
+                || call.is_of(&input.resources.policy.agents.file_tools)
         }
     }
 }
@@ -59,25 +70,28 @@ fn embedded(text: &str) -> Option<String> {
     if text.contains("json{") || text.contains("json[") {
         return None;
     }
-    let (mut out, mut rest, mut misses) = (String::new(), text, 0);
+    let mut out = String::new();
+    let mut rest = text;
+    let mut misses = 0;
     while !rest.is_empty() {
-        let opens =
-            misses < MOST_MISSES && ["{\"", "{\n", "[{", "[\n"].iter().any(|start| rest.starts_with(start));
-        let value = opens.then(|| leading_json(rest)).flatten();
-        misses += usize::from(opens && value.is_none());
-        match value.filter(|(_, after)| {
-            rest.len() - after.len() >= SHORTEST_EMBEDDED && (after.is_empty() || after.starts_with('\n'))
-        }) {
-            Some((value, after)) => {
-                out += &notation::write(&Value::Named("json".into(), Box::new(value.unnested())));
-                rest = after;
-            }
-            None => {
-                let (line, after) = rest.split_at(rest.find('\n').map_or(rest.len(), |end| end + 1));
-                out += line;
-                rest = after;
+        if misses < MOST_MISSES && ["{\"", "{\n", "[{", "[\n"].iter().any(|start| rest.starts_with(start)) {
+            match leading_json(rest) {
+                Some((value, after)) if rest.len() - after.len() >= SHORTEST_EMBEDDED && ends_line(after) => {
+                    out += &notation::write(&Value::Named("json".into(), Box::new(value.unnested())));
+                    rest = after;
+                    continue;
+                }
+                Some(_) => {}
+                None => misses += 1,
             }
         }
+        let (line, after) = rest.split_at(rest.find('\n').map_or(rest.len(), |end| end + 1));
+        out += line;
+        rest = after;
     }
     (out != text).then_some(out)
+}
+
+fn ends_line(after: &str) -> bool {
+    after.is_empty() || after.starts_with('\n')
 }

@@ -1,18 +1,18 @@
-//! A finished round as lines of an index: what was done, to what, with what outcome, and how to recall it.
+//! A finished round as lines of an index: what was called, what came of it, and how to recall it.
 //!
-//! The first result of each call offers that call's line, and all else in the round offers to go.
-//! The planner takes a whole round or none of it, and joins the lines of neighbouring rounds.
+//! The last part of each result offers its call's line, and all else in the round offers to go. The planner takes a
+//! whole round or none of it. It joins the lines of neighbouring rounds, and sends them as the last result among them,
+//! so that what they quote of a tool still comes from a tool.
 
 use tersec_ir::{Body, FragmentId, Kind, Loss, RecallId, Rendering, Tokens};
 
 use crate::call::{Activity, Call};
-use crate::extract::{self, Outcome};
+use crate::extract::{self, Output, Quote, Verdict};
 use crate::input::{Input, Pass, Stage};
-use crate::text::{lines, note, pattern};
-use crate::value::{Value, notation};
+use crate::text::note;
 
 pub(super) const PASS: Pass = Pass {
-    kinds: &[Kind::Call, Kind::Result, Kind::Message, Kind::Reasoning],
+    kinds: &[Kind::Call, Kind::Result, Kind::Message, Kind::Reasoning, Kind::Prompt],
     stage: Stage::Fold,
     propose: |input| Vec::from_iter(propose(input)),
 };
@@ -21,41 +21,57 @@ pub(super) const PASS: Pass = Pass {
 const SHORTEST_CONCLUSION: usize = 400;
 /// How far from a fragment the rest of its reply's words are looked for.
 const REACH: usize = 16;
-const LONGEST_ARGUMENTS: usize = 160;
-const LONGEST_VALUE: usize = 80;
-const LONGEST_ANSWER: usize = 120;
+const LONGEST_QUOTE: usize = 120;
+const LONGEST_HEADING: usize = 60;
+/// An output of no more lines is quoted whole, if it is short.
+const MOST_WHOLE_LINES: usize = 3;
+
+const HIDDEN: Loss = Loss::Text { names: 1.0 };
 
 fn propose(input: &Input) -> Option<Rendering> {
-    let (history, hidden) = (input.history, Loss::Text { names: 1.0 });
+    if input.fragment.has_unknown {
+        return None;
+    }
     // A message that stays keeps its framing, which its first fragment bears.
     let framing =
         if input.fragment.opens_message && concludes(input) { input.fragment.framing } else { Tokens(0) };
     match input.fragment.kind {
-        _ if input.fragment.has_unknown => None,
-        Kind::Message => (!concludes(input)).then(|| Rendering::new(Body::Dropped, Tokens(0), hidden)),
+        Kind::Message if concludes(input) => None,
+        Kind::Message => Some(Rendering::new(Body::Dropped, Tokens(0), HIDDEN)),
         Kind::Reasoning => Some(Rendering::new(Body::Dropped, framing, Loss::Waived)),
-        Kind::Call => Some(Rendering::new(Body::Dropped, framing, hidden)),
-        _ => {
-            let call = history.call_of(input.id).filter(|&call| history.turn_of(call) == input.facts.turn)?;
-            if history.call_of(FragmentId::new(input.id.index() - 1)) == Some(call) {
-                return Some(Rendering::new(Body::Dropped, Tokens(0), hidden));
-            }
-            let line = format!(
-                "- {} {} → {}; recall {}",
-                note::quoted(history.tool_of(call)?, 64),
-                arguments(input.call()?, &history[call].text),
-                answer(input),
-                RecallId::with_call(input.id, input.fragment)
-            );
-            let tokens = input.resources.counter.count(&line) + Tokens(1);
-            Some(Rendering::new(Body::Index(line), tokens, hidden))
-        }
+        Kind::Call => Some(Rendering::new(Body::Dropped, framing, HIDDEN)),
+        // The only prompt in a round is a trailer that later ones have outdated.
+        Kind::Prompt => Some(Rendering::new(Body::Dropped, Tokens(0), Loss::Waived)),
+        _ => result(input),
     }
+}
+
+fn result(input: &Input) -> Option<Rendering> {
+    let history = input.history;
+    let call = history.call_of(input.id)?;
+    let has_additions = !input.facts.split.as_ref()?.added.is_empty();
+    if has_additions || history.turn_of(call) != input.facts.turn {
+        return None;
+    }
+    if input.id.index() + 1 < input.facts.parts.end {
+        return Some(Rendering::new(Body::Dropped, Tokens(0), HIDDEN));
+    }
+    let first_part = FragmentId::new(input.facts.parts.start);
+    let line = format!(
+        "- {} {} → {}; recall {}",
+        note::quoted(&history[call].qualified_tool()?, 64),
+        input.call()?.label,
+        outcome(input),
+        RecallId::with_call(first_part, &history[first_part])
+    );
+    let tokens = input.resources.counter.count(&line) + Tokens(1);
+    Some(Rendering::new(Body::Text(line), tokens, HIDDEN))
 }
 
 /// Whether the reply that the fragment is in says enough to be kept.
 fn concludes(input: &Input) -> bool {
-    let (history, at) = (input.history, input.id.index());
+    let history = input.history;
+    let at = input.id.index();
     let near = history.ids().take(at + REACH).skip(at.saturating_sub(REACH));
     let words = near.filter(|&id| {
         history[id].kind == Kind::Message
@@ -65,51 +81,78 @@ fn concludes(input: &Input) -> bool {
     words.map(|id| history[id].text.len()).sum::<usize>() >= SHORTEST_CONCLUSION
 }
 
-/// A call's command, its file, or its short arguments.
-fn arguments(call: &Call, json: &str) -> String {
-    if let Some(command) = &call.command {
-        return format!("`{}`", note::clipped(command, LONGEST_ARGUMENTS));
-    }
-    if call.activity == Activity::Write {
-        return note::clipped(&call.paths.join(" "), 2 * LONGEST_ARGUMENTS);
-    }
-    let member = |(key, value): &(_, Value)| match value {
-        Value::Text(text) if call.file() == Some(text) => text.to_string(),
-        Value::Text(text) => format!("{key}=\"{}\"", note::clipped(text, LONGEST_VALUE)),
-        other => format!("{key}={}", note::clipped(&notation::write(other), LONGEST_VALUE)),
-    };
-    match lines::is_readable(json).then(|| Value::json(json)).flatten() {
-        Some(Value::Map(members)) => {
-            note::clipped(&members.iter().map(member).collect::<Vec<_>>().join(" "), 2 * LONGEST_ARGUMENTS)
+/// The verdict, if there is one, and what the result says for itself.
+fn outcome(input: &Input) -> String {
+    let verdict = Verdict::of(input);
+    let output = Output::of(input, input.parts());
+    let lines = output.lines();
+    let mut clauses = Vec::from_iter(verdict.map(|verdict| verdict.to_string()));
+
+    if output.text.trim().is_empty() {
+        clauses.push("no output".into());
+    } else if let Some(whole) = in_full(&lines, input.call()) {
+        let only_confirms = verdict == Some(Verdict::SUCCESS) && input.activity() == Activity::Write;
+        if !only_confirms {
+            clauses.push(format!("\"{whole}\""));
         }
-        _ => note::clipped(json, LONGEST_ARGUMENTS),
+    } else {
+        clauses.push(extract::extent(&output));
+        clauses.extend(telling_lines(input, &lines, verdict));
     }
+    for notice in input.parts().flat_map(|(_, split)| &split.notices) {
+        if !clauses.iter().any(|clause| clause.contains(notice)) {
+            clauses.push(format!("says \"{notice}\""));
+        }
+    }
+    clauses.join(", ")
 }
 
-/// The outcome, and the result itself if it is short, or else its size and its most telling line.
-fn answer(input: &Input) -> String {
-    let (outcome, activity) = (Outcome::of(input), input.activity());
-    let quote = |line: &str| format!("\"{}\"", note::clipped(line, LONGEST_ANSWER));
-    let start: Vec<_> = extract::own_lines(input).take(4).collect();
-    let confirms = |line: &&str| pattern!(r"(?i)\b(updated|created|success\w*|wrote|ok)\b").is_match(line);
-    let whole = (start.len() < 4 && !input.lines().is_empty())
-        .then(|| start.join(" "))
-        .filter(|whole| whole.len() <= LONGEST_ANSWER);
-    let telling = match activity {
-        Activity::Run if outcome.is_clean() && input.call().is_some_and(Call::prints_file) => None,
-        Activity::Run => extract::failures(input).next().or_else(|| extract::own_lines(input).next_back()),
-        Activity::Read | Activity::Search if outcome.is_clean() => None,
-        _ => start.first().copied(),
+/// A short output on one line. The call's own file is not spelt out again.
+fn in_full(lines: &[&str], call: Option<&Call>) -> Option<String> {
+    let filled: Vec<_> = lines.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).collect();
+    if filled.len() > MOST_WHOLE_LINES {
+        return None;
+    }
+    let mut whole = filled.join(" ");
+    if let Some(file) = call.and_then(Call::file).filter(|file| file.contains(['/', '\\'])) {
+        whole = whole.replace(file, "…");
+    }
+    (whole.len() <= LONGEST_QUOTE).then(|| note::clipped(&whole, LONGEST_QUOTE))
+}
+
+/// The first line that sounds like trouble, and the last line.
+fn telling_lines(input: &Input, lines: &[&str], verdict: Option<Verdict>) -> Vec<String> {
+    let last = if extract::needs_last_words(input, lines, verdict) {
+        extract::last_words(lines, 1).pop()
+    } else {
+        None
     };
-    match (whole, telling) {
-        _ if activity == Activity::Write && outcome.is_clean() && start.iter().take(1).any(confirms) => {
-            "done".into()
+    let alarm = extract::alarms(lines, input, verdict).first().map(|&index| extract::quote(lines, index));
+    let first =
+        lines.iter().position(|line| !line.trim().is_empty()).map(|index| extract::quote(lines, index));
+    // An editor says at the start what it did, and then shows the file.
+    let opens_with_gist = input.activity() == Activity::Write
+        || first.is_some_and(|first| extract::opens_with_complaint(first.line));
+
+    let mut clauses = Vec::new();
+    match (first, alarm) {
+        (Some(first), _) if opens_with_gist && Some(first) != last => {
+            clauses.push(format!("starts {}", quoted(first)))
         }
-        (Some(whole), _) if whole.is_empty() => format!("{outcome}, no output"),
-        (Some(whole), _) if outcome == Outcome::NoError => quote(&whole),
-        (Some(whole), _) => format!("{outcome}: {}", quote(&whole)),
-        (None, Some(line)) => format!("{outcome}, {}, with {}", note::extent(input.text()), quote(line)),
-        (None, None) if outcome == Outcome::NoError => format!("returned {}", note::extent(input.text())),
-        (None, None) => format!("{outcome}, {}", note::extent(input.text())),
+        (_, Some(alarm)) if Some(alarm) != last => clauses.push(format!("has {}", quoted(alarm))),
+        _ => {}
+    }
+    if let Some(last) = last {
+        let verb = if Some(last) == first { "reads" } else { "ends" };
+        clauses.push(format!("{verb} {}", quoted(last)));
+    }
+    clauses
+}
+
+fn quoted(quote: Quote) -> String {
+    let line = note::ends(quote.line, LONGEST_QUOTE);
+    match quote.heading {
+        Some(heading) => format!("\"{line}\" under \"{}\"", note::ends(heading, LONGEST_HEADING)),
+        None => format!("\"{line}\""),
     }
 }

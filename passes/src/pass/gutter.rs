@@ -12,5 +12,6 @@ pub(super) const PASS: Pass = Pass {
 };
 
 fn propose(input: &Input) -> Option<Rendering> {
-    input.lines().iter().any(|line| line.number.is_some()).then(|| listing::shortest(input))?
+    let has_numbers = input.lines().iter().any(|line| line.number.is_some());
+    if has_numbers { listing::shortest(input) } else { None }
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{Body, Loss, Rendering, TERSE, Tokens};
+use tersec_ir::{Body, Fragment, Loss, Rendering, TERSE, Tokens};
 
+use crate::facts::Facts;
 use crate::input::{Input, Pass, Stage};
+use crate::text::lines::{self, Line};
 
 /// Declares the passes' modules and lists them. A pass has the name of its file.
 macro_rules! passes {
@@ -35,7 +37,7 @@ const LEAST_SAVING: Tokens = Tokens(8);
 /// Runs the passes of one stage on a fragment.
 pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
     let fragment = input.fragment;
-    // A fold writes nothing into a fragment, so it can take one that is sealed.
+    // A fold leaves a fragment out whole, so it can take one that is sealed.
     if (fragment.sealed || fragment.unseen) && stage != Stage::Fold || input.facts.pinned {
         return Vec::new();
     }
@@ -44,7 +46,9 @@ pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
         let applies =
             if fragment.notes.terse.is_some() { name == TERSE } else { pass.kinds.contains(&fragment.kind) };
         if applies && pass.stage == stage && input.enables(name) {
-            let useful = (pass.propose)(&input).into_iter().filter(|offer| is_useful(offer, fragment.tokens));
+            // A line of an index is judged together with the rest of its round.
+            let is_wanted = |offer: &Rendering| stage == Stage::Fold || is_useful(offer, fragment.tokens);
+            let useful = (pass.propose)(&input).into_iter().filter(is_wanted);
             input.offers.extend(useful.map(|offer| Arc::new(Rendering { pass: name.into(), ..offer })));
         }
     }
@@ -57,6 +61,12 @@ pub(crate) fn data_among(offers: &[Arc<Rendering>]) -> Option<&str> {
         Body::Text(text) if offer.pass == "data" => Some(&**text),
         _ => None,
     })
+}
+
+/// The lines of a fragment in the form that the `data` pass has offered, without what the agent added after them.
+pub(crate) fn lines_as_data<'a>(facts: &'a Facts, fragment: &Fragment) -> Option<Vec<Line<'a>>> {
+    let (_, tail) = facts.body_and_tail(&fragment.text);
+    Some(lines::split(data_among(&facts.offers)?.strip_suffix(tail)?, false))
 }
 
 fn is_useful(offer: &Rendering, given: Tokens) -> bool {

@@ -12,5 +12,7 @@ pub(super) const PASS: Pass = Pass {
 };
 
 fn propose(input: &Input) -> Option<Rendering> {
-    input.lines().iter().all(|line| line.number.is_none()).then(|| listing::shortest(input))?
+    // The gutter pass writes a numbered text, and groups its other lines as it goes.
+    let has_numbers = input.lines().iter().any(|line| line.number.is_some());
+    if has_numbers { None } else { listing::shortest(input) }
 }

@@ -1,18 +1,20 @@
 //! Runs of lines that the request already shows become notes that point to them.
 //!
-//! A file that is read again is thus sent as its difference from the earlier read. A note points
+//! A command that is run again is thus sent as its difference from the earlier run. A note points
 //! only to lines that stand letter for letter in the request, and names them by words that do too.
+//!
+//! A file's lines are never replaced. A model reads code again in order to edit it, and must then quote it exactly.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use tersec_ir::{Digest, FragmentId, Kind, Loss, Rendering};
 
-use crate::call::Activity;
+use crate::call::{Activity, Call};
 use crate::input::{Input, Pass, Stage};
 use crate::line_index::{SHORTEST_RUN, Source, around};
 use crate::listing::{self, Elision};
-use crate::pass::data_among;
+use crate::pass::lines_as_data;
 use crate::text::lines::{self, Line};
 use crate::text::note::{self, OPENING};
 
@@ -28,14 +30,26 @@ const QUOTED: [usize; 3] = [30, 60, 120];
 
 fn propose(input: &Input) -> Option<Rendering> {
     // What the model has asked to see, it gets whole.
-    let own =
-        input.line_index.sources.get(&input.id).filter(|_| input.takes_notes() && !input.facts.recalled)?;
-    let as_data = data_among(&input.facts.offers).map(|data| lines::split(data, false));
+    let is_read = input.activity() != Activity::Write && input.call().is_some_and(Call::shows_file);
+    let holds_additions = input
+        .facts
+        .split
+        .as_ref()
+        .is_some_and(|split| split.added.iter().any(|added| added.start < split.output.end));
+    if is_read || input.facts.recalled || holds_additions || !input.takes_notes() {
+        return None;
+    }
+    let own = input.line_index.sources.get(&input.id)?;
+    let as_data = lines_as_data(input.facts, input.fragment);
     let lines = as_data.as_deref().unwrap_or(input.lines());
     let mut finder =
         Finder { input, own, lines, notes: Notes::default(), seen: FxHashMap::default(), tries: 0 };
     if let Some(whole) = finder.whole() {
         return Some(whole);
+    }
+    // A search shows the code around its hits, which is as likely to be edited.
+    if input.activity() == Activity::Search && !input.facts.is_data {
+        return None;
     }
     let mut start = 0;
     for run in lines::runs(lines) {
@@ -83,20 +97,23 @@ impl Finder<'_, '_> {
     /// One note for all of it, if an earlier result is the same.
     fn whole(&self) -> Option<Rendering> {
         let Input { line_index, plan, history, .. } = self.input;
-        let source =
-            *line_index.wholes.get(&self.own.whole).filter(|_| self.input.text().len() >= SHORTEST_WHOLE)?;
-        let is_same =
-            history[source].kind == Kind::Result && history[source].text == self.input.fragment.text;
+        let source = *line_index.wholes.get(&self.own.whole)?;
+        let is_same = history[source].kind == Kind::Result && self.input.text_of(source) == self.input.text();
         let is_shown =
             self.may_cite(source) && plan.rendering(source).is_none_or(|sent| sent.is_self_contained());
-        let (name, pointer) = (is_same && is_shown).then(|| self.name(source, false))??;
+        if !is_same || !is_shown || self.input.text().len() < SHORTEST_WHOLE {
+            return None;
+        }
+        let (name, pointer) = self.name(source, false)?;
         let rendering =
             self.input.rendering(format!("{OPENING}: exactly the same as {name}]"), Loss::Nothing);
         Some(Rendering { sources: vec![source], pointers: vec![pointer], ..rendering })
     }
 
     fn search(&mut self, run: Range<usize>) {
-        let (own, mut free) = (self.own, run.start);
+        let own = self.own;
+        // The first line that no note has taken.
+        let mut free = run.start;
         let first = own.anchors.partition_point(|&line| (line as usize) < run.start);
         for anchor in
             own.anchors[first..].iter().map(|&line| line as usize).take_while(|line| run.contains(line))
@@ -114,17 +131,23 @@ impl Finder<'_, '_> {
             };
             match found.filter(|found| size(found) >= SHORTEST_RUN) {
                 Some(found) => {
-                    (free, self.tries) = (found.lines.end, self.tries + 1);
+                    free = found.lines.end;
+                    self.tries += 1;
                     self.cite(&found, size(&found));
                 }
-                None => drop(self.seen.entry(own.lines[anchor]).or_insert(anchor)),
+                None => {
+                    self.seen.entry(own.lines[anchor]).or_insert(anchor);
+                }
             }
         }
     }
 
     fn may_cite(&self, source: FragmentId) -> bool {
         let Input { id, plan, history, resources, .. } = self.input;
-        resources.may_cite && source < *id && plan.shows(source) && !history[source].unseen
+        // Any program can print a file, and its lines then match an earlier read. Only an editor's echo is no read.
+        let is_file = self.input.facts_of(source).call.as_deref().is_some_and(Call::shows_file);
+        let may_be_read = is_file && self.input.activity() != Activity::Write;
+        resources.may_cite && !may_be_read && source < *id && plan.shows(source) && !history[source].unseen
     }
 
     fn elsewhere(&self, source: FragmentId, line: usize, anchor: usize, open: Range<usize>) -> Option<Match> {
@@ -137,11 +160,10 @@ impl Finder<'_, '_> {
     /// A match further up in this text. A file keeps its own repetitions, since an edit must tell them apart,
     /// and so does data, whose rows are read side by side.
     fn here(&self, anchor: usize, open: Range<usize>) -> Option<Match> {
-        let is_file = self.input.call().is_some_and(|call| {
-            matches!(call.activity, Activity::Read | Activity::Write) || call.prints_file()
-        });
-        let line =
-            *self.seen.get(&self.own.lines[anchor]).filter(|_| !is_file && !self.input.facts.is_data)?;
+        if self.input.call().is_some_and(Call::shows_file) || self.input.facts.is_data {
+            return None;
+        }
+        let line = *self.seen.get(&self.own.lines[anchor])?;
         let elisions = &self.notes.elisions;
         let next = elisions.partition_point(|elision| elision.lines.end <= line);
         let start = next.checked_sub(1).map_or(0, |before| elisions[before].lines.end);
@@ -162,13 +184,12 @@ impl Finder<'_, '_> {
         anchor: usize,
         open: Range<usize>,
     ) -> Match {
-        let (ours, theirs) = (&self.own.lines, &source.lines);
+        let ours = &self.own.lines;
+        let theirs = &source.lines;
         let back = ours[open.start..anchor].iter().rev().zip(theirs[literal.start..line].iter().rev());
         let ahead = ours[anchor..open.end].iter().zip(&theirs[line..literal.end.min(theirs.len())]);
-        let (mut start, mut end) = (
-            anchor - back.take_while(|(a, b)| a == b).count(),
-            anchor + ahead.take_while(|(a, b)| a == b).count(),
-        );
+        let mut start = anchor - back.take_while(|(a, b)| a == b).count();
+        let mut end = anchor + ahead.take_while(|(a, b)| a == b).count();
         // A note quotes its first and last line, so neither is a lone brace.
         let is_bare = |at: usize| self.lines[at].body.trim().len() < 4;
         while start < anchor && is_bare(start) {
@@ -183,7 +204,8 @@ impl Finder<'_, '_> {
     /// Puts a note in place of a match of `size` bytes, if it is shorter and can be resolved.
     fn cite(&mut self, found: &Match, size: usize) {
         let Input { id, plan, history, line_index, .. } = self.input;
-        let (count, repeated) = (found.lines.len(), &self.lines[found.lines.clone()]);
+        let repeated = &self.lines[found.lines.clone()];
+        let count = repeated.len();
         let numbering = line_index.sources[&found.source].numbering.as_ref().filter(|(lines, _)| {
             history[found.source].kind == Kind::Result
                 && lines.start <= found.from
@@ -210,7 +232,9 @@ impl Finder<'_, '_> {
             }
             None if count == 1 => format!("same as the line that starts `{first}` in {name}"),
             None => {
-                pointers.extend((found.source != *id).then(|| (found.source, last.into())));
+                if found.source != *id {
+                    pointers.push((found.source, last.into()));
+                }
                 format!("same as the {count} lines from `{first}` to `{last}` in {name}")
             }
         };
@@ -231,8 +255,10 @@ impl Finder<'_, '_> {
     /// One of many alike can be named only if the line that the note quotes `is_only_there`.
     fn name(&self, source: FragmentId, is_only_there: bool) -> Option<(String, (FragmentId, String))> {
         let Input { id, history, line_index, plan, .. } = self.input;
-        let (call, facts) = (history.call_of(source).unwrap_or(source), self.input.facts_of(source));
-        let (tool, words) = (history.tool_of(source)?, &facts.call.as_ref()?.name);
+        let call = history.call_of(source).unwrap_or(source);
+        let facts = self.input.facts_of(source);
+        let tool = history.tool_of(source)?;
+        let words = &facts.call.as_ref()?.name;
         let ours = history.call_of(*id).unwrap_or(*id);
         let namesakes = line_index.namesakes(tool, facts);
         let earlier = &namesakes[..namesakes.partition_point(|&other| other < ours)];

@@ -1,10 +1,9 @@
-//! A result as a stub: how it ended, how much is hidden, how to get it, and an extract.
+//! A result as a stub: how much is hidden, how to get it, an extract, and all that the agent added to it.
 
 use tersec_ir::{Kind, Loss, Rendering, Tokens};
 
-use crate::extract::{self, Outcome};
+use crate::extract::{self, Output, Verdict};
 use crate::input::{Input, Pass, Stage};
-use crate::text::note;
 
 pub(super) const PASS: Pass = Pass { kinds: &[Kind::Result], stage: Stage::Arrival, propose };
 
@@ -13,12 +12,24 @@ const SHORTEST: Tokens = Tokens(80);
 
 /// The stub with an extract, and a bare one.
 fn propose(input: &Input) -> Vec<Rendering> {
-    if input.fragment.tokens - input.fragment.framing < SHORTEST {
+    let Some(split) = input.facts.split.as_deref() else { return Vec::new() };
+    if input.fragment.tokens - input.fragment.framing < SHORTEST || split.output.is_empty() {
         return Vec::new();
     }
-    let bare = input.hidden(format_args!("{}; {}", Outcome::of(input), note::extent(input.text())));
-    let extract = extract::of(input)
-        .map(|extract| input.rendering(format!("{bare}\n{extract}"), Loss::Text { names: 0.0 }));
-    let names = if extract.is_some() { 1.0 } else { 0.0 };
-    extract.into_iter().chain([input.rendering(bare, Loss::Text { names })]).collect()
+    let output = Output::of(input, [(input.fragment, split)].into_iter());
+    let verdict = Verdict::of(input);
+    let extent = extract::extent(&output);
+    let mut opening = vec![match verdict {
+        Some(verdict) => input.hidden(format_args!("{verdict}; {extent}")),
+        None => input.hidden(extent),
+    }];
+    opening.extend(split.notices.iter().map(|notice| format!("it says: {notice}")));
+    let added: Vec<_> =
+        split.added.iter().map(|span| format!("\n{}", &input.fragment.text[span.clone()])).collect();
+
+    let stub = |extract: &[String], names| {
+        input.counted([&opening, extract, &added].concat().join("\n"), Loss::Text { names })
+    };
+    let extract = extract::of(input, &output, verdict);
+    if extract.is_empty() { vec![stub(&[], 0.0)] } else { vec![stub(&extract, 0.0), stub(&[], 1.0)] }
 }

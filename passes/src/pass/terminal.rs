@@ -5,7 +5,7 @@
 use regex::Captures;
 use tersec_ir::{Kind, Loss, Rendering};
 
-use crate::call::Activity;
+use crate::call::Call;
 use crate::input::{Input, Pass, Stage};
 use crate::listing;
 use crate::text::{lines, pattern};
@@ -21,15 +21,15 @@ const CHANCE: f32 = 0.0005;
 
 fn propose(input: &Input) -> Option<Rendering> {
     let text = input.text();
-    let is_file = input
-        .call()
-        .is_some_and(|call| matches!(call.activity, Activity::Read | Activity::Write) || call.prints_file());
+    let is_file = input.call().is_some_and(Call::shows_file);
     if !text.contains(['\x1b', '\r']) || is_file || !input.takes_notes() || input.has_offer_of("data") {
         return None;
     }
     let plain = undecorated(text).split('\n').map(last_states).collect::<Vec<_>>().join("\n");
-    let shown =
-        (plain.len() < text.len()).then(|| listing::write(input, &lines::split(&plain, false), &[], true))?;
+    if plain.len() >= text.len() {
+        return None;
+    }
+    let shown = listing::write(input, &lines::split(&plain, false), &[], true);
     let text = format!("{}\n{}", shown.text.trim_end(), input.hidden("colours and redrawn progress"));
     Some(input.rendering(text, Loss::Detail { chance: CHANCE }))
 }
@@ -38,12 +38,13 @@ fn propose(input: &Input) -> Option<Rendering> {
 fn undecorated(text: &str) -> String {
     let unless_parting = |found: &Captures| {
         let found = found.get_match();
-        let (before, after) = (text[..found.start()].chars().next_back(), text[found.end()..].chars().next());
+        let before = text[..found.start()].chars().next_back();
+        let after = text[found.end()..].chars().next();
         let joins = |a: char, b: char| {
             a.is_alphanumeric() && b.is_alphanumeric() || a.is_numeric() && ".,-".contains(b)
         };
         let parts = before.zip(after).is_some_and(|(a, b)| joins(a, b) || joins(b, a));
-        &text[if parts { found.range() } else { 0..0 }]
+        if parts { &text[found.range()] } else { "" }
     };
     pattern!(r"(?:\x1b\[(?:[0-9;]*m|0?K|\?25[hl]))+").replace_all(text, unless_parting).into_owned()
 }
@@ -52,8 +53,12 @@ fn undecorated(text: &str) -> String {
 fn last_states(line: &str) -> String {
     let states: Vec<_> = line.split('\r').collect();
     let mut kept = Vec::new();
-    let follows =
-        |a: &&str, b: &&str| progress(a).zip(progress(b)).is_some_and(|(a, b)| a.0 == b.0 && a.1 <= b.1);
+    let follows = |earlier: &&str, later: &&str| match (progress(earlier), progress(later)) {
+        (Some((label, percent)), Some((next_label, next_percent))) => {
+            label == next_label && percent <= next_percent
+        }
+        _ => false,
+    };
     for run in states.chunk_by(follows) {
         let last = run[run.len() - 1];
         // Rows of figures can rise too, but do not end at 100% or draw a bar, and part their cells.

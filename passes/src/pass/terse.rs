@@ -10,16 +10,18 @@ pub(super) const PASS: Pass =
 fn propose(input: &Input) -> Option<Rendering> {
     let terse = input.fragment.notes.terse.as_ref()?;
     let text = terse.text.get();
-    let is_arguments =
-        || terse.chance.is_none() && serde_json::from_str::<serde_json::Map<_, _>>(text).is_ok();
-    (input.fragment.kind != Kind::Call || is_arguments()).then_some(())?;
-    Some(match terse.chance {
-        None => {
-            let share = input.fragment.notes.loses.filter(|&share| share > 0.0);
-            input.rendering(text.to_owned(), share.map_or(Loss::Nothing, |share| Loss::Nuance { share }))
+    if input.fragment.kind == Kind::Call {
+        // Arguments must stay a JSON object, and can hold no note.
+        let is_object = serde_json::from_str::<serde_json::Map<_, _>>(text).is_ok();
+        if !is_object || terse.chance.is_some() {
+            return None;
         }
-        Some(chance) => {
-            input.rendering(format!("{text}\n{}", input.hidden("full version")), Loss::Detail { chance })
+    }
+    Some(match (terse.chance, input.fragment.notes.loses) {
+        (Some(chance), _) => {
+            input.counted(format!("{text}\n{}", input.hidden("full version")), Loss::Detail { chance })
         }
+        (None, Some(share)) if share > 0.0 => input.counted(text.to_owned(), Loss::Nuance { share }),
+        (None, _) => input.counted(text.to_owned(), Loss::Nothing),
     })
 }

@@ -22,9 +22,8 @@ fn answers_instructions_plans_and_schemas_stand() {
         ("AskUserQuestion", json!({}), "Never push."),
         ("request_user_input", json!({}), "Never push."),
         ("mcp__chat__ask_followup_question", json!({}), "Never push."),
-        ("Edit", json!({}), "The user doesn't want to proceed, and said: use tabs."),
         ("load_skill", json!({}), "Steps"),
-        ("TodoWrite", json!({}), "Noted"),
+        ("TodoWrite", json!({"todos": [{"content": "a", "status": "pending"}]}), "Noted"),
         ("route", json!({}), "- tool_name: a\n  inputSchema: {}"),
         read("/repo/AGENTS.md"),
         read("docs/SPEC.md"),
@@ -44,9 +43,64 @@ fn answers_instructions_plans_and_schemas_stand() {
 }
 
 #[test]
-fn a_newer_plan_replaces_the_old_and_a_second_answer_does_not() {
-    let twice = |tool| status(&[(tool, json!({}), "a"), (tool, json!({}), "b")]).is_standing;
-    assert_eq!(["update_plan", "ask_user"].map(twice), [false, true]);
+fn a_second_answer_does_not_withdraw_the_first() {
+    assert!(status(&[("ask_user", json!({}), "a"), ("ask_user", json!({}), "b")]).is_standing);
+}
+
+#[test]
+fn a_plan_stands_until_another_is_approved() {
+    let plan = |text: &str, answer| ("ExitPlanMode", json!({"plan": text}), answer);
+    let after = |answer| status(&[plan("a", "User has approved your plan."), plan("b", answer)]).is_standing;
+    let answers =
+        ["User has approved your plan.", "(flagged) No.", "Plan rejected. User feedback: no", "Später."];
+    assert_eq!(answers.map(after), [false, true, true, true]);
+}
+
+#[test]
+fn a_work_list_stands_while_one_of_its_items_is_open() {
+    let item = |id: &str, state: &str| json!({"id": id, "content": "work", "status": state});
+    let list = |items, answer| ("todowrite", json!({"todos": items}), answer);
+    let close =
+        |id| ("TodoWrite", json!({"merge": true, "todos": [{"id": id, "status": "completed"}]}), "ok");
+    let after = |later: &[Round]| {
+        status(&[&[list(json!([item("1", "pending"), item("2", "pending")]), "ok")], later].concat())
+            .is_standing
+    };
+    assert!(after(&[list(json!("none"), "Wrong type")]));
+    assert!(after(&[list(json!([item("3", "pending")]), "(flagged) No.")]));
+    assert!(after(&[list(json!([]), "Error: the list is locked")]));
+    assert!(after(&[close("1")]));
+    assert!(!after(&[close("1"), close("2")]));
+    assert!(!after(&[list(json!([item("3", "pending")]), "ok")]));
+}
+
+#[test]
+fn an_item_made_by_its_own_call_stands_until_it_is_closed() {
+    let made = ("TaskCreate", json!({"subject": "Export"}), "Task #7 created successfully");
+    let after =
+        |id, state| status(&[made.clone(), ("TaskUpdate", json!({"taskId": id, "status": state}), "ok")]);
+    let cases = [("7", "in_progress"), ("8", "completed"), ("7", "completed")];
+    assert_eq!(cases.map(|(id, state)| after(id, state).is_standing), [true, true, false]);
+}
+
+#[test]
+fn a_script_stands_for_the_calls_that_it_makes() {
+    let script = |code: &str| ("exec", json!({"code": code}), "text");
+    assert!(status(&[script(r#"await tools.update_plan({plan: [{step: "a"}]})"#)]).is_standing);
+    assert!(status(&[script(r#"text(await tools.exec_command({cmd: "cat db/AGENTS.md"}))"#)]).is_standing);
+    assert!(
+        !status(&[script(r#"text(await tools.exec_command({cmd: "echo 'tools.update_plan()'"}))"#)])
+            .is_standing
+    );
+}
+
+#[test]
+fn an_answer_that_brings_nothing_supersedes_nothing() {
+    for answer in ["File unchanged since last read.", "(flagged) It is locked.", "Error: it is locked"] {
+        let again = ("read_file", json!({"path": "AGENTS.md"}), answer);
+        let status = status(&[read("AGENTS.md"), again]);
+        assert!(status.is_standing && !status.is_superseded, "{answer}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod calls;
 mod data;
 mod extracts;
 mod lines;
+mod splits;
 
 use std::sync::Arc;
 
@@ -15,6 +16,9 @@ use crate::{Analysis, Policy, Resources};
 
 /// A tool's name, the arguments of a call, and its result.
 type Round<'a> = (&'a str, Value, &'a str);
+
+/// Ahead of a result, this stands for the error flag of a request.
+const FLAGGED: &str = "(flagged) ";
 
 struct Bytes;
 
@@ -62,8 +66,10 @@ impl Session {
                 text: text.into(),
                 tokens: Tokens(1 << 20),
                 call_id: Some("c".into()),
+                failed: kind == Kind::Result && result.starts_with(FLAGGED),
                 ..Fragment::default()
             };
+            let result = result.trim_start_matches(FLAGGED);
             history.push(Arc::new(Fragment {
                 tool: Some(tool.to_string()),
                 ..fragment(Kind::Call, Role::Assistant, &arguments.to_string())

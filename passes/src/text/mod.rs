@@ -3,6 +3,7 @@
 pub mod index;
 pub(crate) mod lines;
 pub(crate) mod note;
+pub mod numbering;
 
 /// A regular expression that is compiled once, when it is first used.
 macro_rules! pattern {

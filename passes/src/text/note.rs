@@ -5,19 +5,11 @@ use std::fmt;
 use tersec_ir::{RecallId, excerpt};
 
 /// How every note starts. Text that holds this itself gets no rendering that relies on notes.
-pub(crate) const OPENING: &str = "[tersec";
+pub const OPENING: &str = "[tersec";
 
 /// Says what is left out, that it still exists, and how to get it.
 pub(crate) fn hidden(what: impl fmt::Display, id: RecallId) -> String {
     format!("{OPENING}: {what} hidden but intact, recall {id}]")
-}
-
-/// How much text there is, in the unit that suits it.
-pub(crate) fn extent(text: &str) -> String {
-    match text.lines().count() {
-        0..=2 => format!("{} characters", text.chars().count()),
-        lines => format!("{lines} lines"),
-    }
 }
 
 /// Someone else's text on one line, unable to open or close a note.
@@ -34,10 +26,24 @@ pub(crate) fn clipped(text: &str, limit: usize) -> String {
     }
 }
 
+/// The same with the middle left out in place of the end, where a command has its last step and a message its cause.
+pub(crate) fn ends(text: &str, limit: usize) -> String {
+    let whole = clipped(text, limit);
+    if !whole.ends_with('…') || excerpt(text, limit + 1).chars().count() <= limit {
+        return whole;
+    }
+    let text = text.trim_end();
+    let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(limit / 3))..];
+    let whole_words = tail.split_once(char::is_whitespace).map_or(tail, |(_, words)| words);
+    format!("{} {}", clipped(text, limit - limit / 3), clipped(whole_words, limit))
+}
+
 /// The first words of a line, letter for letter, by which a reader can find it.
 pub(crate) fn opening_words(line: &str, limit: usize) -> &str {
     let line = line.trim().split(char::is_control).next().unwrap_or_default();
     let start = &line[..line.floor_char_boundary(limit)];
-    let words = start.rsplit_once(' ').map(|(words, _)| words);
-    words.filter(|words| start.len() < line.len() && words.len() > limit / 2).unwrap_or(start)
+    match start.rsplit_once(' ') {
+        Some((words, _)) if start.len() < line.len() && words.len() > limit / 2 => words,
+        _ => start,
+    }
 }

@@ -59,7 +59,9 @@ fn put(value: &Value, separator: char, out: &mut String) {
 
 fn separated<T>(items: &[T], separator: char, out: &mut String, mut put: impl FnMut(&T, &mut String)) {
     for (index, item) in items.iter().enumerate() {
-        out.extend((index > 0).then_some(separator));
+        if index > 0 {
+            out.push(separator);
+        }
         put(item, out);
     }
 }
@@ -71,7 +73,9 @@ fn put_table(columns: &[&str], rows: &[&Members], out: &mut String) {
         out.push('\n');
         let mut cells = row.iter().peekable();
         separated(columns, '|', out, |column, out| {
-            cells.next_if(|(key, _)| key == column).into_iter().for_each(|(_, value)| put(value, '|', out));
+            if let Some((_, value)) = cells.next_if(|(key, _)| key == column) {
+                put(value, '|', out);
+            }
         });
     }
     // What follows would else be read as part of the last row, and go with it into a note on repeated lines.
@@ -93,7 +97,9 @@ fn table<'a>(items: &'a [Value<'a>]) -> Option<(Vec<&'a str>, Vec<&'a Members<'a
                 columns.insert(next, key);
                 next
             });
-            (column >= next && columns.len() <= MOST_COLUMNS).then_some(())?;
+            if column < next || columns.len() > MOST_COLUMNS {
+                return None;
+            }
             next = column + 1;
         }
     }
@@ -147,7 +153,9 @@ pub(crate) fn read(text: &str, separator: char) -> (Value<'_>, &str) {
         let (bare, rest) = text.split_at(text.find(ends).unwrap_or(text.len()));
         (bare.into(), false, rest)
     }
-    let (mut items, mut members, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut members = Vec::new();
+    let mut columns = Vec::new();
     let (word, quoted, mut rest) = string(text, |c| c == separator || "{}[]|\n".contains(c));
     if quoted || !rest.starts_with(['{', '[']) {
         return (if !quoted && is_word(&word) { Value::Word(word) } else { Value::Text(word) }, rest);

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::repeats::SAME_AS;
 use super::tree::Value;
+use crate::text::lines;
 
 /// Deeper text is left as it is.
 const DEEPEST: usize = 48;
@@ -26,8 +27,19 @@ impl<'a> Value<'a> {
 
     /// A long value on one line that a tool has cut short. Each list and map that was still open ends in [`Value::Cut`].
     pub fn cut_short(text: &'a str) -> Option<Self> {
-        (text.len() >= SHORTEST_CUT && !text.contains('\n'))
-            .then(|| cut_json(text).or_else(|| python(text, true)))?
+        if text.len() < SHORTEST_CUT || text.contains('\n') {
+            return None;
+        }
+        cut_json(text).or_else(|| python(text, true))
+    }
+
+    /// A list or a map in any of these notations, unless the text is too large to take apart.
+    pub fn of_any_notation(text: &'a str) -> Option<Self> {
+        if !lines::is_readable(text) {
+            return None;
+        }
+        let value = Self::json(text).or_else(|| Self::python(text)).or_else(|| Self::cut_short(text));
+        value.filter(Self::is_container)
     }
 
     /// The value with the JSON inside its strings unpacked.
@@ -37,9 +49,14 @@ impl<'a> Value<'a> {
 
     fn unnested_within(mut self, levels: usize) -> Self {
         self.edit_strings(&mut |text| {
-            let inner = (levels > 0 && text.starts_with(['{', '['])).then(|| {
-                Value::json(text).or_else(|| cut_json(text).filter(|_| text.len() >= SHORTEST_CUT))
-            })??;
+            if levels == 0 || !text.starts_with(['{', '[']) {
+                return None;
+            }
+            let inner = match Value::json(text) {
+                Some(whole) => whole,
+                None if text.len() >= SHORTEST_CUT => cut_json(text)?,
+                None => return None,
+            };
             Some(Value::Named("json".into(), Box::new(inner.unnested_within(levels - 1).into_owned())))
         });
         self
@@ -54,7 +71,8 @@ pub(crate) fn leading_json(text: &str) -> Option<(Value<'_>, &str)> {
 
 fn cut_json(text: &str) -> Option<Value<'_>> {
     let mut reader = Reader { rest: text, python: false, may_end: true };
-    reader.value(DEEPEST).filter(|_| reader.rest.is_empty())
+    let value = reader.value(DEEPEST)?;
+    reader.rest.is_empty().then_some(value)
 }
 
 /// A literal, an object such as `Point(x=1)`, or bare fields such as `x=1 y=2`.
@@ -86,10 +104,11 @@ impl<'a> Reader<'a> {
         }
         if self.eat('{') {
             let member = |reader: &mut Self| {
-                Some((
-                    reader.string().filter(|_| reader.eat(':') || reader.has_ended())?,
-                    reader.value(depth)?,
-                ))
+                let key = reader.string()?;
+                if !reader.eat(':') && !reader.has_ended() {
+                    return None;
+                }
+                Some((key, reader.value(depth)?))
             };
             return self.until('}', Value::CUT_MEMBER, member).map(Value::Map);
         }
@@ -99,11 +118,11 @@ impl<'a> Reader<'a> {
         let name = if self.python { self.name() } else { "" };
         if self.python && self.eat('(') {
             let has_fields = Self { ..*self }.keyword().is_some();
-            let inner = match has_fields {
-                true => Value::Map(self.until(')', Value::CUT_MEMBER, |reader| {
-                    Some((reader.keyword()?, reader.value(depth)?))
-                })?),
-                false => Value::List(self.until(')', Value::Cut, |reader| reader.value(depth))?),
+            let inner = if has_fields {
+                let field = |reader: &mut Self| Some((reader.keyword()?, reader.value(depth)?));
+                Value::Map(self.until(')', Value::CUT_MEMBER, field)?)
+            } else {
+                Value::List(self.until(')', Value::Cut, |reader| reader.value(depth))?)
             };
             // These two names are the notation's own.
             return (name != "json" && name != SAME_AS)
@@ -129,7 +148,9 @@ impl<'a> Reader<'a> {
                 elements.push(cut);
                 break;
             }
-            is_parted.then_some(())?;
+            if !is_parted {
+                return None;
+            }
             elements.push(element(self)?);
         }
         Some(elements)
@@ -142,7 +163,9 @@ impl<'a> Reader<'a> {
 
     fn eat(&mut self, token: char) -> bool {
         self.rest = self.rest.trim_ascii_start();
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn name(&mut self) -> &'a str {
@@ -156,7 +179,10 @@ impl<'a> Reader<'a> {
     /// Takes `name=` if it comes next.
     fn keyword(&mut self) -> Option<Cow<'a, str>> {
         let mut ahead = Self { rest: self.rest.trim_ascii_start(), ..*self };
-        let name = Some(ahead.name()).filter(|name| !name.is_empty() && ahead.eat('='))?;
+        let name = ahead.name();
+        if name.is_empty() || !ahead.eat('=') {
+            return None;
+        }
         *self = ahead;
         Some(name.into())
     }
@@ -176,10 +202,15 @@ impl<'a> Reader<'a> {
                 .and_then(|quote| self.python_string(quote));
         }
         self.rest = self.rest.trim_ascii_start();
-        let Some(raw) = self.rest.starts_with('"').then(|| self.scalar())? else {
+        if !self.rest.starts_with('"') {
+            return None;
+        }
+        let Some(raw) = self.scalar() else {
+            if !self.may_end {
+                return None;
+            }
             // What is left of an escape at the very end cannot be read, so such a text is left alone.
-            let text: String =
-                serde_json::from_str(&format!("{}\"", self.may_end.then_some(self.rest)?)).ok()?;
+            let text: String = serde_json::from_str(&format!("{}\"", self.rest)).ok()?;
             self.rest = "";
             return Some(text.into());
         };
@@ -191,29 +222,33 @@ impl<'a> Reader<'a> {
     }
 
     fn python_string(&mut self, quote: char) -> Option<Cow<'a, str>> {
-        let (mut text, mut characters) = (String::new(), self.rest.chars());
+        let mut text = String::new();
+        let mut characters = self.rest.chars();
         loop {
-            let character =
-                characters.next().or(self.may_end.then_some(quote)).filter(|&character| character != '\n')?;
-            if character == quote {
-                self.rest = characters.as_str();
-                return Some(text.into());
+            match characters.next() {
+                Some(character) if character == quote => break,
+                None if self.may_end => break,
+                None | Some('\n') => return None,
+                Some('\\') => text.push(python_escape(&mut characters)?),
+                Some(character) => text.push(character),
             }
-            let hex = |characters: &mut std::str::Chars, digits| {
-                char::from_u32(
-                    (0..digits).try_fold(0, |code, _| Some(code * 16 + characters.next()?.to_digit(16)?))?,
-                )
-            };
-            text.push(match (character == '\\').then(|| characters.next()) {
-                None => character,
-                Some(Some('n')) => '\n',
-                Some(Some('r')) => '\r',
-                Some(Some('t')) => '\t',
-                Some(Some('x')) => hex(&mut characters, 2)?,
-                Some(Some('u')) => hex(&mut characters, 4)?,
-                Some(Some('U')) => hex(&mut characters, 8)?,
-                Some(escaped) => escaped.filter(|escaped| ['\\', '\'', '"'].contains(escaped))?,
-            });
         }
+        self.rest = characters.as_str();
+        Some(text.into())
     }
+}
+
+/// The character that the text after a backslash stands for.
+fn python_escape(characters: &mut std::str::Chars) -> Option<char> {
+    let digits = match characters.next()? {
+        'n' => return Some('\n'),
+        'r' => return Some('\r'),
+        't' => return Some('\t'),
+        itself @ ('\\' | '\'' | '"') => return Some(itself),
+        'x' => 2,
+        'u' => 4,
+        'U' => 8,
+        _ => return None,
+    };
+    char::from_u32((0..digits).try_fold(0, |code, _| Some(code * 16 + characters.next()?.to_digit(16)?))?)
 }

@@ -24,7 +24,7 @@ impl Value<'_> {
             return;
         }
         let key = Digest::of(written);
-        if let Some(first) = seen.get(&key).filter(|_| may_replace) {
+        if may_replace && let Some(first) = seen.get(&key) {
             *self = Value::Named(SAME_AS.into(), Box::new(Value::List(first.clone())));
             return;
         }
@@ -42,9 +42,11 @@ impl Value<'_> {
                     visit(Value::Word(at.to_string().into()), item, !is_row);
                 }
             }
-            Self::Map(members) => members
-                .iter_mut()
-                .for_each(|(key, value)| visit(Value::Text(key.to_string().into()), value, true)),
+            Self::Map(members) => {
+                for (key, value) in members {
+                    visit(Value::Text(key.to_string().into()), value, true);
+                }
+            }
             Self::Named(name, inner) => visit(Value::Text(name.to_string().into()), inner, false),
             _ => {}
         }

@@ -43,7 +43,11 @@ impl<'a> Value<'a> {
     /// Replaces each string for which `edit` has a value.
     pub fn edit_strings(&mut self, edit: &mut dyn FnMut(&str) -> Option<Value<'a>>) {
         match self {
-            Self::Text(text) => edit(text).into_iter().for_each(|value| *self = value),
+            Self::Text(text) => {
+                if let Some(value) = edit(text) {
+                    *self = value;
+                }
+            }
             Self::List(items) => items.iter_mut().for_each(|item| item.edit_strings(edit)),
             Self::Map(members) => members.iter_mut().for_each(|(_, value)| value.edit_strings(edit)),
             Self::Named(_, inner) => inner.edit_strings(edit),

@@ -1,0 +1,78 @@
+//! Whether the model has copied one of tersec's notes into a call, in place of the text that it stands for.
+//!
+//! A caller's own files may hold things that look like notes, and the model must be able to edit those. So each note
+//! in a call is judged by itself, by where the model can have got it.
+
+use tersec_ir::{Body, FragmentId, Kind, RecallId};
+use tersec_passes::{OPENING, index, strings_in};
+
+use super::Sources;
+
+/// No note of ours has more bytes on its first line.
+const LONGEST_NOTE: usize = 600;
+/// A call with more notes than this has not written them all by itself.
+const MOST_NOTES: usize = 256;
+
+pub(super) fn holds_copy(arguments: &str, sources: Sources) -> bool {
+    strings_in(arguments).iter().any(|(_, text)| {
+        let mut notes = notes_in(text);
+        names_hidden_text(text, sources)
+            || names_shared_folder(text, sources)
+            || notes.by_ref().take(MOST_NOTES).any(|note| is_copy(note, sources))
+            || notes.next().is_some()
+    })
+}
+
+/// Whether `text` has an id that works here, after the word that notes and the lines of an index put ahead of one.
+fn names_hidden_text(text: &str, sources: Sources) -> bool {
+    let known = |id: FragmentId| sources.request.fragments.get(id.index());
+    let works = |id: &str| {
+        RecallId::find(id, known).is_some()
+            || sources.archive.is_some_and(|archive| archive.get(id).is_some())
+    };
+    let after_word = text.split("recall ").skip(1).filter_map(|rest| rest.split_whitespace().next());
+    after_word.flat_map(RecallId::written_in).any(works)
+}
+
+/// Whether `text` has a path as an index abbreviates it.
+fn names_shared_folder(text: &str, sources: Sources) -> bool {
+    ["/", "\\"].map(|separator| format!("{}{separator}", index::FOLDER)).iter().any(|start| {
+        text.contains(start)
+            && is_sent(start, sources)
+            && !is_given(start, sources, |kind| kind != Kind::Call)
+    })
+}
+
+fn is_copy(note: &str, sources: Sources) -> bool {
+    let is_content = |kind| matches!(kind, Kind::Result | Kind::Data);
+    if is_given(note, sources, is_content) {
+        return false;
+    }
+    // A summary, or the model's own words, may repeat a note from before.
+    let is_repeated =
+        RecallId::written_in(note).next().is_some() && is_given(note, sources, |kind| kind == Kind::Message);
+    // The model imitates what it sees. Only where the caller's own content has such notes may it write new ones.
+    let has_likeness =
+        is_given(&format!("{OPENING}:"), sources, |kind| is_content(kind) || kind == Kind::Prompt)
+            || is_given(note, sources, |kind| kind == Kind::Message);
+    is_sent(note, sources) || is_repeated || !has_likeness
+}
+
+fn notes_in(text: &str) -> impl Iterator<Item = &str> {
+    let starts = text.match_indices(OPENING).map(|(start, _)| &text[start..]);
+    starts.filter(|rest| rest[OPENING.len()..].starts_with(':')).map(|rest| {
+        let line = rest[..rest.floor_char_boundary(LONGEST_NOTE)].lines().next().unwrap_or_default();
+        line.find(']').map_or(line, |end| &line[..=end])
+    })
+}
+
+/// Whether a rendering in the last request holds `words`.
+fn is_sent(words: &str, sources: Sources) -> bool {
+    let mut renderings = sources.plan.iter().flat_map(|plan| &plan.renderings).flatten();
+    renderings.any(|sent| matches!(&sent.body, Body::Text(text) | Body::Index(text) if text.contains(words)))
+}
+
+/// Whether the caller's own history holds `words` in a fragment of one of the `kinds`.
+fn is_given(words: &str, sources: Sources, kinds: impl Fn(Kind) -> bool) -> bool {
+    sources.request.fragments.iter().any(|given| kinds(given.kind) && given.text.contains(words))
+}
