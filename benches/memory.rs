@@ -14,7 +14,8 @@ const CONVERSATIONS: usize = 200;
 const TURNS: usize = 10;
 
 fn main() -> tersec::Result<()> {
-    let (code, compiler) = (source_lines(), Compiler::new());
+    let code = source_lines();
+    let compiler = Compiler::new();
     // The tokenizer's vocabulary is loaded once for the process.
     compiler.count(&request(&code, 1, 1).to_string())?;
 

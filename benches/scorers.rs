@@ -38,7 +38,10 @@ fn main() {
     let runs =
         [(20, false, None), (1, true, None), (5, true, None), (20, true, None), (5, true, Some(usize::MAX))];
     for (images, has_own, budget) in runs {
-        let scorers = budget.into_iter().fold(scorers.clone(), Scorers::inference_budget);
+        let mut scorers = scorers.clone();
+        if let Some(bytes) = budget {
+            scorers = scorers.inference_budget(bytes);
+        }
         let compiler = Compiler::builder().scorers(scorers).build().expect("valid settings");
         let limit = if budget.is_some() { ", with no budget" } else { "" };
         let context = ask(figures(images, has_own), next());

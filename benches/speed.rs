@@ -14,17 +14,20 @@ use tersec::Compiler;
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    let (code, o200k) = (source_lines(), tiktoken_rs::o200k_base_singleton());
+    let code = source_lines();
+    let o200k = tiktoken_rs::o200k_base_singleton();
     for (name, turns, lines) in SIZES {
         let value = request(&code, turns, lines);
-        let (before, body) = (request(&code, turns - 1, lines).to_string(), value.to_string());
+        let body = value.to_string();
+        let before = request(&code, turns - 1, lines).to_string();
         let texts: Vec<_> = (1..=turns)
             .filter_map(|turn| value["messages"][2 * turn]["content"][0]["content"].as_str())
             .collect();
         let tokenise = || texts.iter().map(|text| o200k.encode_ordinary(text).len()).sum::<usize>();
         println!("{name}: {} tokens of results in {} bytes", tokenise(), body.len());
 
-        let (mut group, id) = (criterion.benchmark_group("compile"), |what| BenchmarkId::new(what, name));
+        let mut group = criterion.benchmark_group("compile");
+        let id = |what| BenchmarkId::new(what, name);
         group.bench_function(id("parse-and-print"), |bench| {
             bench.iter(|| serde_json::from_str::<Value>(black_box(&body)).map(|value| value.to_string()))
         });

@@ -12,8 +12,19 @@ use serde_json::{Value, json};
 use tersec::exchange::Middleware;
 use tersec::{Builder, Compiler, Context, Exchanger, Piece, Target};
 
-fn turns() -> impl DoubleEndedIterator<Item = Vec<&'static str>> {
-    include_str!("research_chat.txt").lines().map(|line| line.split('|').map(str::trim).collect())
+struct Turn {
+    question: &'static str,
+    /// The description of the chart that comes with it, or nothing.
+    new_chart: &'static str,
+    /// The start of the description of the chart that it needs, or nothing.
+    needed_chart: &'static str,
+}
+
+fn turns() -> impl DoubleEndedIterator<Item = Turn> {
+    include_str!("research_chat.txt").lines().map(|line| {
+        let cells: Vec<_> = line.split('|').map(str::trim).collect();
+        Turn { question: cells[0], new_chart: cells[1], needed_chart: cells[2] }
+    })
 }
 
 /// The dollars of the chat, and of the same chat uncompiled.
@@ -31,12 +42,13 @@ pub async fn chat(builder: Builder, target: Target, url: &str) -> Result<(f64, f
     let mut context = Context::new("claude-sonnet-5")
         .with(prompt.terse(|| "Help.".into()).loses(0.1))
         .with(Piece::table("samples", &["plot", "bed", "height"], &samples));
-    let mut bills = (0.0, 0.0);
+    let mut dollars = 0.0;
+    let mut plain_dollars = 0.0;
     for (number, turn) in (1..).zip(turns()) {
-        if !turn[1].is_empty() {
-            context.push(Piece::image(&png(number)?).description(turn[1]));
+        if !turn.new_chart.is_empty() {
+            context.push(Piece::image(&png(number)?).description(turn.new_chart));
         }
-        context.push(Piece::user(turn[0]));
+        context.push(Piece::user(turn.question));
         context.push(Piece::system(format!("This is turn {number}.")).volatile());
         context.send(client.post(url)).await?;
 
@@ -48,9 +60,10 @@ pub async fn chat(builder: Builder, target: Target, url: &str) -> Result<(f64, f
             Vec::from_iter(images.map(|image| image.fate)).join(", ")
         );
         let outcome = outcome.ok_or("a request for a reply has an outcome")?;
-        bills = (bills.0 + outcome.billed.dollars, bills.1 + outcome.plain_dollars);
+        dollars += outcome.billed.dollars;
+        plain_dollars += outcome.plain_dollars;
     }
-    Ok(bills)
+    Ok((dollars, plain_dollars))
 }
 
 /// A blank picture of a chart's size.
@@ -77,17 +90,19 @@ pub fn provider() -> String {
 
 /// A recall of the chart that the last question needs, if the model cannot see it.
 fn recall(request: &str) -> Option<Value> {
-    let turn = turns().rfind(|turn| request.contains(turn[0])).filter(|turn| !turn[2].is_empty())?;
-    let id = request.split_once(&format!("] {}", turn[2]))?.0.rsplit_once("recall ")?.1;
+    let turn =
+        turns().rfind(|turn| request.contains(turn.question)).filter(|turn| !turn.needed_chart.is_empty())?;
+    let id = request.split_once(&format!("] {}", turn.needed_chart))?.0.rsplit_once("recall ")?.1;
     let is_shown = request.contains(&format!("image {} from earlier", id.split_once('.')?.0))
-        || request.rsplit_once(turn[0])?.1.contains("tool_result");
+        || request.rsplit_once(turn.question)?.1.contains("tool_result");
     let call = json!({"type": "tool_use", "id": format!("c{}", request.len()), "name": "tersec_recall", "input": {"id": id}});
-    (!is_shown).then_some(call)
+    if is_shown { None } else { Some(call) }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let (url, mut lines) = (provider(), Vec::new());
+    let url = provider();
+    let mut lines = Vec::new();
     for target in [Target::COST, Target::QUALITY, Target::SPEED] {
         let (dollars, plain) = chat(Compiler::builder(), target, &url).await?;
         lines.push(format!("{target:8} ${dollars:.4}, {:.2} of the plain bill", dollars / plain));

@@ -21,16 +21,15 @@ fn figure(shade: u8) -> Piece {
 pub fn run(target: Target) -> Result<(u32, f64)> {
     let mut conversation =
         Compiler::builder().catalogue(MODEL).target(target).recall(Recall::On).build()?.conversation();
-    let (figures, mut totals) = ([0, 1, 2].map(figure), (0, 0.0));
+    let figures = [0, 1, 2].map(figure);
+    let mut image_tokens = 0;
+    let mut dollars = 0.0;
     for turn in 0..9 {
         let mut context = Context::new("claude-sonnet-5");
         for earlier in 0..=turn {
             if earlier % 3 == 0 {
-                context.push(figures[earlier / 3].clone().score(if earlier / 3 == turn / 3 {
-                    100.0
-                } else {
-                    0.0
-                }));
+                let is_latest = earlier / 3 == turn / 3;
+                context.push(figures[earlier / 3].clone().score(if is_latest { 100.0 } else { 0.0 }));
             }
             context.push(Piece::user(format!("Question {earlier} on the latest figure.")));
             if earlier < turn {
@@ -40,12 +39,10 @@ pub fn run(target: Target) -> Result<(u32, f64)> {
         let compiled = conversation.compile(&context)?;
         let shown =
             compiled.report().fragments.iter().filter(|fragment| fragment.kind == "image" && !fragment.lossy);
-        totals = (
-            totals.0 + shown.map(|image| image.sent_tokens).sum::<u32>(),
-            compiled.report().conversation_dollars,
-        );
+        image_tokens += shown.map(|image| image.sent_tokens).sum::<u32>();
+        dollars = compiled.report().conversation_dollars;
     }
-    Ok(totals)
+    Ok((image_tokens, dollars))
 }
 
 fn main() -> Result<()> {

@@ -31,7 +31,9 @@ impl Lowered {
             }
         }
         let Converter { draft, mut lost, unnamed, .. } = converter;
-        lost.extend((unnamed > 0).then(|| format!("{unnamed} more")));
+        if unnamed > 0 {
+            lost.push(format!("{unnamed} more"));
+        }
         (draft, lost)
     }
 }
@@ -40,31 +42,42 @@ struct Converter<'a> {
     from: &'a Lowered,
     format: Format,
     draft: Draft,
+    /// The place of each loss.
     lost: Vec<String>,
+    /// The losses past [`MOST_NAMED`].
     unnamed: usize,
 }
 
-impl Converter<'_> {
+impl<'a> Converter<'a> {
     fn lose(&mut self, place: impl FnOnce() -> String) {
         if self.lost.len() < MOST_NAMED { self.lost.push(place()) } else { self.unnamed += 1 }
     }
 
     fn lose_all(&mut self, places: Vec<String>) {
-        places.into_iter().for_each(|place| self.lose(|| place));
+        for place in places {
+            self.lose(|| place);
+        }
     }
 
     fn settings(&mut self) {
-        let (document, dialect) = (&self.from.document, self.from.format.dialect());
-        let (from, to) = (&dialect.facts().paths, &self.format.facts().paths);
+        let document = &self.from.document;
+        let dialect = self.from.format.dialect();
+        let from = &dialect.facts().paths;
+        let to = &self.format.facts().paths;
         let mut carried: Vec<&[&str]> = [from.carried, from.max_tokens, &[&["model"], from.stream]].concat();
+        // A setting is carried over only if the other format has a place for it.
         let mut take = |from: &'static [&'static str], to: &[&str]| {
-            let value = document.at(from).filter(|_| !to.is_empty())?;
+            if to.is_empty() {
+                return None;
+            }
+            let value = document.at(from)?;
             carried.push(from);
             Some(value)
         };
         let header = dialect.header(document);
-        let schema_option =
-            |key| document.at(&[from.schema_options, &[key]].concat()).filter(|_| header.schema.is_some());
+        let schema_option = |key| {
+            if header.schema.is_some() { document.at(&[from.schema_options, &[key]].concat()) } else { None }
+        };
         let stop =
             |stop: Json| stop.string().map(|one| vec![one]).or_else(|| serde_json::from_str(stop.0).ok());
         self.draft = Draft {
@@ -85,7 +98,9 @@ impl Converter<'_> {
 
         let is_section = |key: &str| dialect.facts().sections.iter().any(|(section, _)| spells(key, section));
         for member in document.members.iter().filter(|member| !is_section(&member.key)) {
-            member.units.iter().for_each(|unit| self.uncarried(&mut vec![&member.key], Json(unit), &carried));
+            for unit in &member.units {
+                self.lose_uncarried(&mut vec![&member.key], Json(unit), &carried);
+            }
         }
     }
 
@@ -101,66 +116,81 @@ impl Converter<'_> {
         }
     }
 
-    fn uncarried<'a>(&mut self, path: &mut Vec<&'a str>, value: Json<'a>, carried: &[&[&str]]) {
-        let mut along = carried.iter().filter(|known| {
+    /// Names all that `value`, which stands at `path`, says outside the `carried` paths.
+    fn lose_uncarried(&mut self, path: &mut Vec<&'a str>, value: Json<'a>, carried: &[&[&str]]) {
+        let starts_with_path = |known: &&&[&str]| {
             known.len() >= path.len() && path.iter().zip(**known).all(|(name, key)| spells(name, key))
-        });
-        if matches!(value.0, "null" | "[]" | "{}") || along.clone().any(|known| known.len() == path.len()) {
+        };
+        let carried_here: Vec<_> = carried.iter().filter(starts_with_path).collect();
+        let is_carried_whole = carried_here.iter().any(|known| known.len() == path.len());
+        if is_carried_whole || matches!(value.0, "null" | "[]" | "{}") {
             return;
         }
-        let Some(object) = along.next().and_then(|_| value.object()) else {
-            return self.lose(|| format!("$.{}", path.join(".")));
-        };
-        for (key, value) in object.members {
-            path.push(key.word().unwrap_or_default());
-            self.uncarried(path, value, carried);
-            path.pop();
+        match value.object() {
+            Some(object) if !carried_here.is_empty() => {
+                for (key, value) in object.members {
+                    path.push(key.word().unwrap_or_default());
+                    self.lose_uncarried(path, value, carried);
+                    path.pop();
+                }
+            }
+            _ => self.lose(|| format!("$.{}", path.join("."))),
         }
     }
 
     fn content(&mut self) {
         let from = self.from;
-        let mut calls: FxHashMap<&str, Call> = FxHashMap::default();
-        let mut order: Vec<_> = from.units.iter().collect();
-        order.sort_by_key(|placed| placed.section == Section::Messages);
-        for index in order.into_iter().flat_map(|placed| placed.first..placed.first + placed.unit.sited.len())
-        {
-            let (id, fragment) = (FragmentId::new(index), &from.fragments[index]);
-            let call = fragment.call_keys().find_map(|key| calls.get(key));
-            let image = || from.image(id).filter(|source| !matches!(source, ImageSource::File(_)));
-            let carried = match (fragment.kind, fragment.role) {
-                (Kind::Tool, _) => {
-                    let spec =
-                        from.block(id).object().and_then(|block| from.format.dialect().tool_spec(&block));
-                    spec.map(|spec| self.draft.tools.push(spec))
+        let mut calls = FxHashMap::default();
+        // Some models read the instructions last, and a draft wants them first.
+        let mut units: Vec<_> = from.units.iter().collect();
+        units.sort_by_key(|placed| placed.section == Section::Messages);
+        for placed in units {
+            for id in (placed.first..placed.first + placed.unit.sited.len()).map(FragmentId::new) {
+                if self.carry(id, &mut calls).is_none() {
+                    self.lose(|| {
+                        format!("{} ({})", from.block_path(id), from.fragments[id.index()].kind.name())
+                    });
                 }
-                (Kind::Prompt | Kind::Message, role) => {
-                    self.push(Part::Text(role, fragment.text.to_string()))
-                }
-                (Kind::Image, Role::User) => image().and_then(|source| self.push(Part::Image(source))),
-                (Kind::Image, Role::Tool) => {
-                    call.zip(image()).map(|(call, source)| self.result(call).images.push(source))
-                }
-                (Kind::Result, _) => call.map(|call| {
-                    let result = self.result(call);
-                    result.text.extend([if result.text.is_empty() { "" } else { "\n" }, &fragment.text]);
-                    result.failed = fragment.failed;
-                }),
-                (Kind::Call, _) => from.call(id).and_then(|mut call| {
-                    call.id.get_or_insert_with(|| format!("call_{index}"));
-                    calls.extend(fragment.call_keys().map(|key| (key, call.clone())));
-                    self.push(Part::Call(call))
-                }),
-                _ => None,
-            };
-            if carried.is_none() {
-                self.lose(|| format!("{} ({})", from.block_path(id), fragment.kind.name()));
             }
         }
     }
 
-    fn push(&mut self, part: Part) -> Option<()> {
-        self.draft.parts.push(part);
+    /// Adds a fragment to the draft, or gives `None` if it cannot. `calls` are those so far, by each of their keys.
+    fn carry(&mut self, id: FragmentId, calls: &mut FxHashMap<&'a str, Call>) -> Option<()> {
+        let from = self.from;
+        let fragment = &from.fragments[id.index()];
+        let own_call = || fragment.call_keys().find_map(|key| calls.get(key));
+        // One provider cannot read another's file store.
+        let image = || from.image(id).filter(|source| !matches!(source, ImageSource::File(_)));
+        match (fragment.kind, fragment.role) {
+            (Kind::Tool, _) => {
+                self.draft.tools.push(from.format.dialect().tool_spec(&from.block(id).object()?)?)
+            }
+            (Kind::Prompt | Kind::Message, role) => {
+                self.draft.parts.push(Part::Text(role, fragment.text.to_string()))
+            }
+            (Kind::Image, Role::User) => self.draft.parts.push(Part::Image(image()?)),
+            (Kind::Image, Role::Tool) => {
+                let source = image()?;
+                self.result(own_call()?).images.push(source);
+            }
+            (Kind::Result, _) => {
+                let result = self.result(own_call()?);
+                if !result.text.is_empty() {
+                    result.text.push('\n');
+                }
+                result.text += &fragment.text;
+                result.failed = fragment.failed;
+            }
+            (Kind::Call, _) => {
+                let mut call = from.call(id)?;
+                // Gemini's calls may have no id, and every other format needs one.
+                call.id.get_or_insert_with(|| format!("call_{}", id.index()));
+                calls.extend(fragment.call_keys().map(|key| (key, call.clone())));
+                self.draft.parts.push(Part::Call(call));
+            }
+            _ => return None,
+        }
         Some(())
     }
 

@@ -22,20 +22,25 @@ impl Document {
         if rivals.len() == 1 {
             return Ok(first);
         }
+        Ok(self.claimant(&rivals, key, model.unwrap_or_default()).unwrap_or(first))
+    }
+
+    /// Which of `rivals`, which all keep their messages under `key`, is the first to claim a sign in the request.
+    fn claimant(&self, rivals: &[Format], key: &str, model: &str) -> Option<Format> {
         let claimant = |sign: Sign| rivals.iter().copied().find(|format| format.dialect().claims(sign));
         let objects = |key| self.list(key).iter().filter_map(|unit| Json(unit).object());
-        let by_message = |message: Object| {
-            claimant(Sign::Message(&message)).or_else(|| {
-                let mut blocks = message.get("content")?.items()?.into_iter();
-                blocks.find_map(|block| claimant(Sign::BlockType(block.at(&["type"])?.word()?)))
-            })
+        let by_blocks = |message: &Object| {
+            let mut blocks = message.get("content")?.items()?.into_iter();
+            blocks.find_map(|block| claimant(Sign::BlockType(block.at(&["type"])?.word()?)))
         };
-        let found = objects("tools")
+        objects("tools")
             .find_map(|tool| claimant(Sign::Tool(&tool)))
-            .or_else(|| objects(key).find_map(by_message))
+            .or_else(|| {
+                objects(key)
+                    .find_map(|message| claimant(Sign::Message(&message)).or_else(|| by_blocks(&message)))
+            })
             .or_else(|| claimant(Sign::OpeningRole(objects(key).next()?.word("role")?)))
             .or_else(|| claimant(Sign::Settings(self)))
-            .or_else(|| claimant(Sign::Model(model.unwrap_or_default(), self)));
-        Ok(found.unwrap_or(first))
+            .or_else(|| claimant(Sign::Model(model, self)))
     }
 }

@@ -103,7 +103,7 @@ pub(crate) trait ReadUsage {
 
     /// The counts that are the request's alone, without the server's later steps, if `bodies` tell them.
     fn first_step<'a>(&self, counts: Counts<'a>, _bodies: &[&Value]) -> Option<Counts<'a>> {
-        (!counts.has_server_tools()).then_some(counts)
+        if counts.has_server_tools() { None } else { Some(counts) }
     }
 }
 

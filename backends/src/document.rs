@@ -12,6 +12,7 @@ pub const MAX_BYTES: usize = 256 << 20;
 /// The deepest nesting that is read, the request itself included.
 pub const MAX_DEPTH: usize = 128;
 
+/// The members that grow from one request to the next. Each element is a *unit*, which is read once and then reused.
 const LISTS: [&str; 4] = ["tools", "messages", "input", "contents"];
 
 /// A request body whose values are kept as the caller wrote them.
@@ -37,7 +38,7 @@ impl Document {
             return Err(Error::new(ErrorKind::Limit, message).within("$"));
         }
         let body = body.trim_start_matches('\u{feff}');
-        let mut reader = Reader { previous, document: Self::default(), too_deep: false, in_member: false };
+        let mut reader = Reader { previous, document: Self::default(), is_too_deep: false, stopped_at: None };
         let mut cursor = Cursor::new(body);
         if cursor.each(b'{', b'}', |cursor| reader.member(cursor)).is_some() && cursor.rest().is_empty() {
             return Ok(reader.document);
@@ -59,7 +60,10 @@ impl Document {
     pub fn set(&mut self, key: &str, value: &(impl serde::Serialize + ?Sized)) {
         let units = vec![raw(value).get().into()];
         match self.member_mut(key) {
-            Some(member) => (member.units, member.is_list) = (units, false),
+            Some(member) => {
+                member.units = units;
+                member.is_list = false;
+            }
             None => self.members.push(Member { key: key.to_owned(), units, is_list: false }),
         }
     }
@@ -92,18 +96,20 @@ impl Document {
     /// The request for a whole response instead of a stream.
     #[must_use]
     pub fn unstreamed(mut self) -> Self {
-        ["stream", "stream_options"].into_iter().for_each(|key| self.remove(key));
+        self.remove("stream");
+        self.remove("stream_options");
         self
     }
 
     /// The request as JSON text.
     pub fn to_json(&self) -> String {
         self.write(|_, member, out| {
-            member
-                .units
-                .iter()
-                .enumerate()
-                .for_each(|(index, unit)| out.extend([if index == 0 { "" } else { "," }, unit]));
+            for (index, unit) in member.units.iter().enumerate() {
+                if index > 0 {
+                    out.push(',');
+                }
+                out.push_str(unit);
+            }
         })
     }
 
@@ -112,10 +118,17 @@ impl Document {
         let mut out = String::with_capacity(self.bytes() + 1024);
         out.push('{');
         for (index, member) in self.members.iter().enumerate() {
-            out.extend([if index == 0 { "\"" } else { ",\"" }, &member.key, "\":"]);
-            out.extend(member.is_list.then_some('['));
-            units(index, member, &mut out);
-            out.extend(member.is_list.then_some(']'));
+            if index > 0 {
+                out.push(',');
+            }
+            out.extend(["\"", &member.key, "\":"]);
+            if member.is_list {
+                out.push('[');
+                units(index, member, &mut out);
+                out.push(']');
+            } else {
+                units(index, member, &mut out);
+            }
         }
         out.push('}');
         out
@@ -165,44 +178,54 @@ impl Member {
 struct Reader<'a> {
     previous: &'a Document,
     document: Document,
-    too_deep: bool,
-    in_member: bool,
+    is_too_deep: bool,
+    /// The path of the unit at which reading stopped, if it stopped in a member.
+    stopped_at: Option<String>,
 }
 
 impl Reader<'_> {
     fn member(&mut self, cursor: &mut Cursor) -> Option<()> {
         let key = cursor.key()?.word()?;
         let is_list = LISTS.contains(&key) && cursor.rest().starts_with('[');
-        let same_place = self.previous.members.get(self.document.members.len());
-        let same_member = same_place.filter(|member| member.key == key && member.is_list == is_list);
-        let known = same_member.map_or(&[][..], |member| &member.units);
-        let enclosing = 1 + usize::from(is_list);
-        self.document.members.push(Member { key: key.to_owned(), units: Vec::new(), is_list });
-        self.in_member = true;
-        let units = &mut self.document.members.last_mut()?.units;
-        let mut unit = |cursor: &mut Cursor| {
-            // A value that ends in a bracket or a quote cannot be the mere start of a longer one.
-            let same =
-                known.get(units.len()).filter(|unit| unit.ends_with(['}', ']', '"']) && cursor.skip(unit));
-            units.push(match same {
-                Some(unit) => Arc::clone(unit),
-                None => {
-                    let value = cursor.value()?;
-                    self.too_deep = value.depth() + enclosing > MAX_DEPTH;
-                    (!self.too_deep).then(|| value.0.into())?
-                }
-            });
-            Some(())
+        let known: &[Arc<str>] = match self.previous.members.get(self.document.members.len()) {
+            Some(previous) if previous.key == key && previous.is_list == is_list => &previous.units,
+            _ => &[],
         };
-        if is_list { cursor.each(b'[', b']', unit) } else { unit(cursor) }?;
-        self.in_member = false;
+        let mut member = Member { key: key.to_owned(), units: Vec::new(), is_list };
+        let outcome = if is_list {
+            cursor.each(b'[', b']', |cursor| self.unit(cursor, &mut member, known))
+        } else {
+            self.unit(cursor, &mut member, known)
+        };
+        if outcome.is_none() {
+            self.stopped_at = Some(member.path(member.units.len()));
+        }
+        self.document.members.push(member);
+        outcome
+    }
+
+    /// Adds the next value to `member`, which had the units `known` in the previous request.
+    fn unit(&mut self, cursor: &mut Cursor, member: &mut Member, known: &[Arc<str>]) -> Option<()> {
+        // A value that ends in a bracket or a quote cannot be the mere start of a longer one.
+        if let Some(same) = known.get(member.units.len())
+            && same.ends_with(['}', ']', '"'])
+            && cursor.skip(same)
+        {
+            member.units.push(Arc::clone(same));
+            return Some(());
+        }
+        let value = cursor.value()?;
+        let enclosing = if member.is_list { 2 } else { 1 };
+        if value.depth() + enclosing > MAX_DEPTH {
+            self.is_too_deep = true;
+            return None;
+        }
+        member.units.push(value.0.into());
         Some(())
     }
 
     fn failure(&self, body: &str) -> Error {
-        let member = self.document.members.last().filter(|_| self.in_member);
-        let place = member.map_or("$".to_owned(), |member| member.path(member.units.len()));
-        let error = if self.too_deep {
+        let error = if self.is_too_deep {
             Error::new(ErrorKind::Limit, format!("nested deeper than the limit of {MAX_DEPTH}"))
         } else if body.trim().is_empty() {
             Error::new(ErrorKind::Input, "the request is empty")
@@ -214,6 +237,6 @@ impl Reader<'_> {
                 r#"this is not a request; wrap the messages as {"model": "…", "messages": […]}"#,
             )
         };
-        error.within(place)
+        error.within(self.stopped_at.as_deref().unwrap_or("$"))
     }
 }

@@ -76,7 +76,7 @@ impl ToolSpec {
     /// Names the tool if its name has more than letters, digits, `_` and `-`, which most APIs refuse.
     pub(crate) fn unplain_name(&self) -> Option<String> {
         let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        (!is_plain).then(|| format!("the tool name {:?}", self.name))
+        if is_plain { None } else { Some(format!("the tool name {:?}", self.name)) }
     }
 
     pub(crate) fn parsed_schema(&self) -> serde_json::Value {
@@ -157,10 +157,11 @@ impl Part {
 impl Call {
     /// The arguments for a format that takes an object; anything else is wrapped in one.
     pub(crate) fn object(&self) -> Raw {
-        let parsed =
-            serde_json::from_str::<Raw>(&self.arguments).ok().filter(|json| json.get().starts_with('{'));
-        let text = Some(&self.arguments).filter(|text| !text.trim().is_empty());
-        parsed.unwrap_or_else(|| crate::json::object!("input": text))
+        match serde_json::from_str::<Raw>(&self.arguments) {
+            Ok(json) if json.get().starts_with('{') => json,
+            _ if self.arguments.trim().is_empty() => Json("{}").to_raw(),
+            _ => crate::json::object!("input": self.arguments),
+        }
     }
 }
 

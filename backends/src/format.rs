@@ -146,7 +146,7 @@ impl Call {
 impl Meter<'_> {
     /// The tokens that declaring `tool` adds to a request. The first tool brings the hidden prompt.
     pub fn added_tool(&self, tool: &ToolSpec, format: Format, is_first: bool) -> Tokens {
-        self.tool(&tool.to_json(format), Some(tool))
-            + if is_first { self.rule().tool_prompt } else { Tokens(0) }
+        let declaration = self.tool(&tool.to_json(format), Some(tool));
+        if is_first { declaration + self.rule().tool_prompt } else { declaration }
     }
 }

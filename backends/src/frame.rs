@@ -85,7 +85,8 @@ impl Frame {
 
 fn markers(header: &Header, units: &[Placed], fragments: &[Arc<Fragment>]) -> Vec<Marker> {
     let inherited = header.lifetime.unwrap_or(Lifetime::Short);
-    let (mut markers, mut last_eligible) = (Vec::new(), None);
+    let mut markers = Vec::new();
+    let mut last_eligible = None;
     for (index, (site, fragment)) in sites(units).zip(fragments).enumerate() {
         let after = FragmentId::new(index);
         markers.extend(site.markers.iter().map(|own| Marker { after, lifetime: own.unwrap_or(inherited) }));
@@ -93,21 +94,30 @@ fn markers(header: &Header, units: &[Placed], fragments: &[Arc<Fragment>]) -> Ve
             last_eligible = Some(after);
         }
     }
-    markers.extend(
-        last_eligible.zip(header.automatic_marker).map(|(after, lifetime)| Marker { after, lifetime }),
-    );
+    // A marker at the top level of a request lands on the last block that can take one.
+    if let Some(lifetime) = header.automatic_marker
+        && let Some(after) = last_eligible
+    {
+        markers.push(Marker { after, lifetime });
+    }
     markers
 }
 
+/// The tokens of the prompts that the provider adds by itself.
 fn hidden(header: &Header, has_tools: bool, meter: &Meter) -> Tokens {
     let rule = meter.rule();
-    let forced = matches!(header.choice, ToolChoice::Any | ToolChoice::Forced(_));
-    let prompts = [
-        (true, rule.request),
-        (has_tools, rule.tool_prompt),
-        (has_tools && forced, rule.forced),
-        (header.thinks, rule.thinking_prompt),
-    ];
-    let schema = header.schema.map(|schema| meter.output_schema(schema));
-    prompts.into_iter().filter(|&(applies, _)| applies).map(|(_, tokens)| tokens).chain(schema).sum()
+    let mut tokens = rule.request;
+    if has_tools {
+        tokens += rule.tool_prompt;
+        if matches!(header.choice, ToolChoice::Any | ToolChoice::Forced(_)) {
+            tokens += rule.forced;
+        }
+    }
+    if header.thinks {
+        tokens += rule.thinking_prompt;
+    }
+    if let Some(schema) = header.schema {
+        tokens += meter.output_schema(schema);
+    }
+    tokens
 }

@@ -44,7 +44,7 @@ impl<'a> Json<'a> {
     pub fn object(self) -> Option<Object<'a>> {
         let mut members = Vec::new();
         Cursor::new(self.0).each(b'{', b'}', |cursor| {
-            members.push((cursor.key()?, cursor.sound_value()?));
+            members.push((cursor.key()?, cursor.checked_value()?));
             Some(())
         })?;
         Some(Object { whole: self, members })
@@ -52,7 +52,10 @@ impl<'a> Json<'a> {
 
     pub fn items(self) -> Option<Vec<Json<'a>>> {
         let mut items = Vec::new();
-        Cursor::new(self.0).each(b'[', b']', |cursor| cursor.sound_value().map(|item| items.push(item)))?;
+        Cursor::new(self.0).each(b'[', b']', |cursor| {
+            items.push(cursor.checked_value()?);
+            Some(())
+        })?;
         Some(items)
     }
 
@@ -80,14 +83,21 @@ impl<'a> Json<'a> {
 
     /// The text with U+FFFD for each half of a surrogate pair that stands alone, if any does.
     pub fn mended(self) -> Option<String> {
-        let code = |at: usize| u16::from_str_radix(self.0.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-        let (mut mended, mut next) = (None::<String>, 0);
-        while let Some(at) = self.0[next..].find('\\').map(|offset| next + offset) {
+        const ESCAPE: usize = r"\u0000".len();
+        let code_at =
+            |at: usize| u16::from_str_radix(self.0.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
+        let mut mended: Option<String> = None;
+        let mut next = 0;
+        while let Some(offset) = self.0[next..].find('\\') {
+            let at = next + offset;
+            // What is escaped may itself be a backslash.
             next = at + 2;
-            match code(at) {
-                Some(0xd800..0xdc00) if matches!(code(at + 6), Some(0xdc00..0xe000)) => next = at + 12,
+            match code_at(at) {
+                Some(0xd800..0xdc00) if matches!(code_at(at + ESCAPE), Some(0xdc00..0xe000)) => {
+                    next = at + 2 * ESCAPE
+                }
                 Some(0xd800..0xe000) => {
-                    mended.get_or_insert_with(|| self.0.to_owned()).replace_range(at + 2..at + 6, "fffd");
+                    mended.get_or_insert_with(|| self.0.to_owned()).replace_range(at..at + ESCAPE, r"\ufffd");
                 }
                 _ => {}
             }
@@ -132,17 +142,20 @@ impl<'a> Json<'a> {
         let mut out = String::with_capacity(self.0.len());
         for (between, string) in self.stretches() {
             out.extend(between.split_ascii_whitespace());
-            let escaped = string.contains("\\u") || string.contains("\\/");
-            match escaped.then(|| Json(string).string()).flatten() {
-                Some(decoded) => out.push_str(raw(&decoded).get()),
-                None => out.push_str(string),
+            let may_have_needless_escape = string.contains(r"\u") || string.contains(r"\/");
+            if may_have_needless_escape && let Some(decoded) = Json(string).string() {
+                out.push_str(raw(&decoded).get());
+            } else {
+                out.push_str(string);
             }
         }
         out
     }
 
+    /// The most lists and objects that are open at once.
     pub fn depth(self) -> usize {
-        let (mut depth, mut deepest) = (0, 0);
+        let mut depth = 0;
+        let mut deepest = 0;
         for byte in self.stretches().flat_map(|(between, _)| between.bytes()) {
             match byte {
                 b'[' | b'{' => depth += 1,
@@ -163,10 +176,13 @@ impl<'a> Json<'a> {
     fn stretches(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
+            if rest.is_empty() {
+                return None;
+            }
             let (between, from_quote) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
-            let string = Cursor::new(from_quote).sound_value().map_or("", |string| string.0);
-            rest = &from_quote[string.len()..];
-            (between.len() + string.len() > 0).then_some((between, string))
+            let end = if from_quote.is_empty() { 0 } else { closing_quote(from_quote, 0)? + 1 };
+            rest = &from_quote[end..];
+            Some((between, &from_quote[..end]))
         })
     }
 }
@@ -177,6 +193,7 @@ impl<'a> Object<'a> {
         self.member(key).map(|(_, value)| value).filter(|value| value.0 != "null")
     }
 
+    /// A member with its key, even a `null` one. Of repeated keys the last counts.
     pub fn member(&self, key: &str) -> Option<(Json<'a>, Json<'a>)> {
         self.members.iter().rfind(|(name, _)| name.word().is_some_and(|name| spells(name, key))).copied()
     }
@@ -200,10 +217,19 @@ impl<'a> Object<'a> {
 
 /// Whether `name` is `key`, or the snake-case spelling of a camel-case `key`.
 pub(crate) fn spells(name: &str, key: &str) -> bool {
-    let snake = key.bytes().flat_map(|byte| {
-        byte.is_ascii_uppercase().then_some(b'_').into_iter().chain([byte.to_ascii_lowercase()])
-    });
-    name == key || name.bytes().eq(snake)
+    if name == key {
+        return true;
+    }
+    let mut name = name.bytes();
+    for byte in key.bytes() {
+        if byte.is_ascii_uppercase() && name.next() != Some(b'_') {
+            return false;
+        }
+        if name.next() != Some(byte.to_ascii_lowercase()) {
+            return false;
+        }
+    }
+    name.next().is_none()
 }
 
 /// Walks the punctuation of one container, and leaves the checking of values to `serde_json`.
@@ -224,9 +250,12 @@ impl<'a> Cursor<'a> {
 
     /// Steps over `text` if it comes next.
     pub fn skip(&mut self, text: &str) -> bool {
-        self.rest().strip_prefix(text).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest().strip_prefix(text) else { return false };
+        self.rest = rest;
+        true
     }
 
+    /// The next value, if it is well-formed.
     pub fn value(&mut self) -> Option<Json<'a>> {
         let mut reader = serde_json::Deserializer::from_str(self.rest());
         let value = <&RawValue>::deserialize(&mut reader).ok()?.get();
@@ -235,12 +264,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next value of a text that has been checked, found by its brackets and quotes alone.
-    fn sound_value(&mut self) -> Option<Json<'a>> {
+    fn checked_value(&mut self) -> Option<Json<'a>> {
         let text = self.rest();
         if !text.starts_with(['"', '[', '{']) {
             return self.value();
         }
-        let (mut end, mut depth) = (0, 0);
+        let mut end = 0;
+        let mut depth = 0;
         while end == 0 || depth > 0 {
             match text.as_bytes().get(end)? {
                 b'"' => end = closing_quote(text, end)?,
@@ -254,33 +284,42 @@ impl<'a> Cursor<'a> {
         Some(Json(&text[..end]))
     }
 
+    /// The next key, with its colon stepped over.
     pub fn key(&mut self) -> Option<Json<'a>> {
-        self.value().filter(|key| key.is_string() && self.eat(b':'))
+        let key = self.value()?;
+        if key.is_string() && self.eat(b':') { Some(key) } else { None }
     }
 
-    /// Calls `element` at each element of the container that comes next.
+    /// Calls `element` at each element of the container that comes next. `None` means that it is malformed.
     pub fn each(
         &mut self,
         open: u8,
         close: u8,
         mut element: impl FnMut(&mut Self) -> Option<()>,
     ) -> Option<()> {
-        self.eat(open).then_some(())?;
+        if !self.eat(open) {
+            return None;
+        }
         if self.eat(close) {
             return Some(());
         }
         loop {
             element(self)?;
+            if self.eat(close) {
+                return Some(());
+            }
             if !self.eat(b',') {
-                return self.eat(close).then_some(());
+                return None;
             }
         }
     }
 
     fn eat(&mut self, byte: u8) -> bool {
-        let found = self.rest().as_bytes().first() == Some(&byte);
-        self.rest = &self.rest[usize::from(found)..];
-        found
+        let is_next = self.rest().as_bytes().first() == Some(&byte);
+        if is_next {
+            self.rest = &self.rest[1..];
+        }
+        is_next
     }
 }
 

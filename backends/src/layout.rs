@@ -14,8 +14,11 @@ use crate::lowering::{Shown, Site, Unit};
 pub(crate) struct Placed {
     pub unit: Arc<Unit>,
     pub section: Section,
+    /// The index of its member in the document.
     pub member: usize,
+    /// Its index in that member.
     pub index: usize,
+    /// The index of its first fragment.
     pub first: usize,
 }
 
@@ -32,6 +35,7 @@ pub(crate) fn settle(fragments: &mut [Arc<Fragment>], units: &[Placed], header: 
     for placed in units.iter().rev().filter(|placed| placed.section == Section::Messages) {
         let own = &mut fragments[placed.first..][..placed.unit.sited.len()];
         for (fragment, (_, site)) in own.iter_mut().zip(&placed.unit.sited).rev() {
+            // Some models are not shown the reasoning of turns that the user has since answered.
             let is_old_reasoning = discards_reasoning && later.user_turn && fragment.kind == Kind::Reasoning;
             let is_over = match site.shown {
                 Shown::Always => false,
@@ -40,8 +44,10 @@ pub(crate) fn settle(fragments: &mut [Arc<Fragment>], units: &[Placed], header: 
             };
             if is_over || is_old_reasoning {
                 let fragment = Arc::make_mut(fragment);
-                (fragment.unseen, fragment.markable) = (true, false);
-                (fragment.tokens, fragment.framing) = (Tokens(0), Tokens(0));
+                fragment.unseen = true;
+                fragment.markable = false;
+                fragment.tokens = Tokens(0);
+                fragment.framing = Tokens(0);
             }
             later.compaction |= site.compacts;
         }
@@ -80,7 +86,8 @@ fn pin_parsed_results(fragments: &mut [Arc<Fragment>]) {
             by_program.insert(id.clone());
         } else if fragment.role == Role::Tool && by_program.contains(id) {
             let fragment = Arc::make_mut(fragment);
-            (fragment.notes.pinned, fragment.markable) = (true, false);
+            fragment.notes.pinned = true;
+            fragment.markable = false;
         }
     }
 }

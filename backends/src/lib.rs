@@ -30,6 +30,8 @@ mod draft;
 mod emit;
 mod format;
 mod frame;
+#[cfg(test)]
+mod fuzz;
 mod gemini;
 mod json;
 mod layout;

@@ -13,7 +13,7 @@ use crate::format::Format;
 use crate::frame::Frame;
 use crate::json::Json;
 use crate::layout::{self, Placed};
-use crate::lowering::{Identity, Lowering, MAX_FRAGMENTS, Site, too_many_fragments};
+use crate::lowering::{Identity, Lowering, MAX_FRAGMENTS, Site, Unit, too_many_fragments};
 use crate::picture::ImageSource;
 
 /// A request as fragments, each of which knows its place in the request's bytes.
@@ -32,67 +32,62 @@ pub struct Lowered {
 impl Lowered {
     /// Lowers `document`. Units that `previous` lowered with the same meter are reused.
     pub fn new(document: Document, format: Format, meter: &Meter, previous: Option<&Self>) -> Result<Self> {
-        Self::lower(document, format, meter, previous, true)
+        let lowered = Self::lower(document, format, meter, previous)?;
+        // The calls may be in the part of the history that the server holds.
+        if !lowered.frame.server_held {
+            lowered.check_results_have_calls()?;
+        }
+        Ok(lowered)
     }
 
     /// Lowers messages that are only a stretch of a conversation.
     pub fn stretch(messages: &[Arc<str>], format: Format, meter: &Meter) -> Result<Self> {
         let mut document = Document::default();
         document.make_list(format.messages_key()).extend_from_slice(messages);
-        Self::lower(document, format, meter, None, false)
+        Self::lower(document, format, meter, None)
     }
 
-    fn lower(
-        document: Document,
-        format: Format,
-        meter: &Meter,
-        previous: Option<&Self>,
-        whole: bool,
-    ) -> Result<Self> {
-        let dialect = format.dialect();
-        let header = dialect.header(&document);
-        let previous =
-            previous.filter(|previous| previous.format == format && previous.detail == header.detail);
+    fn lower(document: Document, format: Format, meter: &Meter, previous: Option<&Self>) -> Result<Self> {
+        let header = format.dialect().header(&document);
+        let detail = header.detail;
+        let previous = previous.filter(|previous| previous.format == format && previous.detail == detail);
+        let system_trails = format.dialect().system_trails(meter.profile());
+        let trails = |section| system_trails && section == Section::System;
         let mut sections = format.facts().sections.to_vec();
-        let trails = dialect.system_trails(meter.profile());
-        sections.sort_by_key(|&(_, section)| trails && section == Section::System);
+        sections.sort_by_key(|&(_, section)| trails(section));
 
+        // Room for the last request and one more turn.
         let room = previous.map_or(0, |previous| previous.fragments.len() + 16);
-        let (mut units, mut fragments, mut trailing) =
-            (Vec::with_capacity(room), Vec::with_capacity(room), 0);
+        let mut units = Vec::with_capacity(room);
+        let mut fragments = Vec::with_capacity(room);
+        let mut trailing = 0;
         for (key, section) in sections {
             let Some(member) = document.position(key) else { continue };
             let mut known =
                 previous.into_iter().flat_map(|all| &all.units).filter(|old| old.section == section);
             for (index, raw) in document.members[member].units.iter().enumerate() {
-                let unit = match known
-                    .next()
-                    .filter(|old| Arc::ptr_eq(&old.unit.raw, raw) || old.unit.raw == *raw)
-                {
-                    Some(old) => Arc::clone(&old.unit),
-                    None => {
-                        let mut lowering = Lowering::new(raw, meter, header.detail);
-                        if &**raw != "null" {
-                            let outcome = dialect.lower(section, Json(raw), &mut lowering);
-                            outcome.map_err(|error| error.within(document.members[member].path(index)))?;
-                        }
-                        Arc::new(lowering.finish(Arc::clone(raw)))
+                let located = |error: Error| error.within(document.members[member].path(index));
+                let unit = match known.next() {
+                    Some(old) if Arc::ptr_eq(&old.unit.raw, raw) || old.unit.raw == *raw => {
+                        Arc::clone(&old.unit)
                     }
+                    _ => Arc::new(lower_unit(raw, format, section, meter, detail).map_err(located)?),
                 };
                 let first = fragments.len();
                 if units.len().max(first + unit.sited.len()) > MAX_FRAGMENTS {
-                    return Err(too_many_fragments().within(document.members[member].path(index)));
+                    return Err(located(too_many_fragments()));
                 }
                 fragments.extend(unit.sited.iter().map(|(fragment, _)| Arc::clone(fragment)));
-                trailing += if trails && section == Section::System { unit.sited.len() } else { 0 };
+                if trails(section) {
+                    trailing += unit.sited.len();
+                }
                 units.push(Placed { unit, section, member, index, first });
             }
         }
         layout::settle(&mut fragments, &units, &header, meter);
         let frame = Frame { trailing, ..Frame::new(&document, format, &header, &units, &fragments, meter) };
-        let detail = header.detail;
         let mut lowered = Self { fragments, frame, format, document, units, detail };
-        lowered.check_shape(whole)?;
+        lowered.check_has_messages()?;
         lowered.frame.warnings.extend(lowered.guessed_files());
         Ok(lowered)
     }
@@ -142,13 +137,17 @@ impl Lowered {
 
     /// The index of the message or item that holds a fragment.
     pub fn message_of(&self, id: FragmentId) -> Option<usize> {
-        Some(self.placed(id)).filter(|placed| placed.section == Section::Messages).map(|placed| placed.index)
+        let placed = self.placed(id);
+        if placed.section == Section::Messages { Some(placed.index) } else { None }
     }
 
     /// The fragments that no image can be put beside: an input that is one string.
     pub fn bare_input(&self) -> Option<FragmentId> {
-        let is_bare = !self.document.member(self.format.messages_key())?.is_list;
-        self.first_of_message(0).filter(|_| is_bare)
+        if self.document.member(self.format.messages_key())?.is_list {
+            None
+        } else {
+            self.first_of_message(0)
+        }
     }
 
     /// The first setting that the cache is keyed on and that `other` has otherwise, with both values.
@@ -204,7 +203,7 @@ impl Lowered {
         Some(format!("the size of the file at {place}{others} is not known, so the token count is a guess"))
     }
 
-    fn check_shape(&self, whole: bool) -> Result<()> {
+    fn check_has_messages(&self) -> Result<()> {
         let key = self.format.messages_key();
         let has_messages = match self.document.member(key) {
             Some(member) => member.is_list || self.format.facts().takes_bare_input,
@@ -215,13 +214,16 @@ impl Lowered {
             let message = format!("a request in the {} format needs a list of `{key}`", self.format);
             return Err(Error::new(ErrorKind::Input, message).within(format_args!("$.{key}")));
         }
+        Ok(())
+    }
+
+    fn check_results_have_calls(&self) -> Result<()> {
         let mut calls = FxHashSet::default();
-        let needs_calls = whole && !self.frame.server_held;
         for (index, (fragment, site)) in self.fragments.iter().zip(layout::sites(&self.units)).enumerate() {
+            // Where calls pair by name and rank, as in `read#1`, any call of that name will do.
             let Some(id) = fragment.call_id.as_deref().and_then(|id| id.split('#').next()) else { continue };
             // What could have passed through unread is not refused for having been understood.
-            let needs_call =
-                needs_calls && fragment.role == Role::Tool && !matches!(site.identity, Identity::Opaque);
+            let needs_call = fragment.role == Role::Tool && !matches!(site.identity, Identity::Opaque);
             if fragment.role == Role::Assistant {
                 calls.insert(id);
             } else if needs_call && !calls.contains(id) {
@@ -233,4 +235,18 @@ impl Lowered {
         }
         Ok(())
     }
+}
+
+fn lower_unit(
+    raw: &Arc<str>,
+    format: Format,
+    section: Section,
+    meter: &Meter,
+    detail: Detail,
+) -> Result<Unit> {
+    let mut lowering = Lowering::new(raw, meter, detail);
+    if &**raw != "null" {
+        format.dialect().lower(section, Json(raw), &mut lowering)?;
+    }
+    Ok(lowering.finish(Arc::clone(raw)))
 }

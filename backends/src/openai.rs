@@ -22,6 +22,7 @@ pub(crate) fn role(name: Option<&str>) -> Option<Role> {
 pub(crate) fn marker(marking: Marking) -> &'static str {
     match marking.lifetime {
         Lifetime::Long => r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"12h"}"#,
+        // A marker that names no lifetime takes that of the request.
         _ if marking.inherited == Lifetime::Long => {
             r#""prompt_cache_breakpoint":{"mode":"explicit","ttl":"30m"}"#
         }
@@ -29,7 +30,7 @@ pub(crate) fn marker(marking: Marking) -> &'static str {
     }
 }
 
-/// The caller's own options are left as they are.
+/// Says whether it could: the caller's own options are left as they are.
 pub(crate) fn drop_implicit_marker(document: &mut Document) -> bool {
     let is_ours = document.get("prompt_cache_options").is_none();
     if is_ours {
@@ -65,9 +66,12 @@ pub(crate) fn read_choice(document: &Document) -> ToolChoice {
 
 /// Chat Completions is `nested`: it wraps a function's name, and the allowed list, in one more object.
 pub(crate) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
-    let function = |name: &String| match nested {
-        true => object!("type": "function", "function": object!("name": name)),
-        false => object!("type": "function", "name": name),
+    let function = |name: &String| {
+        if nested {
+            object!("type": "function", "function": object!("name": name))
+        } else {
+            object!("type": "function", "name": name)
+        }
     };
     let (mode, names) = match choice {
         ToolChoice::Auto => return None,
@@ -82,10 +86,12 @@ pub(crate) fn write_choice(choice: &ToolChoice, nested: bool) -> Option<Raw> {
 
 /// The choice of one among `tools`.
 pub(crate) fn allowed_tools(mode: &str, tools: Vec<Raw>, nested: bool) -> Raw {
-    match nested {
-        _ if tools.is_empty() && mode == "auto" => raw("none"),
-        true => object!("type": "allowed_tools", "allowed_tools": object!("mode": mode, "tools": tools)),
-        false => object!("type": "allowed_tools", "mode": mode, "tools": tools),
+    if tools.is_empty() && mode == "auto" {
+        raw("none")
+    } else if nested {
+        object!("type": "allowed_tools", "allowed_tools": object!("mode": mode, "tools": tools))
+    } else {
+        object!("type": "allowed_tools", "mode": mode, "tools": tools)
     }
 }
 
@@ -93,8 +99,9 @@ pub(crate) fn schema_name(draft: &Draft) -> &str {
     draft.schema_name.as_deref().unwrap_or("output")
 }
 
+/// The output format that asks for JSON of any shape, if the draft does.
 pub(crate) fn any_json(draft: &Draft) -> Option<Raw> {
-    draft.json.then(|| object!("type": "json_object"))
+    if draft.json { Some(object!("type": "json_object")) } else { None }
 }
 
 /// An image's resolution, which no conversion carries over.

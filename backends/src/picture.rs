@@ -75,9 +75,14 @@ impl ImageSource {
         let file = self.file().ok()??;
         let image =
             image::load_from_memory(&file).ok().filter(|image| image.width().max(image.height()) > edge)?;
-        let (small, mut out) = (image.thumbnail(edge, edge), Cursor::new(Vec::new()));
-        let format = image::guess_format(&file).ok().filter(|&format| format == ImageFormat::Jpeg);
-        small.write_to(&mut out, format.unwrap_or(ImageFormat::Png)).ok()?;
+        let small = image.thumbnail(edge, edge);
+        // A photograph would grow as a PNG, and anything else would blur as a JPEG.
+        let format = match image::guess_format(&file) {
+            Ok(ImageFormat::Jpeg) => ImageFormat::Jpeg,
+            _ => ImageFormat::Png,
+        };
+        let mut out = Cursor::new(Vec::new());
+        small.write_to(&mut out, format).ok()?;
         Some((Self::from_file(out.get_ref()).ok()?, (small.width(), small.height())))
     }
 
@@ -103,6 +108,7 @@ impl ImageSource {
     /// The file, if it is here and of a type that can be read.
     fn file(&self) -> Result<Option<Vec<u8>>> {
         match self {
+            // Gemini takes HEIC and HEIF, for which there is no decoder here.
             Self::Inline { media_type, data } if !media_type.starts_with("image/hei") => {
                 decode_base64(data).map(Some).map_err(corrupt)
             }

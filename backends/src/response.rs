@@ -6,6 +6,7 @@ use tersec_ir::{Error, ErrorKind, Result, Tokens, Usage};
 use crate::dialect::Counts;
 use crate::format::Format;
 
+const USAGE_KEYS: [&str; 3] = ["usage", "usageMetadata", "usage_metadata"];
 const BINDING_ERROR: &str = "bound to a different conversation";
 
 /// The parts of a provider's answer that tell the compiler something.
@@ -24,65 +25,74 @@ pub struct Response {
 impl Response {
     /// Reads a response, a usage object, an error, or a stream as events, JSON lines or a list.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut response = Self::default();
         let text = text.trim_start_matches('\u{feff}');
-        let lines = || {
-            text.lines()
-                .filter_map(|line| serde_json::from_str(line.strip_prefix("data:").unwrap_or(line)).ok())
-        };
-        let events = match serde_json::from_str(text) {
-            Ok(Value::Array(events)) => events,
-            Ok(one) => vec![one],
-            Err(_) => lines().collect(),
-        };
+        let events = events(text);
         let bodies: Vec<_> = events.iter().map(body_of).collect();
-        let mut counts = serde_json::Map::new();
-        for &body in &bodies {
-            let usage = ["usage", "usageMetadata", "usage_metadata"]
-                .iter()
-                .find_map(|key| body.get(key))
-                .unwrap_or(body);
-            // Streamed counts are cumulative, so a later one replaces an earlier one.
-            let fields = usage.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-            counts.extend(fields.map(|(key, value)| (key.clone(), value.clone())));
-            body["input_transformations"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .for_each(|change| response.transformed(change));
+        let mut response = Self::default();
+        response.read_usage(Counts(&latest_counts(&bodies)), &bodies);
+
+        let mut transformations =
+            bodies.iter().filter_map(|body| body["input_transformations"].as_array()).flatten();
+        if let Some(dropped) = transformations.find(|change| drops_unbound_reasoning(change)) {
+            response.unbound = true;
+            response.unbound_from = dropped["path"].as_str().and_then(message_index);
         }
-        let counts = Value::Object(counts);
-        response.billed(Counts(&counts), &bodies);
         // The refusal has no code, and SDKs wrap it in their own words. A reply may merely quote it.
         if response.usage.is_none() && text.contains(BINDING_ERROR) {
-            (response.unbound, response.unbound_from) = (true, message_index(text));
+            response.unbound = true;
+            response.unbound_from = message_index(text);
         }
-        if response == Self::default() {
-            let message = match events.iter().any(|event| event.get("error").is_some_and(Value::is_object)) {
-                true => "the reply is an error from the provider, and holds no usage",
-                false => {
-                    "the reply holds no usage; a Chat Completions stream needs `stream_options.include_usage`"
-                }
-            };
-            return Err(Error::new(ErrorKind::Input, message));
+
+        if response != Self::default() {
+            return Ok(response);
         }
-        Ok(response)
+        let message = if events.iter().any(|event| event["error"].is_object()) {
+            "the reply is an error from the provider, and holds no usage"
+        } else {
+            "the reply holds no usage; a Chat Completions stream needs `stream_options.include_usage`"
+        };
+        Err(Error::new(ErrorKind::Input, message))
     }
 
-    fn billed(&mut self, counts: Counts, bodies: &[&Value]) {
+    fn read_usage(&mut self, counts: Counts, bodies: &[&Value]) {
         let mut dialects = Format::ALL.into_iter().map(Format::dialect);
         let Some(dialect) = dialects.find(|dialect| dialect.usage(counts).is_some()) else { return };
         let first_step = dialect.first_step(counts, bodies).and_then(|step| dialect.usage(step));
         self.usage = dialect.usage(counts);
         self.prompt = first_step.map(Usage::total).filter(|&size| size > Tokens(0));
     }
+}
 
-    fn transformed(&mut self, change: &Value) {
-        let says = |key: &str, word| change[key].as_str().is_some_and(|text| text.contains(word));
-        if says("reason", "prefix") && !says("type", "allowed") && !self.unbound {
-            (self.unbound, self.unbound_from) = (true, change["path"].as_str().and_then(message_index));
+/// The one value that `text` holds, the values in its list, or those on its lines.
+fn events(text: &str) -> Vec<Value> {
+    match serde_json::from_str(text) {
+        Ok(Value::Array(events)) => events,
+        Ok(one) => vec![one],
+        Err(_) => {
+            let data = text.lines().map(|line| line.strip_prefix("data:").unwrap_or(line));
+            data.filter_map(|data| serde_json::from_str(data).ok()).collect()
         }
     }
+}
+
+/// The usage in `bodies` as one object. Streamed counts are cumulative, so a later one replaces an earlier one.
+fn latest_counts(bodies: &[&Value]) -> Value {
+    let mut counts = serde_json::Map::new();
+    for &body in bodies {
+        let usage = USAGE_KEYS.iter().find_map(|key| body.get(key)).unwrap_or(body);
+        for (key, value) in usage.as_object().into_iter().flatten() {
+            if !value.is_null() {
+                counts.insert(key.clone(), value.clone());
+            }
+        }
+    }
+    counts.into()
+}
+
+/// Whether a change that the provider made to the input was for a prefix that no longer matches.
+fn drops_unbound_reasoning(change: &Value) -> bool {
+    let says = |key: &str, word| change[key].as_str().is_some_and(|text| text.contains(word));
+    says("reason", "prefix") && !says("type", "allowed")
 }
 
 /// The response that an event holds, or else the event.

@@ -8,15 +8,16 @@ pub const SIZES: [(&str, usize, usize); 4] =
 
 /// Real code, so that words repeat no more than they do in life.
 pub fn source_lines() -> Vec<String> {
-    let files =
-        ["src", "passes/src", "planner/src", "backends/src", "sandbox/src", "cli/src"].map(|folder| {
-            let entries = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")))
-                .expect("run from a checkout");
-            let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-            paths.sort();
-            paths.into_iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect::<String>()
-        });
-    files.concat().replace("[tersec", "[note").lines().map(str::to_owned).collect()
+    let mut code = String::new();
+    for folder in ["src", "passes/src", "planner/src", "backends/src", "sandbox/src", "cli/src"] {
+        let entries = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")))
+            .expect("run from a checkout");
+        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        paths.sort();
+        code.extend(paths.into_iter().filter_map(|path| std::fs::read_to_string(path).ok()));
+    }
+    // The code holds tersec's own notes, which would be taken for a request that was compiled before.
+    code.replace("[tersec", "[note").lines().map(str::to_owned).collect()
 }
 
 /// An agent that reads `lines` lines of code in each of `turns` turns. Each pass over the code renames its words.

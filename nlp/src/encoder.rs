@@ -21,7 +21,9 @@ pub(crate) struct Rten {
 impl Rten {
     pub fn new(weights: &Weights, first_only: bool) -> Result<Self, Failure> {
         let table = |name| weights.matrix(&format!("embeddings.{name}_embeddings.weight"));
+        // RoBERTa counts positions from 2.
         let first_position = if weights.config.model_type == "roberta" { 2 } else { 0 };
+        // Every token is of the first type, so its row is added once, here.
         let first_type: Array1<f32> = table("token_type")?.row(0).to_owned();
         let positions = &table("position")?.slice(s![first_position.., ..]) + first_type;
         let layers = rten::ModelOptions::with_all_ops()

@@ -37,6 +37,7 @@ fn weight_range() -> f32 {
     127.0
 }
 
+/// Each method adds nodes, and returns the name of the value that they work out.
 struct Builder<'a> {
     weights: &'a Weights,
     graph: onnx::Graph,
@@ -50,21 +51,26 @@ struct Quantised {
 
 impl Builder<'_> {
     fn layer(&mut self, states: &str, name: &str, first_only: bool) -> Result<String, Failure> {
-        let (hidden, heads) =
-            (self.weights.config.hidden_size as i64, self.weights.config.num_attention_heads as i64);
+        let hidden = self.weights.config.hidden_size as i64;
+        let heads = self.weights.config.num_attention_heads as i64;
         let all = self.quantise(states);
         let first = self.integers(&[0]);
-        let queries =
-            if first_only { self.node("Gather", [states, &first], None) } else { states.to_owned() };
-        let own = first_only.then(|| self.quantise(&queries));
+        // A classifier reads only the first token, so the last layer need work out no other.
+        let mut queries = states.to_owned();
+        let mut only_first = None;
+        if first_only {
+            queries = self.node("Gather", [states, &first], None);
+            only_first = Some(self.quantise(&queries));
+        }
         let mut by_head = |input, part, order: [i64; 3], factor| {
             let projected = self.linear(input, &format!("{name}.attention.self.{part}"), factor)?;
             let split = self.reshape(&projected, &[-1, heads, hidden / heads]);
             Ok::<_, Failure>(self.transpose(&split, order))
         };
-        let query =
-            by_head(own.as_ref().unwrap_or(&all), "query", [1, 0, 2], (heads as f32 / hidden as f32).sqrt())?;
-        let (key, value) = (by_head(&all, "key", [1, 2, 0], 1.0)?, by_head(&all, "value", [1, 0, 2], 1.0)?);
+        let scale = (heads as f32 / hidden as f32).sqrt();
+        let query = by_head(only_first.as_ref().unwrap_or(&all), "query", [1, 0, 2], scale)?;
+        let key = by_head(&all, "key", [1, 2, 0], 1.0)?;
+        let value = by_head(&all, "value", [1, 0, 2], 1.0)?;
         let scores = self.node("MatMul", [&query, &key], None);
         let attention = self.node("Softmax", [&scores], None);
         let mixed = self.node("MatMul", [&attention, &value], None);
@@ -86,9 +92,8 @@ impl Builder<'_> {
     }
 
     fn normalise(&mut self, input: &str, name: &str) -> Result<String, Failure> {
-        let (scale, shift) =
-            (self.weights.vector(&format!("{name}.weight"))?, self.weights.vector(&format!("{name}.bias"))?);
-        let (scale, shift) = (self.floats(&scale), self.floats(&shift));
+        let scale = self.floats(&self.weights.vector(&format!("{name}.weight"))?);
+        let shift = self.floats(&self.weights.vector(&format!("{name}.bias"))?);
         let epsilon = Attribute {
             name: "epsilon".into(),
             float: Some(self.weights.config.layer_norm_eps),
@@ -98,11 +103,12 @@ impl Builder<'_> {
     }
 
     fn quantise(&mut self, input: &str) -> Quantised {
-        let (magnitudes, last_axis) = (self.node("Abs", [input], None), self.integers(&[-1]));
+        let magnitudes = self.node("Abs", [input], None);
+        let last_axis = self.integers(&[-1]);
         let scales = self.node("ReduceMax", [&magnitudes, &last_axis], None);
         let unit = self.node("Div", [input, &scales], None);
-        let (step, zero) =
-            (self.constant(FLOAT, &[], (1.0_f32 / 127.0).to_le_bytes().into()), self.zero_point());
+        let step = self.constant(FLOAT, &[], (1.0_f32 / 127.0).to_le_bytes().into());
+        let zero = self.zero_point();
         Quantised { rows: self.node("QuantizeLinear", [&unit, &step, &zero], None), scales }
     }
 
@@ -115,18 +121,16 @@ impl Builder<'_> {
         let rounded = (&weight / &steps.view().insert_axis(Axis(1)))
             .mapv(|value| (value + 0.5_f32.copysign(value)) as i8 as u8);
         let shape = [weight.ncols() as i64, weight.nrows() as i64];
-        let (rounded, zero) =
-            (self.constant(INT8, &shape, rounded.t().iter().copied().collect()), self.zero_point());
+        let rounded = self.constant(INT8, &shape, rounded.t().iter().copied().collect());
+        let zero = self.zero_point();
         let product = self.node("MatMulInteger", [&input.rows, &rounded, &zero], None);
-        let product = self.node(
-            "Cast",
-            [&product],
-            Some(Attribute { name: "to".into(), int: Some(FLOAT.into()), ..Attribute::default() }),
-        );
-        let (steps, bias) =
-            (self.floats(&(steps * factor / 127.0)), self.weights.vector(&format!("{name}.bias"))? * factor);
+        let to_float = Attribute { name: "to".into(), int: Some(FLOAT.into()), ..Attribute::default() };
+        let product = self.node("Cast", [&product], Some(to_float));
+        // Undo the scaling of each input row, and then that of each weight column.
+        let steps = self.floats(&(steps * factor / 127.0));
         let by_row = self.node("Mul", [&product, &input.scales], None);
-        let (by_column, bias) = (self.node("Mul", [&by_row, &steps], None), self.floats(&bias));
+        let by_column = self.node("Mul", [&by_row, &steps], None);
+        let bias = self.floats(&(self.weights.vector(&format!("{name}.bias"))? * factor));
         Ok(self.node("Add", [&by_column, &bias], None))
     }
 
@@ -150,10 +154,9 @@ impl Builder<'_> {
         attribute: Option<Attribute>,
     ) -> String {
         let output = format!("v{}", self.graph.nodes.len());
-        let (inputs, outputs) = (inputs.map(str::to_owned).into(), vec![output.clone()]);
         self.graph.nodes.push(Node {
-            inputs,
-            outputs,
+            inputs: inputs.map(str::to_owned).into(),
+            outputs: vec![output.clone()],
             operator: operator.into(),
             attributes: Vec::from_iter(attribute),
         });

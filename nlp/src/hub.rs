@@ -67,8 +67,10 @@ pub fn pull(model: Model, models: &Path, mut progress: impl FnMut(u64, Option<u6
         let url = format!("{hub}/{}/resolve/main/{name}", model.repository());
         let body =
             agent.get(&url).call().map_err(|cause| format!("cannot fetch {url}: {cause}"))?.into_body();
-        let (size, mut reader, mut file) =
-            (body.content_length(), body.into_reader(), tempfile::NamedTempFile::new_in(&folder)?);
+        let size = body.content_length();
+        let mut reader = body.into_reader();
+        // The file gets its name only when it is whole.
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         let mut done = 0;
         while let copied @ 1.. = std::io::copy(&mut reader.by_ref().take(1 << 20), &mut file)? {
             done += copied;

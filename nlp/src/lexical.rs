@@ -24,7 +24,8 @@ pub fn tokens(text: &str) -> Arc<[String]> {
     static KNOWN: LazyLock<Cache<String, Arc<[String]>>> = LazyLock::new(|| Cache::new(1024));
     let text = &text[..text.floor_char_boundary(MOST_BYTES)];
     KNOWN.get(text).unwrap_or_else(|| {
-        let (lower, stemmer) = (text.to_lowercase(), Stemmer::create(Algorithm::English));
+        let lower = text.to_lowercase();
+        let stemmer = Stemmer::create(Algorithm::English);
         let is_common = |word: &str| COMMON.split(' ').any(|common| common == word);
         let words =
             lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !is_common(word));
@@ -34,7 +35,7 @@ pub fn tokens(text: &str) -> Arc<[String]> {
     })
 }
 
-/// The distinct words of each text, and those that they share.
+/// The numbers of distinct words in the first text, in the second, and in both.
 fn overlap(first: &str, second: &str) -> [f32; 3] {
     let stems = [first, second].map(tokens);
     let [first, second] = stems.each_ref().map(|stems| BTreeSet::from_iter(stems.iter()));
@@ -55,16 +56,12 @@ impl Language for Lexical {
 
     fn entities(&self, text: &str) -> Result<Vec<String>, Failure> {
         let is_name = |word: &&str| word.starts_with(char::is_uppercase) && !tokens(word).is_empty();
-        let clauses = text
-            .split(|c: char| !c.is_alphanumeric() && c != ' ')
-            .map(|clause| clause.split_whitespace().collect::<Vec<_>>());
-        let names = |words: Vec<&str>| {
-            words
-                .split(|word| !is_name(word))
-                .filter(|run| !run.is_empty())
-                .map(|run| run.join(" "))
-                .collect::<Vec<_>>()
-        };
-        Ok(clauses.flat_map(names).collect())
+        let mut names = Vec::new();
+        for clause in text.split(|c: char| !c.is_alphanumeric() && c != ' ') {
+            let words: Vec<_> = clause.split_whitespace().collect();
+            let capitalised_runs = words.split(|word| !is_name(word)).filter(|run| !run.is_empty());
+            names.extend(capitalised_runs.map(|run| run.join(" ")));
+        }
+        Ok(names)
     }
 }

@@ -1,5 +1,6 @@
 //! The three models: each loaded when first asked, and its answers remembered.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -19,7 +20,10 @@ use crate::{Failure, Inference, Language, Model};
 const MOST_TOKENS: usize = 96;
 /// More than those tokens can ever cover.
 const MOST_BYTES: usize = 2048;
+/// The answers of each model that are kept.
 const REMEMBERED: usize = 4096;
+/// The label of a word that is part of no name. One that begins a name starts with `B`.
+const OUTSIDE: &str = "O";
 
 /// What runs the models' layers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,9 +57,14 @@ struct Loaded {
 impl Neural {
     /// The models under `folder`. Nothing is read yet.
     pub fn new(folder: PathBuf, engine: Engine) -> Self {
-        let (embeddings, inferences, entities) =
-            (Cache::new(REMEMBERED), Cache::new(REMEMBERED), Cache::new(REMEMBERED));
-        Self { folder, engine, loaded: Default::default(), embeddings, inferences, entities }
+        Self {
+            folder,
+            engine,
+            loaded: Default::default(),
+            embeddings: Cache::new(REMEMBERED),
+            inferences: Cache::new(REMEMBERED),
+            entities: Cache::new(REMEMBERED),
+        }
     }
 
     /// The unit vector of a text's meaning.
@@ -71,12 +80,13 @@ impl Neural {
     }
 
     fn model(&self, model: Model) -> Result<&Loaded, Failure> {
-        let load = || match model.folder(&self.folder) {
-            folder if !folder.join("model.safetensors").exists() => {
-                Err(format!("{} is not installed (tersec models pull)", model.repository()))
+        let load = || {
+            let folder = model.folder(&self.folder);
+            if !folder.join("model.safetensors").exists() {
+                return Err(format!("{} is not installed (tersec models pull)", model.repository()));
             }
-            folder => load(model, &folder, self.engine)
-                .map_err(|cause| format!("cannot load {}: {cause}", model.repository())),
+            load(model, &folder, self.engine)
+                .map_err(|cause| format!("cannot load {}: {cause}", model.repository()))
         };
         self.loaded[model as usize].get_or_init(load).as_ref().map_err(|reason| reason.as_str().into())
     }
@@ -128,11 +138,18 @@ fn cased_tokenizer(folder: &Path) -> Result<Tokenizer, Failure> {
 }
 
 impl Loaded {
+    fn likeliest_label(&self, state: ArrayView1<f32>) -> &str {
+        self.classify(state).max_by(|(_, a), (_, b)| a.total_cmp(b)).map_or(OUTSIDE, |(label, _)| label)
+    }
+
     /// Each label with its chance, for one token's state.
     fn classify(&self, state: ArrayView1<f32>) -> impl Iterator<Item = (&str, f32)> {
         let mut logits = state.to_owned();
         for (index, (weight, bias)) in self.head.iter().enumerate() {
-            logits = weight.dot(&if index == 0 { logits } else { logits.mapv(f32::tanh) }) + bias;
+            if index > 0 {
+                logits.mapv_inplace(f32::tanh);
+            }
+            logits = weight.dot(&logits) + bias;
         }
         let odds = logits.mapv(f32::exp);
         self.labels.iter().map(String::as_str).zip(&odds / odds.sum())
@@ -145,7 +162,8 @@ impl Language for Neural {
     }
 
     fn inference(&self, premise: &str, hypothesis: &str) -> Result<Inference, Failure> {
-        let (model, pair) = (self.model(Model::Inference)?, (capped(premise), capped(hypothesis)));
+        let model = self.model(Model::Inference)?;
+        let pair = (capped(premise), capped(hypothesis));
         self.inferences.get_or_insert_with(&(pair.0.to_owned(), pair.1.to_owned()), || {
             let states = model.encoder.encode(model.tokenizer.encode(pair, true)?.get_ids())?;
             let chances: Vec<_> = model.classify(states.row(0)).collect();
@@ -165,27 +183,31 @@ impl Language for Neural {
     }
 
     fn entities(&self, text: &str) -> Result<Vec<String>, Failure> {
-        let (model, text) = (self.model(Model::Entities)?, capped(text));
+        let model = self.model(Model::Entities)?;
+        let text = capped(text);
         self.entities.get_or_insert_with(text, || {
             let encoding = model.tokenizer.encode(text, true)?;
             let states = model.encoder.encode(encoding.get_ids())?;
-            let (mut spans, mut inside, mut last_word) = (Vec::<(usize, usize)>::new(), false, None);
-            for ((state, &(start, end)), &word) in
-                states.rows().into_iter().zip(encoding.get_offsets()).zip(encoding.get_word_ids())
-            {
-                // A word takes the label of its first piece.
-                if std::mem::replace(&mut last_word, word) != word {
-                    let (label, _) = model
-                        .classify(state)
-                        .max_by(|a, b| a.1.total_cmp(&b.1))
-                        .filter(|_| word.is_some())
-                        .unwrap_or(("O", 1.0));
-                    spans.extend((label.starts_with('B') || label != "O" && !inside).then_some((start, end)));
-                    inside = label != "O";
+            let mut spans: Vec<Range<usize>> = Vec::new();
+            let mut is_inside = false;
+            let mut last_word = None;
+            for (index, state) in states.rows().into_iter().enumerate() {
+                let (start, end) = encoding.get_offsets()[index];
+                let word = encoding.get_word_ids()[index];
+                // A word takes the label of its first piece. A special token belongs to no word.
+                if word != last_word {
+                    let label = if word.is_some() { model.likeliest_label(state) } else { OUTSIDE };
+                    if label.starts_with('B') || (label != OUTSIDE && !is_inside) {
+                        spans.push(start..end);
+                    }
+                    is_inside = label != OUTSIDE;
+                    last_word = word;
                 }
-                spans.last_mut().filter(|_| inside).into_iter().for_each(|span| span.1 = end);
+                if is_inside && let Some(span) = spans.last_mut() {
+                    span.end = end;
+                }
             }
-            Ok(spans.into_iter().filter_map(|(start, end)| text.get(start..end)).map(str::to_owned).collect())
+            Ok(spans.into_iter().filter_map(|span| text.get(span)).map(str::to_owned).collect())
         })
     }
 }

@@ -15,79 +15,81 @@ use crate::weigh::{BYTES_PER_UNIT, charge, weigh, weigh_apart};
 const STEP: u64 = 4;
 /// Methods whose time does not grow with their receiver.
 const CONSTANT_TIME: [&str; 5] = ["add", "append", "discard", "get", "setdefault"];
+/// Methods that put their arguments inside their receiver.
 const STORING: [&str; 5] = ["add", "append", "extend", "setdefault", "update"];
 /// What sorting costs over one pass.
 const SORTING: u64 = 8;
 
 pub(crate) fn builtins(vm: &VirtualMachine) -> PyResult<PyDictRef> {
-    let weighed = |skip: fn(&PyObject) -> bool| {
-        move |value: PyObjectRef, vm: &VirtualMachine| -> PyResult {
-            if skip(&value) { charge(1, vm).map(|()| value) } else { weigh(&value, vm).map(|_| value) }
-        }
-    };
     let mut functions = vec![
-        (
-            "$tick",
-            vm.new_function("tick", |nodes: u64, vm: &VirtualMachine| {
-                charge(nodes + STEP, vm).map(|()| true)
-            }),
-        ),
-        (
-            "$key",
-            vm.new_function("key", |_: bool, key: PyObjectRef, vm: &VirtualMachine| {
-                charge(weigh(&key, vm)? * SORTING, vm).map(|()| key)
-            }),
-        ),
-        ("$weigh", vm.new_function("weigh", weighed(|_| false))),
-        (
-            "$among",
-            vm.new_function(
-                "among",
-                weighed(|value| {
-                    value.downcastable::<PyDict>()
-                        || value.downcastable::<PySet>()
-                        || value.downcastable::<PyGenerator>()
-                }),
-            ),
-        ),
-        ("$text", vm.new_function("text", weighed(|value| !value.downcastable::<PyStr>()))),
-        (
-            "$op",
-            vm.new_function(
-                "op",
-                |op: PyStrRef, left: PyObjectRef, right: PyObjectRef, vm: &VirtualMachine| {
-                    operate(op.to_str().unwrap_or_default(), &left, &right, vm)
-                },
-            ),
-        ),
-        (
-            "$spread",
-            vm.new_function("spread", |value: PyObjectRef, vm: &VirtualMachine| {
-                finish(listed(value, vm)?, vm)
-            }),
-        ),
+        ("$tick", vm.new_function("tick", tick)),
+        ("$key", vm.new_function("key", sort_key)),
+        ("$weigh", vm.new_function("weigh", weighed)),
+        ("$among", vm.new_function("among", searched)),
+        ("$text", vm.new_function("text", indexed)),
+        ("$op", vm.new_function("op", operator)),
+        ("$spread", vm.new_function("spread", spread)),
         ("$store", vm.new_function("store", store)),
         ("$method", vm.new_function("method", method)),
     ];
-    functions.extend(BUILTINS.map(|name| {
-        (
-            name,
-            vm.new_function(name, move |arguments: FuncArgs, vm: &VirtualMachine| {
-                builtin(name, arguments, vm)
-            }),
-        )
-    }));
-    functions.extend(HELPERS.map(|name| {
-        (
-            name,
-            vm.new_function(name, move |arguments: FuncArgs, vm: &VirtualMachine| {
-                helper(name, arguments, vm)
-            }),
-        )
-    }));
+    for name in BUILTINS {
+        let guarded = move |arguments: FuncArgs, vm: &VirtualMachine| builtin(name, arguments, vm);
+        functions.push((name, vm.new_function(name, guarded)));
+    }
+    for name in HELPERS {
+        let guarded = move |arguments: FuncArgs, vm: &VirtualMachine| helper(name, arguments, vm);
+        functions.push((name, vm.new_function(name, guarded)));
+    }
     let builtins = vm.ctx.new_dict();
-    functions.into_iter().try_for_each(|(name, function)| builtins.set_item(name, function.into(), vm))?;
+    for (name, function) in functions {
+        builtins.set_item(name, function.into(), vm)?;
+    }
     Ok(builtins)
+}
+
+/// One round of a loop. It is true, so that it can stand as a comprehension's first condition.
+fn tick(nodes: u64, vm: &VirtualMachine) -> PyResult<bool> {
+    charge(nodes + STEP, vm)?;
+    Ok(true)
+}
+
+/// What a `key=` lambda returns, which will be compared many times.
+fn sort_key(_tick: bool, key: PyObjectRef, vm: &VirtualMachine) -> PyResult {
+    charge(weigh(&key, vm)? * SORTING, vm)?;
+    Ok(key)
+}
+
+fn weighed(value: PyObjectRef, vm: &VirtualMachine) -> PyResult {
+    weigh(&value, vm)?;
+    Ok(value)
+}
+
+/// The right side of `in`. A dict or a set is not walked through, and a generator charges for itself.
+fn searched(value: PyObjectRef, vm: &VirtualMachine) -> PyResult {
+    if value.downcastable::<PyDict>() || value.downcastable::<PySet>() || value.downcastable::<PyGenerator>()
+    {
+        charge(1, vm)?;
+        return Ok(value);
+    }
+    weighed(value, vm)
+}
+
+/// The `x` of `x[k]`. Only a string has to be walked through to find an item.
+fn indexed(value: PyObjectRef, vm: &VirtualMachine) -> PyResult {
+    if value.downcastable::<PyStr>() {
+        return weighed(value, vm);
+    }
+    charge(1, vm)?;
+    Ok(value)
+}
+
+fn operator(op: PyStrRef, left: PyObjectRef, right: PyObjectRef, vm: &VirtualMachine) -> PyResult {
+    operate(op.to_str().unwrap_or_default(), &left, &right, vm)
+}
+
+/// The `x` of `*x`.
+fn spread(value: PyObjectRef, vm: &VirtualMachine) -> PyResult {
+    finish(listed(value, vm)?, vm)
 }
 
 /// The size of an integer, without its sign.
@@ -95,13 +97,15 @@ fn magnitude(value: &PyObject) -> Option<u64> {
     value.downcast_ref::<PyInt>().map(|number| number.as_bigint().magnitude().try_into().unwrap_or(u64::MAX))
 }
 
+/// The length of a string, and 0 for anything else.
 fn bytes(value: Option<&PyObjectRef>) -> u64 {
     value.and_then(|value| value.downcast_ref::<PyStr>()).map_or(0, |text| text.byte_len() as u64)
 }
 
+/// Charges for an operation and for its result.
 fn finish(result: PyObjectRef, vm: &VirtualMachine) -> PyResult {
     charge(STEP, vm)?;
-    weigh(&result, vm).map(|_| result)
+    weighed(result, vm)
 }
 
 fn operate(op: &str, left: &PyObjectRef, right: &PyObjectRef, vm: &VirtualMachine) -> PyResult {
@@ -112,13 +116,15 @@ fn operate(op: &str, left: &PyObjectRef, right: &PyObjectRef, vm: &VirtualMachin
         && (left.downcastable::<PyList>() || left.downcastable::<PyDict>())
         && !left.is(right);
     let right = &listed(right.clone(), vm)?;
-    let weights = [weigh(left, vm)?, weigh_apart(right, grows.then_some(left), vm)?];
+    let left_weight = weigh(left, vm)?;
+    let right_weight = if grows { weigh_apart(right, Some(left), vm)? } else { weigh(right, vm)? };
     match op.trim_end_matches('=') {
-        "*" if is_sequence(left) => charge(weights[0].saturating_mul(magnitude(right).unwrap_or(0)), vm)?,
-        "*" if is_sequence(right) => charge(weights[1].saturating_mul(magnitude(left).unwrap_or(0)), vm)?,
+        "*" if is_sequence(left) => charge(left_weight.saturating_mul(magnitude(right).unwrap_or(0)), vm)?,
+        "*" if is_sequence(right) => charge(right_weight.saturating_mul(magnitude(left).unwrap_or(0)), vm)?,
         "**" | "<<" if magnitude(left).is_some() && magnitude(right).is_some_and(|power| power > 64) => {
             return Err(vm.new_value_error("an integer grew past 64 bits"));
         }
+        // A width in the format could ask for any amount of memory.
         "%" if is_sequence(left) => {
             return Err(vm.new_type_error("% formatting is not allowed; use an f-string"));
         }
@@ -166,11 +172,16 @@ fn store(
 
 /// Runs a generator to its end, so that what it yields can be weighed.
 fn listed(value: PyObjectRef, vm: &VirtualMachine) -> PyResult {
-    Ok(if value.downcastable::<PyGenerator>() {
-        vm.ctx.new_list(vm.extract_elements_with(&value, Ok)?).into()
-    } else {
-        value
-    })
+    if value.downcastable::<PyGenerator>() { to_list(&value, vm) } else { Ok(value) }
+}
+
+fn to_list(iterable: &PyObject, vm: &VirtualMachine) -> PyResult {
+    Ok(vm.ctx.new_list(vm.extract_elements_with(iterable, Ok)?).into())
+}
+
+/// The characters in the arguments that are strings. Looping over a string makes an object of each.
+fn characters(arguments: &FuncArgs) -> u64 {
+    arguments.args.iter().map(|argument| bytes(Some(argument))).sum()
 }
 
 /// Charges for the arguments of a call, and returns the charge.
@@ -185,60 +196,66 @@ fn admit(arguments: &mut FuncArgs, container: Option<&PyObject>, vm: &VirtualMac
 
 fn builtin(name: &'static str, mut arguments: FuncArgs, vm: &VirtualMachine) -> PyResult {
     // These look at no more than they need, and a generator charges for itself.
-    let is_lazy = name == "len"
-        || matches!(name, "any" | "all" | "next")
-            && arguments.args.first().is_some_and(|first| first.downcastable::<PyGenerator>());
+    let takes_generator = arguments.args.first().is_some_and(|first| first.downcastable::<PyGenerator>());
+    let is_lazy = name == "len" || (matches!(name, "any" | "all" | "next") && takes_generator);
     let weight = if is_lazy { 0 } else { admit(&mut arguments, None, vm)? };
-    let iterates = !matches!(name, "len" | "str" | "int" | "float" | "bool");
-    let characters =
-        if iterates { arguments.args.iter().map(|argument| bytes(Some(argument))).sum() } else { 0 };
-    charge(if name == "sorted" { (weight + characters) * SORTING } else { characters }, vm)?;
-    let second = arguments.args.get(1).or(arguments.kwargs.values().next());
     match name {
-        "round"
-            if arguments
-                .kwargs
-                .values()
-                .chain(second)
-                .any(|digits| magnitude(digits).is_some_and(|digits| digits > 30)) =>
-        {
-            return Err(vm.new_value_error("round to at most 30 digits"));
-        }
-        "sum" if second.is_some_and(|start| start.length_opt(vm).is_some()) => {
-            return Err(vm.new_type_error("sum adds numbers only"));
-        }
-        _ => {}
+        "len" | "str" | "int" | "float" | "bool" => {}
+        "sorted" => charge((weight + characters(&arguments)) * SORTING, vm)?,
+        _ => charge(characters(&arguments), vm)?,
     }
-    let result = vm.builtins.get_attr(name, vm)?.call(arguments, vm)?;
+    let second = arguments.args.get(1).or(arguments.kwargs.values().next());
+    // Rounding works out ten to the power of the digits.
+    if name == "round" && arguments.kwargs.values().chain(second).any(|digits| magnitude(digits) > Some(30)) {
+        return Err(vm.new_value_error("round to at most 30 digits"));
+    }
+    // Adding up lists copies them at each step.
+    if name == "sum" && second.is_some_and(|start| start.length_opt(vm).is_some()) {
+        return Err(vm.new_type_error("sum adds numbers only"));
+    }
+    let mut result = vm.builtins.get_attr(name, vm)?.call(arguments, vm)?;
     // Lazy, these could follow a list as it grows, with no loop to charge.
-    let is_view = matches!(name, "zip" | "enumerate" | "reversed");
-    finish(if is_view { vm.ctx.new_list(vm.extract_elements_with(&result, Ok)?).into() } else { result }, vm)
+    if matches!(name, "zip" | "enumerate" | "reversed") {
+        result = to_list(&result, vm)?;
+    }
+    finish(result, vm)
 }
 
+/// The arguments are the method's name, its receiver, and then its own.
 fn method(mut arguments: FuncArgs, vm: &VirtualMachine) -> PyResult {
-    let (name, receiver) = (arguments.args.remove(0).str(vm)?, arguments.args.remove(0));
-    let (method, name) = (receiver.get_attr(&name, vm)?, &*name.to_string());
-    admit(&mut arguments, STORING.contains(&name).then_some(&receiver), vm)?;
-    let weight = if CONSTANT_TIME.contains(&name) { 0 } else { weigh(&receiver, vm)? };
-    let (own, first) = (bytes(Some(&receiver)), arguments.args.first());
-    let extra = match name {
-        "replace" => (own + 1) / bytes(first).max(1) * bytes(arguments.args.get(1)) / BYTES_PER_UNIT,
-        "strip" | "lstrip" | "rstrip" => own * bytes(first) / (BYTES_PER_UNIT * BYTES_PER_UNIT),
-        "join" => first
-            .and_then(|parts| parts.length(vm).ok())
-            .map_or(0, |parts| parts as u64 * (1 + own / BYTES_PER_UNIT)),
+    let name = arguments.args.remove(0).str(vm)?;
+    let receiver = arguments.args.remove(0);
+    let method = receiver.get_attr(&name, vm)?;
+    let name = &*name.to_string();
+    let container = if STORING.contains(&name) { Some(&*receiver) } else { None };
+    admit(&mut arguments, container, vm)?;
+    if CONSTANT_TIME.contains(&name) {
+        let result = method.call(arguments, vm)?;
+        charge(STEP, vm)?;
+        return Ok(result);
+    }
+
+    let weight = weigh(&receiver, vm)?;
+    let length = bytes(Some(&receiver));
+    let first = arguments.args.first();
+    // These do more than one pass over what they are given.
+    let mut extra = match name {
+        "replace" => (length + 1) / bytes(first).max(1) * bytes(arguments.args.get(1)) / BYTES_PER_UNIT,
+        "strip" | "lstrip" | "rstrip" => length * bytes(first) / (BYTES_PER_UNIT * BYTES_PER_UNIT),
+        "join" => {
+            let parts = first.and_then(|parts| parts.length(vm).ok()).unwrap_or(0);
+            parts as u64 * (1 + length / BYTES_PER_UNIT)
+        }
         "sort" => weight * SORTING,
         "union" | "intersection" | "difference" => weight * arguments.args.len() as u64,
         _ => 0,
     };
-    let characters = if own == 0 && !CONSTANT_TIME.contains(&name) {
-        arguments.args.iter().map(|argument| bytes(Some(argument))).sum()
-    } else {
-        0
-    };
-    charge(extra + characters, vm)?;
-    let result = method.call(arguments, vm)?;
-    if CONSTANT_TIME.contains(&name) { charge(STEP, vm).map(|()| result) } else { finish(result, vm) }
+    // A list or a set loops over a string that it is given.
+    if length == 0 {
+        extra += characters(&arguments);
+    }
+    charge(extra, vm)?;
+    finish(method.call(arguments, vm)?, vm)
 }
 
 fn helper(name: &'static str, mut arguments: FuncArgs, vm: &VirtualMachine) -> PyResult {

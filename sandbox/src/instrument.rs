@@ -18,8 +18,11 @@ use rustpython_vm::compiler::ast::{self, CmpOp, Expr, ExprContext, InterpolatedS
 
 pub(crate) fn function(module: &mut ast::ModModule) {
     for function in module.body.iter_mut().filter_map(Stmt::as_function_def_stmt_mut) {
+        // Annotations are expressions, and have not been validated.
         function.returns = None;
-        function.parameters.args.iter_mut().for_each(|parameter| parameter.parameter.annotation = None);
+        for parameter in &mut function.parameters.args {
+            parameter.parameter.annotation = None;
+        }
         Instrument::default().visit_body(&mut function.body);
     }
 }
@@ -32,11 +35,13 @@ struct Instrument {
 
 impl Transformer for Instrument {
     fn visit_stmt(&self, statement: &mut Stmt) {
-        let (range, before) = (statement.range(), self.nodes.replace(self.nodes.get() + 1));
+        let range = statement.range();
+        let before = self.count_node();
         if let Stmt::AnnAssign(annotated) = statement {
-            let pass = Stmt::Pass(ast::StmtPass { node_index: Default::default(), range });
-            *statement =
-                annotated.value.take().map_or(pass, |value| assign(take(&mut annotated.target), *value));
+            *statement = match annotated.value.take() {
+                Some(value) => assign(take(&mut annotated.target), *value),
+                None => Stmt::Pass(ast::StmtPass { node_index: Default::default(), range }),
+            };
         }
         transformer::walk_stmt(self, statement);
         match statement {
@@ -69,7 +74,8 @@ impl Transformer for Instrument {
     }
 
     fn visit_expr(&self, expression: &mut Expr) {
-        let (range, before) = (expression.range(), self.nodes.replace(self.nodes.get() + 1));
+        let range = expression.range();
+        let before = self.count_node();
         transformer::walk_expr(self, expression);
         match expression {
             Expr::BinOp(ast::ExprBinOp { left, op, right, .. }) => {
@@ -78,16 +84,15 @@ impl Transformer for Instrument {
             Expr::Compare(ast::ExprCompare { left, ops, comparators, .. }) => {
                 wrap("$weigh", left);
                 let is_lookup = matches!(**ops, [CmpOp::In | CmpOp::NotIn]);
-                comparators
-                    .iter_mut()
-                    .for_each(|right| wrap(if is_lookup { "$among" } else { "$weigh" }, right));
+                for right in comparators {
+                    wrap(if is_lookup { "$among" } else { "$weigh" }, right);
+                }
             }
             Expr::Call(ast::ExprCall { func, arguments, .. }) => {
-                arguments
-                    .keywords
-                    .iter_mut()
-                    .filter(|keyword| keyword.arg.is_none())
-                    .for_each(|all| wrap("$weigh", &mut all.value));
+                // A keyword without a name is `**mapping`.
+                for mapping in arguments.keywords.iter_mut().filter(|keyword| keyword.arg.is_none()) {
+                    wrap("$weigh", &mut mapping.value);
+                }
                 if let Expr::Attribute(method) = &mut **func {
                     let leading = [text(&method.attr, range), take(&mut method.value)];
                     arguments.args = leading.into_iter().chain(std::mem::take(&mut arguments.args)).collect();
@@ -103,19 +108,23 @@ impl Transformer for Instrument {
                 }
             }
             Expr::Slice(ast::ExprSlice { lower, upper, step, .. }) => {
-                [lower, upper, step].into_iter().flatten().for_each(|bound| wrap("$weigh", bound))
+                for bound in [lower, upper, step].into_iter().flatten() {
+                    wrap("$weigh", bound);
+                }
             }
             Expr::Starred(starred) => wrap("$spread", &mut starred.value),
             Expr::UnaryOp(unary) => wrap("$weigh", &mut unary.operand),
-            Expr::Set(set) => set
-                .elts
-                .iter_mut()
-                .filter(|element| !element.is_starred_expr())
-                .for_each(|element| wrap("$weigh", element)),
-            Expr::Dict(dict) => dict
-                .items
-                .iter_mut()
-                .for_each(|item| wrap("$weigh", item.key.as_mut().unwrap_or(&mut item.value))),
+            // Elements and keys are hashed, which walks through them.
+            Expr::Set(set) => {
+                for element in set.elts.iter_mut().filter(|element| !element.is_starred_expr()) {
+                    wrap("$weigh", element);
+                }
+            }
+            Expr::Dict(dict) => {
+                for item in &mut dict.items {
+                    wrap("$weigh", item.key.as_mut().unwrap_or(&mut item.value));
+                }
+            }
             Expr::FString(_) => wrap("$weigh", expression),
             Expr::Lambda(lambda) => {
                 *lambda.body = guard("$key", [self.tick(before, range), take(&mut lambda.body)], range)
@@ -125,7 +134,9 @@ impl Transformer for Instrument {
             | Expr::Generator(ast::ExprGenerator { elt, generators, .. })
             | Expr::DictComp(ast::ExprDictComp { key: elt, generators, .. }) => {
                 wrap("$weigh", elt);
-                generators.iter_mut().for_each(|generator| generator.ifs.insert(0, self.tick(before, range)));
+                for generator in generators {
+                    generator.ifs.insert(0, self.tick(before, range));
+                }
             }
             _ => {}
         }
@@ -140,6 +151,11 @@ impl Transformer for Instrument {
 }
 
 impl Instrument {
+    /// Counts one more node, and returns the count before it.
+    fn count_node(&self) -> u32 {
+        self.nodes.replace(self.nodes.get() + 1)
+    }
+
     /// A charge for the nodes visited since the count was `before`.
     fn tick(&self, before: u32, range: TextRange) -> Expr {
         let value = ast::Number::Int((self.nodes.get() - before).into());

@@ -62,7 +62,9 @@ impl Scorer {
         images: Vec<Value>,
         helpers: Arc<dyn Helpers>,
     ) -> Vec<Result<f64, Refusal>> {
-        let (code, message, count) = (Arc::clone(&self.code), message.to_owned(), images.len());
+        let code = Arc::clone(&self.code);
+        let message = message.to_owned();
+        let count = images.len();
         let scores = worker::run(move |machine| Ok(machine.score(&code, &message, &images, &helpers)));
         scores.unwrap_or_else(|failure| vec![Err(failure); count])
     }

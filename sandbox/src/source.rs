@@ -7,6 +7,7 @@ use rustpython_vm::compiler::{CodeObject, CompileOpts, Mode, ast, codegen, parse
 use crate::Refusal;
 
 const MAX_BYTES: usize = 16 << 10;
+/// The parser recurses at each bracket and at each sign of `- - - x`, and has no limit of its own.
 const MAX_BRACKETS: usize = 60;
 const MAX_SIGNS: usize = 200;
 
@@ -21,10 +22,14 @@ impl Source {
         }
         let text = text.trim_start_matches('\u{feff}');
         let source = Self(SourceFileBuilder::new("scorer", text).finish());
-        let (mut brackets, mut signs) = (0_usize, 0);
+        let mut brackets = 0_usize;
+        let mut signs = 0;
         for (offset, byte) in (0..).zip(text.bytes()) {
-            brackets = (brackets + usize::from(b"([{".contains(&byte)))
-                .saturating_sub(b")]}".contains(&byte).into());
+            match byte {
+                b'(' | b'[' | b'{' => brackets += 1,
+                b')' | b']' | b'}' => brackets = brackets.saturating_sub(1),
+                _ => {}
+            }
             signs = if b"+-~ ".contains(&byte) { signs + 1 } else { 0 };
             if brackets > MAX_BRACKETS || signs > MAX_SIGNS {
                 return Err(source

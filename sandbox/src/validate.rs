@@ -81,7 +81,10 @@ pub const METHODS: [&str; 42] = [
 pub const HELPERS: [&str; 6] =
     ["text_similarity", "nli_scores", "text_entities", "text_tokens", "call_llm", "call_llm_typed"];
 
+/// The compiler recurses into each node.
 const MAX_DEPTH: usize = 64;
+const NO_IMPORTS: &str = "imports are not allowed; use string methods and the helpers";
+const NO_ASYNC: &str = "async is not allowed";
 const SIGNATURE: &str = "the source must be exactly one plain function, `def score(message, image):`";
 
 pub(crate) fn scorer(module: &ast::ModModule, source: &Source) -> Result<(), Refusal> {
@@ -99,7 +102,10 @@ pub(crate) fn scorer(module: &ast::ModModule, source: &Source) -> Result<(), Ref
     };
     let mut validator = Validator { depth: 0, fault: None };
     validator.visit_body(&function.body);
-    validator.fault.map_or(Ok(()), |(offset, reason)| Err(source.refuse(offset, reason)))
+    match validator.fault {
+        Some((offset, reason)) => Err(source.refuse(offset, reason)),
+        None => Ok(()),
+    }
 }
 
 fn is_plain_score(function: &ast::StmtFunctionDef) -> bool {
@@ -108,13 +114,12 @@ fn is_plain_score(function: &ast::StmtFunctionDef) -> bool {
     function.name.as_str() == "score" && !is_decorated && takes(&function.parameters, 2)
 }
 
+/// Whether there are exactly `count` parameters, all plain and without defaults.
 fn takes(parameters: &ast::Parameters, count: usize) -> bool {
     parameters.len() == count
         && parameters.args.len() == count
         && parameters.args.iter().all(|parameter| parameter.default.is_none())
 }
-
-const NO_IMPORTS: &str = "imports are not allowed; use string methods and the helpers";
 
 struct Validator {
     depth: usize,
@@ -124,12 +129,14 @@ struct Validator {
 impl Validator {
     /// Walks into a node unless it, or an earlier one, is at fault.
     fn enter(&mut self, at: TextSize, fault: Option<String>, walk: impl FnOnce(&mut Self)) {
-        let fault =
-            fault
-                .or((self.depth > MAX_DEPTH)
-                    .then(|| "this is nested too deeply; use simpler expressions".into()));
-        self.fault = self.fault.take().or(fault.map(|reason| (at, reason)));
-        if self.fault.is_none() {
+        if self.fault.is_some() {
+            return;
+        }
+        if let Some(reason) = fault {
+            self.fault = Some((at, reason));
+        } else if self.depth > MAX_DEPTH {
+            self.fault = Some((at, "this is nested too deeply; use simpler expressions".into()));
+        } else {
             self.depth += 1;
             walk(self);
             self.depth -= 1;
@@ -144,18 +151,20 @@ impl Validator {
             }
             other => other.as_name_expr().map_or("", |name| name.id.as_str()),
         };
-        call.arguments.args.iter().for_each(|argument| self.visit_expr(argument));
+        for argument in &call.arguments.args {
+            self.visit_expr(argument);
+        }
         for keyword in &call.arguments.keywords {
-            let sorts =
+            let is_sort_key =
                 matches!(name, "sorted" | "sort" | "min" | "max") && keyword.arg.as_deref() == Some("key");
             // Such a lambda has no name, so it cannot call itself.
-            match keyword
-                .value
-                .as_lambda_expr()
-                .filter(|lambda| sorts && lambda.parameters.as_ref().is_some_and(|own| takes(own, 1)))
+            if is_sort_key
+                && let Expr::Lambda(lambda) = &keyword.value
+                && lambda.parameters.as_ref().is_some_and(|parameters| takes(parameters, 1))
             {
-                Some(lambda) => self.visit_expr(&lambda.body),
-                None => self.visit_expr(&keyword.value),
+                self.visit_expr(&lambda.body);
+            } else {
+                self.visit_expr(&keyword.value);
             }
         }
     }
@@ -163,21 +172,8 @@ impl Validator {
 
 impl Visitor<'_> for Validator {
     fn visit_stmt(&mut self, statement: &Stmt) {
-        let is_item =
-            |target: &Expr| target.as_subscript_expr().is_some_and(|item| !item.slice.is_slice_expr());
-        let mut item = None;
         let fault = match statement {
-            Stmt::Assign(ast::StmtAssign { targets, value, .. })
-                if targets.len() == 1 && is_item(&targets[0]) =>
-            {
-                item = targets[0].as_subscript_expr().zip(Some(value));
-                None
-            }
-            Stmt::AugAssign(ast::StmtAugAssign { target, value, .. }) if is_item(target) => {
-                item = target.as_subscript_expr().zip(Some(value));
-                None
-            }
-            Stmt::For(each) if each.is_async => Some("async is not allowed"),
+            Stmt::For(each) if each.is_async => Some(NO_ASYNC),
             Stmt::Return(_)
             | Stmt::Assign(_)
             | Stmt::AugAssign(_)
@@ -194,9 +190,12 @@ impl Visitor<'_> for Validator {
             }
             _ => Some("this statement is not allowed; use assignments, `if`, loops and `return`"),
         };
-        self.enter(statement.start(), fault.map(str::to_owned), |this| match item {
+        self.enter(statement.start(), fault.map(str::to_owned), |this| match assigned_item(statement) {
+            // This is the one place where a subscript may be assigned to, so its parts are visited in its stead.
             Some((item, value)) => {
-                [&item.value, &item.slice, value].into_iter().for_each(|part| this.visit_expr(part))
+                this.visit_expr(&item.value);
+                this.visit_expr(&item.slice);
+                this.visit_expr(value);
             }
             None => visitor::walk_stmt(this, statement),
         });
@@ -213,22 +212,37 @@ impl Visitor<'_> for Validator {
     }
 
     fn visit_comprehension(&mut self, comprehension: &ast::Comprehension) {
-        let fault = comprehension.is_async.then(|| "async is not allowed".to_owned());
+        let fault = if comprehension.is_async { Some(NO_ASYNC.to_owned()) } else { None };
         self.enter(comprehension.start(), fault, |this| visitor::walk_comprehension(this, comprehension));
     }
 
     fn visit_interpolated_string_element(&mut self, element: &InterpolatedStringElement) {
         let spec = element.as_interpolation().and_then(|field| field.format_spec.as_ref());
+        // A large or computed width could ask for any amount of memory.
         let is_short = |part: &InterpolatedStringElement| {
             part.as_literal().is_some_and(|part| {
                 part.value.split(|c: char| !c.is_numeric()).all(|digits| digits.len() <= 2)
             })
         };
-        let fault = spec
-            .is_some_and(|spec| !spec.elements.iter().all(is_short))
-            .then(|| "a format must be a constant such as `.2f`".to_owned());
+        let fault = match spec {
+            Some(spec) if !spec.elements.iter().all(is_short) => {
+                Some("a format must be a constant such as `.2f`".to_owned())
+            }
+            _ => None,
+        };
         self.enter(element.start(), fault, |this| visitor::walk_interpolated_string_element(this, element));
     }
+}
+
+/// The `d[k]` and the `v` of `d[k] = v` or `d[k] += v`.
+fn assigned_item(statement: &Stmt) -> Option<(&ast::ExprSubscript, &Expr)> {
+    let (target, value) = match statement {
+        Stmt::Assign(ast::StmtAssign { targets, value, .. }) if targets.len() == 1 => (&targets[0], value),
+        Stmt::AugAssign(ast::StmtAugAssign { target, value, .. }) => (&**target, value),
+        _ => return None,
+    };
+    let item = target.as_subscript_expr().filter(|item| !item.slice.is_slice_expr())?;
+    Some((item, value))
 }
 
 fn fault_in(expression: &Expr) -> Option<String> {

@@ -18,9 +18,9 @@ pub(crate) fn to_python(value: &Value, vm: &VirtualMachine) -> PyResult {
         }
         Value::Object(members) => {
             let dict = vm.ctx.new_dict();
-            members
-                .iter()
-                .try_for_each(|(key, value)| dict.set_item(key.as_str(), to_python(value, vm)?, vm))?;
+            for (key, value) in members {
+                dict.set_item(key.as_str(), to_python(value, vm)?, vm)?;
+            }
             dict.into()
         }
     })

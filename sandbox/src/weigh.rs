@@ -22,11 +22,14 @@ pub(crate) fn refuel() {
 }
 
 pub(crate) fn charge(units: u64, vm: &VirtualMachine) -> PyResult<()> {
-    let left = LEFT.get().checked_sub(units);
-    LEFT.set(left.unwrap_or(0));
-    left.map(drop).ok_or_else(|| {
-        vm.new_runtime_error("the scorer does too much work; use fewer and shorter loops, and smaller values")
-    })
+    let left = LEFT.get();
+    LEFT.set(left.saturating_sub(units));
+    if units > left {
+        return Err(vm.new_runtime_error(
+            "the scorer does too much work; use fewer and shorter loops, and smaller values",
+        ));
+    }
+    Ok(())
 }
 
 /// Charges for everything that `value` holds, repeats included, and returns the charge.

@@ -33,12 +33,16 @@ pub(crate) fn run<T: Send + 'static>(
     job: impl FnOnce(&Machine) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
     let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-    let worker = idle().pop();
-    let worker = worker
-        .map_or_else(spawn, Ok)
-        .map_err(|cause| Refusal::new(format!("cannot start the interpreter: {cause}")))?;
+    let spare = idle().pop();
+    let worker = match spare {
+        Some(worker) => worker,
+        None => spawn().map_err(|cause| Refusal::new(format!("cannot start the interpreter: {cause}")))?,
+    };
     let (reply, outcome) = channel();
-    let _ = worker.send(Box::new(move |machine| drop(reply.send(job(machine)))));
+    // If either end is gone, the wait below fails.
+    let _ = worker.send(Box::new(move |machine| {
+        let _ = reply.send(job(machine));
+    }));
     // A worker that panicked is not put back.
     let outcome = outcome.recv().map_err(|_| Refusal::new("the interpreter failed on this source"))?;
     idle().push(worker);
@@ -49,7 +53,9 @@ fn spawn() -> std::io::Result<Sender<Job>> {
     let (sender, jobs) = channel::<Job>();
     std::thread::Builder::new().name("tersec-sandbox".into()).stack_size(STACK_BYTES).spawn(move || {
         let machine = Machine(LazyCell::new(start));
-        jobs.into_iter().for_each(|job| job(&machine));
+        for job in jobs {
+            job(&machine);
+        }
     })?;
     Ok(sender)
 }
@@ -82,21 +88,23 @@ impl Machine {
         interpreter.enter(|vm| {
             // A function that can assign no global and has no defaults keeps nothing between calls.
             let function = builtins.clone().and_then(|builtins| define(code, builtins, vm));
-            let score = |image| {
+            let mut scores = Vec::new();
+            for image in images {
                 weigh::refuel();
                 HELPERS.set(Some((Arc::clone(helpers), MOST_HELPER_CALLS)));
                 let score = function.clone().and_then(|function| call(&function, message, image, vm));
                 HELPERS.set(None);
-                score.map_err(|exception| refusal(&exception, vm))
-            };
-            images.iter().map(score).collect()
+                scores.push(score.map_err(|exception| refusal(&exception, vm)));
+            }
+            scores
         })
     }
 }
 
 fn define(code: &CodeObject, builtins: PyDictRef, vm: &VirtualMachine) -> PyResult {
     // Defined apart from its globals, it cannot reach itself.
-    let (globals, locals) = (vm.ctx.new_dict(), vm.ctx.new_dict());
+    let globals = vm.ctx.new_dict();
+    let locals = vm.ctx.new_dict();
     globals.set_item("__builtins__", builtins.into(), vm)?;
     let scope = Scope::new(Some(ArgMapping::from_dict_exact(locals.clone())), globals);
     vm.run_code_obj(vm.ctx.new_code(code.clone()), scope)?;
@@ -105,11 +113,14 @@ fn define(code: &CodeObject, builtins: PyDictRef, vm: &VirtualMachine) -> PyResu
 
 fn call(function: &PyObjectRef, message: &str, image: &Value, vm: &VirtualMachine) -> PyResult<f64> {
     let result = function.call((message, values::to_python(image, vm)?), vm)?;
-    let number = result.try_float_opt(vm).filter(|_| !result.downcastable::<PyStr>()).transpose()?;
-    let wrong = || {
-        vm.new_type_error(format!("score must return a finite number, not this {}", result.class().name()))
-    };
-    number.map(|number| number.to_f64()).filter(|number| number.is_finite()).ok_or_else(wrong)
+    // `float` would take "7", and a scorer that returns text has made a mistake.
+    if !result.downcastable::<PyStr>()
+        && let Some(number) = result.try_float_opt(vm).transpose()?
+        && number.to_f64().is_finite()
+    {
+        return Ok(number.to_f64());
+    }
+    Err(vm.new_type_error(format!("score must return a finite number, not this {}", result.class().name())))
 }
 
 fn refusal(exception: &PyBaseExceptionRef, vm: &VirtualMachine) -> Refusal {
@@ -124,12 +135,11 @@ fn refusal(exception: &PyBaseExceptionRef, vm: &VirtualMachine) -> Refusal {
 }
 
 pub(crate) fn call_helper(name: &str, arguments: &[Value]) -> Result<Value, String> {
-    HELPERS.with_borrow_mut(|current| {
-        let (helpers, left) = current
-            .as_mut()
-            .filter(|(_, left)| *left > 0)
-            .ok_or(format!("a scorer may make {MOST_HELPER_CALLS} helper calls"))?;
-        *left -= 1;
-        helpers.call(name, arguments)
+    HELPERS.with_borrow_mut(|current| match current {
+        Some((helpers, left)) if *left > 0 => {
+            *left -= 1;
+            helpers.call(name, arguments)
+        }
+        _ => Err(format!("a scorer may make {MOST_HELPER_CALLS} helper calls")),
     })
 }

@@ -7,24 +7,42 @@ use crate::read::prepared::Prepared;
 
 /// The tools that may be left out, in a format that can narrow them in no other way.
 pub(crate) fn unwanted_tools(request: &Prepared) -> Option<Vec<FragmentId>> {
-    let (bundle, fragments) = (narrowing(request, true)?, &request.fragments);
-    // A tool that was ever called stays declared, and one with a marker keeps the marker in place.
-    let is_called =
-        |name| fragments.iter().any(|call| call.kind == Kind::Call && call.tool.as_ref() == Some(name));
-    let is_unwanted = |name| !bundle.contains(name) && *name != request.recall.name && !is_called(name);
-    let tools = fragments.iter().enumerate().filter(|(_, tool)| tool.kind == Kind::Tool && tool.markable);
-    let unwanted = tools.filter(|(_, tool)| tool.tool.as_ref().is_some_and(is_unwanted));
-    Some(unwanted.map(|(index, _)| FragmentId::new(index)).collect())
+    let bundle = bundle(request)?;
+    if !request.lowered.frame.narrows_by_omission {
+        return None;
+    }
+    let is_called = |name| {
+        request.fragments.iter().any(|call| call.kind == Kind::Call && call.tool.as_ref() == Some(name))
+    };
+    let mut unwanted = Vec::new();
+    for (index, fragment) in request.fragments.iter().enumerate() {
+        let (Kind::Tool, Some(name)) = (fragment.kind, &fragment.tool) else { continue };
+        // A tool that was ever called stays declared, and one with a marker keeps the marker in place.
+        let stays =
+            !fragment.markable || bundle.contains(name) || *name == request.recall.name || is_called(name);
+        if !stays {
+            unwanted.push(FragmentId::new(index));
+        }
+    }
+    Some(unwanted)
 }
 
 /// The tools that may be called, in a format that takes such a list.
 pub(crate) fn allowed_tools(request: &Prepared, has_recall: bool) -> Option<Vec<String>> {
-    let (bundle, recall) =
-        (narrowing(request, false).filter(|_| request.lowered.frame.has_loop)?, &request.recall.name);
+    let bundle = bundle(request)?;
+    let frame = &request.lowered.frame;
+    if frame.narrows_by_omission || !frame.has_loop {
+        return None;
+    }
+    let recall = &request.recall.name;
     let declared =
         request.fragments.iter().filter(|tool| tool.kind == Kind::Tool).filter_map(|tool| tool.tool.as_ref());
-    let allowed = declared.filter(|&name| bundle.contains(name) && name != recall);
-    Some(allowed.chain(has_recall.then_some(recall)).cloned().collect())
+    let mut allowed: Vec<_> =
+        declared.filter(|&name| bundle.contains(name) && name != recall).cloned().collect();
+    if has_recall {
+        allowed.push(recall.clone());
+    }
+    Some(allowed)
 }
 
 /// A warning for each name in the bundle that no tool has.
@@ -34,11 +52,7 @@ pub(crate) fn warnings(request: &Prepared) -> impl Iterator<Item = String> {
     missing.map(|name| format!("the bundle names {name:?}, which is not among the tools"))
 }
 
-/// The bundle, unless the request has a tool choice of its own or its format narrows in the other way.
-fn narrowing(request: &Prepared, by_omission: bool) -> Option<&[String]> {
-    let frame = &request.lowered.frame;
-    request
-        .bundle
-        .as_deref()
-        .filter(|_| frame.narrows_by_omission == by_omission && frame.choice == ToolChoice::Auto)
+/// The request's bundle, unless it has a tool choice of its own, which wins.
+fn bundle(request: &Prepared) -> Option<&[String]> {
+    if request.lowered.frame.choice == ToolChoice::Auto { request.bundle.as_deref() } else { None }
 }

@@ -76,6 +76,7 @@ macro_rules! settings {
             pub const SETTINGS: &[Setting] = &[$($(Setting {
                 key: stringify!($key),
                 help: $help,
+                // The first element: the value if the declaration gives one, and else `None`.
                 flag: [$(Some(($flag, $form)),)? None][0],
                 variable: [$($(Some($variable),)?)? None][0],
                 heading: $heading,

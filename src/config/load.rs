@@ -16,41 +16,50 @@ impl Config {
     ///
     /// Paths in the file are taken from its folder.
     pub fn load(file: Option<&Path>) -> Result<Self> {
-        let named = || variable("TERSEC_CONFIG").map(PathBuf::from);
-        let file = file.map(Path::to_owned).or_else(named);
-        let config = file.as_deref().map(Self::from_file).transpose()?.unwrap_or_default();
-        let mut variables = Self::settings().filter_map(|setting| Some((setting, setting.variable?)));
-        variables.try_fold(config, |config, (setting, name)| match variable(name) {
-            Some(text) => Ok(config.with(
-                Self::of(setting, text.into()).map_err(|error| error.within(format_args!("{name}, ")))?,
-            )),
-            None => Ok(config),
-        })
+        let file = file.map(Path::to_owned).or_else(|| variable("TERSEC_CONFIG").map(PathBuf::from));
+        let mut config = match file {
+            Some(file) => Self::from_file(&file)?,
+            None => Self::default(),
+        };
+        for setting in Self::settings() {
+            if let Some(name) = setting.variable
+                && let Some(text) = variable(name)
+            {
+                let top =
+                    Self::of(setting, text.into()).map_err(|error| error.within(format_args!("{name}, ")))?;
+                config = config.with(top);
+            }
+        }
+        Ok(config)
     }
 
     /// Reads the text of a settings file.
     pub fn from_toml(text: &str) -> Result<Self> {
         let mut members: Map<_, _> = toml::from_str(text.trim_start_matches('\u{feff}')).map_err(wrong)?;
-        match members.remove("version").filter(|version| *version != VERSION) {
-            Some(version) => {
-                Err(wrong(format!("the file has version {version}, and this release reads {VERSION}")))
-            }
-            None => Self::from_members(members),
+        if let Some(version) = members.remove("version")
+            && version != VERSION
+        {
+            return Err(wrong(format!("the file has version {version}, and this release reads {VERSION}")));
         }
+        Self::from_members(members)
     }
 
     /// Reads settings by their keys. A `null` is left out.
     #[doc(hidden)]
     pub fn from_members(members: Map<String, Value>) -> Result<Self> {
-        members.into_iter().try_fold(Self::default(), |config, member| match member {
-            (key, Value::Object(inner)) if key == SCORERS => {
-                inner.into_iter().try_fold(config, |config, (key, value)| {
-                    let top = Self::one(ScorersConfig::SETTINGS, &key, value);
-                    Ok(config.with(top.map_err(|error| error.within(format_args!("{SCORERS}.")))?))
-                })
+        let mut config = Self::default();
+        for (key, value) in members {
+            match value {
+                Value::Object(nested) if key == SCORERS => {
+                    for (key, value) in nested {
+                        let top = Self::of_key(ScorersConfig::SETTINGS, &key, value);
+                        config = config.with(top.map_err(|error| error.within(format_args!("{SCORERS}.")))?);
+                    }
+                }
+                value => config = config.with(Self::of_key(Self::SETTINGS, &key, value)?),
             }
-            (key, value) => Ok(config.with(Self::one(Self::SETTINGS, &key, value)?)),
-        })
+        }
+        Ok(config)
     }
 
     /// Every setting, those of the scorers included.
@@ -68,7 +77,8 @@ impl Config {
         config.map_err(|cause| wrong(cause).within(setting.key))
     }
 
-    fn one(settings: &[Setting], key: &str, value: Value) -> Result<Self> {
+    /// The same for the one of `settings` that has this `key`.
+    fn of_key(settings: &[Setting], key: &str, value: Value) -> Result<Self> {
         match settings.iter().find(|setting| setting.key == key) {
             Some(_) if value.is_null() => Ok(Self::default()),
             Some(setting) => Self::of(setting, value),

@@ -47,7 +47,9 @@ impl Annotations {
     }
 
     pub(super) fn note_volatile(&mut self, at: usize, texts: &[LazyText]) {
-        self.volatile.extend((!texts.is_empty()).then(|| (at, texts.to_vec())));
+        if !texts.is_empty() {
+            self.volatile.push((at, texts.to_vec()));
+        }
     }
 
     pub(super) fn attach(&self, request: &mut Document) {
@@ -69,7 +71,8 @@ impl Annotations {
 
     /// The request as a provider takes it, if it has annotations.
     pub fn plain(request: &Document, format: Format) -> Option<Document> {
-        let mut request = request.value(MEMBER).map(|_| request.clone())?;
+        request.value(MEMBER)?;
+        let mut request = request.clone();
         if let Ok(Some(annotations)) = Self::detach(&mut request) {
             annotations.add_volatile(&mut request, format, |_| true);
         }
@@ -79,8 +82,9 @@ impl Annotations {
     /// Puts the volatile texts at the end, and ahead of each earlier reply whose first message `is_bound` to them.
     pub fn add_volatile(&self, request: &mut Document, format: Format, is_bound: impl Fn(&Arc<str>) -> bool) {
         let Some(messages) = request.list_mut(format.messages_key()) else { return };
+        // From the end, so that each insertion leaves the earlier places as they are.
         for (at, texts) in self.volatile.iter().rev() {
-            if messages.get(*at).map_or(*at == messages.len(), &is_bound) {
+            if *at == messages.len() || messages.get(*at).is_some_and(&is_bound) {
                 let mut draft = Draft::default();
                 draft.parts.extend(texts.iter().map(|text| Part::Text(Role::User, text.get().into())));
                 messages.splice(*at..*at, draft.messages(format).iter().map(|message| message.get().into()));
@@ -91,12 +95,15 @@ impl Annotations {
     /// Puts the notes on the fragments that the pieces became.
     pub fn apply(&self, fragments: &mut [Arc<Fragment>], lowered: &Lowered) {
         let mut waiting: FxHashMap<Digest, Vec<&Annotation>> = FxHashMap::default();
-        self.pieces.iter().rev().for_each(|piece| waiting.entry(piece.of).or_default().push(piece));
+        // Equal pieces are handed out in order, from the end of each list.
+        for piece in self.pieces.iter().rev() {
+            waiting.entry(piece.of).or_default().push(piece);
+        }
         let volatile = self.volatile.iter().flat_map(|(_, texts)| texts).map(|text| Digest::of(text.get()));
         let volatile: rustc_hash::FxHashSet<_> = volatile.collect();
         for (index, fragment) in fragments.iter_mut().enumerate() {
             let image =
-                (fragment.kind == Kind::Image).then(|| lowered.image(FragmentId::new(index))).flatten();
+                if fragment.kind == Kind::Image { lowered.image(FragmentId::new(index)) } else { None };
             let digest = image.map_or_else(|| Digest::of(&*fragment.text), |source| source.digest());
             if let Some(Annotation { kind, notes, .. }) = waiting.get_mut(&digest).and_then(Vec::pop) {
                 let fragment = Arc::make_mut(fragment);
@@ -105,8 +112,13 @@ impl Annotations {
                 fragment.notes = notes.clone();
                 let is_words =
                     |kind| matches!(kind, Kind::Prompt | Kind::Example | Kind::Data | Kind::Message);
-                fragment.kind =
-                    kind.filter(|&kind| is_words(kind) && is_words(fragment.kind)).unwrap_or(fragment.kind);
+                // A request cannot tell an example or data from other words.
+                if let Some(kind) = *kind
+                    && is_words(kind)
+                    && is_words(fragment.kind)
+                {
+                    fragment.kind = kind;
+                }
             } else if fragment.role == Role::User && volatile.contains(&digest) {
                 Arc::make_mut(fragment).notes.volatile = true;
             }

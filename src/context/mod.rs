@@ -42,8 +42,11 @@ impl Context {
             *follows = self.volatile();
         }
         if piece.notes.volatile {
-            let answered = self.pieces.iter().rposition(Piece::is_reply).unwrap_or_default();
-            self.pieces.extract_if(..answered, |earlier| piece.replaces(earlier)).for_each(drop);
+            // What was volatile in a request that has been answered gives way to its successor.
+            let last_reply = self.pieces.iter().rposition(Piece::is_reply).unwrap_or_default();
+            let unanswered = self.pieces.split_off(last_reply);
+            self.pieces.retain(|earlier| !piece.replaces(earlier));
+            self.pieces.extend(unanswered);
         }
         self.pieces.push(piece);
     }

@@ -89,19 +89,22 @@ impl Piece {
 
     /// Rows of cells under named columns.
     pub fn table<Row: Serialize>(name: &str, columns: &[&str], rows: &[Row]) -> Self {
-        let record = |row| match serde_json::to_value(row) {
-            Ok(serde_json::Value::Array(cells)) if cells.len() == columns.len() => Some(
-                columns.iter().map(|&column| column.to_owned()).zip(cells).collect::<serde_json::Map<_, _>>(),
-            ),
-            _ => None,
-        };
-        match rows.iter().map(record).collect::<Option<Vec<_>>>() {
-            Some(records) => Self::data(name, &records),
-            None => Self::new(
-                Err(unfit(format!("each row of {name:?} must be a list of {} cells", columns.len()))),
-                String::new(),
-            ),
+        let mut records = Vec::new();
+        for row in rows {
+            match serde_json::to_value(row) {
+                Ok(serde_json::Value::Array(cells)) if cells.len() == columns.len() => {
+                    let names = columns.iter().map(|&column| column.to_owned());
+                    records.push(names.zip(cells).collect::<serde_json::Map<_, _>>());
+                }
+                _ => {
+                    return Self::invalid(format!(
+                        "each row of {name:?} must be a list of {} cells",
+                        columns.len()
+                    ));
+                }
+            }
         }
+        Self::data(name, &records)
     }
 
     /// A text to be read, not obeyed.
@@ -111,16 +114,13 @@ impl Piece {
 
     /// A tool, with the JSON Schema of its arguments.
     pub fn tool(name: &str, description: &str, schema: &impl Serialize) -> Self {
-        let spec = |schema| ToolSpec {
-            strict: false,
-            name: name.into(),
-            description: Some(description.into()),
-            schema: Some(schema),
+        let schema = match serde_json::value::to_raw_value(schema) {
+            Ok(schema) => Some(schema),
+            Err(cause) => return Self::invalid(cause),
         };
-        Self::new(
-            serde_json::value::to_raw_value(schema).map(spec).map(Content::Tool).map_err(unfit),
-            String::new(),
-        )
+        let spec =
+            ToolSpec { name: name.into(), description: Some(description.into()), schema, strict: false };
+        Self::new(Ok(Content::Tool(spec)), String::new())
     }
 
     /// The model's call of a tool.
@@ -239,11 +239,12 @@ impl Piece {
     ) -> Self {
         match serde_json::to_string(value) {
             Ok(json) => Self::new(Ok(content), text(json)),
-            Err(cause) => Self::new(Err(unfit(cause)), String::new()),
+            Err(cause) => Self::invalid(cause),
         }
     }
-}
 
-fn unfit(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Input, cause)
+    /// A piece that fails the compile of its context.
+    fn invalid(cause: impl std::fmt::Display) -> Self {
+        Self::new(Err(Error::new(ErrorKind::Input, cause)), String::new())
+    }
 }

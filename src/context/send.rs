@@ -17,6 +17,7 @@ impl Context {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Helper, format!("the request failed: {cause}"))
         };
+        // Errors are given without their URL, whose query may hold the key.
         let (client, request) = request.header(CONTENT_TYPE, "application/json").build_split();
         let mut request = request.map_err(|cause| failed(&cause.without_url()))?;
         let path = request.url().path();
@@ -29,8 +30,8 @@ impl Context {
         let route = path.parse().ok().and_then(|uri| Route::find(&uri)).ok_or_else(unknown)?;
         *request.body_mut() = Some(self.request(route.format)?.into());
         let response = client.execute(request).await.map_err(|cause| failed(&cause.without_url()))?;
-        let (status, body) =
-            (response.status(), response.text().await.map_err(|cause| failed(&cause.without_url()))?);
+        let status = response.status();
+        let body = response.text().await.map_err(|cause| failed(&cause.without_url()))?;
         if !status.is_success() {
             return Err(failed(&format_args!("{status}: {body}")));
         }

@@ -19,11 +19,14 @@ impl Context {
         format: Format,
         previous: &Document,
     ) -> Result<(Document, Annotations)> {
-        let (mut draft, mut annotations, mut calls) =
-            (Draft::default(), Annotations::default(), Calls::default());
-        (draft.model, draft.max_tokens) = (Some(model.into()), self.max_tokens.map(u64::from));
+        let mut draft = Draft::default();
+        draft.model = Some(model.into());
+        draft.max_tokens = self.max_tokens.map(u64::from);
+        let mut annotations = Annotations::default();
+        let mut calls = Calls::default();
         // A reply in this format is sent letter for letter, so it ends one run of parts and starts the next.
-        let (mut runs, mut replies) = (vec![Vec::new()], Vec::new());
+        let mut runs = vec![Vec::new()];
+        let mut replies = Vec::new();
         for (index, piece) in self.pieces.iter().enumerate() {
             let at = |error: Error| error.within(format_args!("piece {index}"));
             check_notes(piece).map_err(at)?;
@@ -35,19 +38,26 @@ impl Context {
                 }
                 Content::Tool(spec) => draft.tools.push(spec.clone()),
                 Content::Reply { reply, follows } => {
+                    // A call without an id is answered by its tool's name.
                     let named = |(call, _): (Call, _)| (call.id.clone().unwrap_or(call.name.clone()), call);
                     calls.extend(reply.calls().into_iter().map(named));
                     if reply.format == format {
                         replies.push((reply, follows));
                         runs.push(Vec::new());
                     } else {
-                        parts.extend(reply.parts().inspect(|part| note_call(part, &mut calls)));
+                        for part in reply.parts() {
+                            note_call(&part, &mut calls);
+                            parts.push(part);
+                        }
                     }
                     continue;
                 }
-                content => parts.extend(
-                    part(content, piece, &calls).map_err(at)?.inspect(|part| note_call(part, &mut calls)),
-                ),
+                content => {
+                    if let Some(part) = part(content, piece, &calls).map_err(at)? {
+                        note_call(&part, &mut calls);
+                        parts.push(part);
+                    }
+                }
             }
             annotations.note(piece);
         }

@@ -39,30 +39,33 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    /// This request with the notes of the context that it was made from, if it was.
     pub fn annotated(mut self, annotations: Option<Arc<Annotations>>) -> Self {
         if let Some(annotations) = annotations {
             annotations.apply(&mut self.fragments[..self.stable], &self.lowered);
-            self.stable -=
-                self.fragments[..self.stable].iter().rev().take_while(|last| last.notes.volatile).count();
-            (self.may_be_chained, self.annotations) = (false, Some(annotations));
+            let volatile = self.fragments[..self.stable].iter().rev().take_while(|last| last.notes.volatile);
+            self.stable -= volatile.count();
+            // A context always sends its whole history.
+            self.may_be_chained = false;
+            self.annotations = Some(annotations);
         }
         self
     }
 
     /// The caller's own scores for images.
     pub fn scores(&self) -> Vec<Score> {
-        let score = |(index, fragment): (usize, &Arc<Fragment>)| {
-            let value = fragment.notes.score.filter(|_| fragment.kind == Kind::Image)?;
-            Some(Score {
-                image: FragmentId::new(index),
-                value,
-                by: "caller".into(),
-                fallback: None,
-                description: None,
-            })
-        };
-        let annotated = self.annotations.iter().flat_map(|_| &self.fragments[..self.stable]);
-        annotated.enumerate().filter_map(score).collect()
+        // Only a context's pieces have scores, so other requests need no search.
+        if self.annotations.is_none() {
+            return Vec::new();
+        }
+        let mut scores = Vec::new();
+        for (index, fragment) in self.fragments[..self.stable].iter().enumerate() {
+            if let (Kind::Image, Some(value)) = (fragment.kind, fragment.notes.score) {
+                let image = FragmentId::new(index);
+                scores.push(Score { image, value, by: "caller".into(), fallback: None, description: None });
+            }
+        }
+        scores
     }
 
     /// The number of the caller's own messages. An input that is one string is one.

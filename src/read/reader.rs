@@ -12,6 +12,9 @@ use crate::read::request::{Request, Source};
 use crate::recall;
 use crate::recall::hidden_rounds::HiddenRounds;
 
+const UNCACHED_INSTRUCTIONS: &str =
+    "this model never caches `instructions`; put stable text in a developer message at input[0]";
+
 /// Reads requests. It changes nothing, so one that fails leaves no trace.
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
@@ -48,25 +51,27 @@ impl Reader<'_> {
 
     /// Reads as many of a body's messages as can be read, and returns the rest untouched.
     pub fn salvage(self, body: &str) -> Option<(Prepared, Vec<Arc<str>>)> {
-        let (mut document, mut rest) = (self.parse(body).ok()?, Vec::new());
+        let mut document = self.parse(body).ok()?;
         let (_, format) = self.name_and_format(&document).ok()?;
-        let (key, is_converted) =
-            (format.messages_key(), self.options.config.to.is_some_and(|to| to != format));
+        let key = format.messages_key();
+        let is_converted = self.options.config.to.is_some_and(|to| to != format);
+        let mut rest = Vec::new();
         loop {
             let error = match self.body(document.clone()) {
                 Ok(prepared) => return Some((prepared, rest)),
+                // The rest would be in another format than what is sent.
                 Err(_) if is_converted => return None,
                 Err(error) => error,
             };
+            // The message that the error names is set aside, with all after it.
             let (index, _) = error.place()?.strip_prefix(&format!("$.{key}["))?.split_once(']')?;
             let messages = document.list_mut(key)?;
-            rest.splice(
-                ..0,
-                messages.drain(index.parse::<usize>().ok()?.min(messages.len().checked_sub(1)?)..),
-            );
+            let at_fault = index.parse::<usize>().ok()?.min(messages.len().checked_sub(1)?);
+            rest.splice(..0, messages.drain(at_fault..));
         }
     }
 
+    /// The last request's model is shared if it is the same, which tells later steps that its counts still hold.
     pub fn model(self, name: &str, format: Format) -> Arc<Model> {
         let same =
             self.last.map(|last| &last.model).filter(|model| model.name == name && model.format == format);
@@ -86,18 +91,23 @@ impl Reader<'_> {
         let config = &self.options.config;
         let name = config.model.clone().or_else(|| given.model());
         let name = name.or_else(|| self.options.addressed_model.clone()).unwrap_or_default();
-        let format = config.format.map_or_else(|| given.format(Some(&name)), Ok)?;
+        let format = match config.format {
+            Some(format) => format,
+            None => given.format(Some(&name))?,
+        };
         Ok((name, format))
     }
 
     fn body(self, given: Document) -> Result<Prepared> {
         let (name, from) = self.name_and_format(&given)?;
         let model = self.model(&name, self.options.config.to.unwrap_or(from));
-        let (mut document, mut unconverted, mut losses) = (given.clone(), None, None);
+        let mut document = given.clone();
         let annotations = Annotations::detach(&mut document)?;
-        annotations
-            .iter()
-            .for_each(|annotations| self.add_volatile(annotations, &mut document, from, &model));
+        if let Some(annotations) = &annotations {
+            self.add_volatile(annotations, &mut document, from, &model);
+        }
+        let mut unconverted = None;
+        let mut losses = None;
         if model.format != from {
             let previous = self.last.and_then(|last| last.unconverted.as_deref());
             let meter = Meter::new(&self.options.tokenizer, &model.profile);
@@ -124,7 +134,8 @@ impl Reader<'_> {
             return refusal("allow a lossy conversion (--lossy) to go on without");
         }
         draft.model = Some(model.name.clone()).filter(|name| !name.is_empty());
-        Ok((self.parse_written(&draft.to_json(model.format))?, (!lost.is_empty()).then_some(losses)))
+        let warning = if lost.is_empty() { None } else { Some(losses) };
+        Ok((self.parse_written(&draft.to_json(model.format))?, warning))
     }
 
     fn context(self, context: &Context) -> Result<Prepared> {
@@ -145,7 +156,7 @@ impl Reader<'_> {
         annotations.add_volatile(document, format, |message| {
             let reply = || Lowered::stretch(std::slice::from_ref(message), format, &meter);
             model.profile.binds_reasoning
-                && reply().is_ok_and(|reply| reply.fragments.iter().any(|it| it.has_reasoning()))
+                && reply().is_ok_and(|reply| reply.fragments.iter().any(|fragment| fragment.has_reasoning()))
         });
     }
 
@@ -160,9 +171,10 @@ impl Reader<'_> {
                 break Arc::new(lowered);
             }
         };
-        let uncached =
-            "this model never caches `instructions`; put stable text in a developer message at input[0]";
-        let uncached = (lowered.frame.trailing > 0).then(|| uncached.into());
+        let mut warnings: Vec<_> = model.warning.iter().chain(&lowered.frame.warnings).cloned().collect();
+        if lowered.frame.trailing > 0 {
+            warnings.push(UNCACHED_INSTRUCTIONS.into());
+        }
         Ok(Prepared {
             given: Document::default(),
             unconverted: None,
@@ -171,7 +183,7 @@ impl Reader<'_> {
             fragments: lowered.fragments.clone(),
             stable: lowered.fragments.len() - lowered.frame.trailing,
             annotations: None,
-            warnings: model.warning.iter().chain(&lowered.frame.warnings).cloned().chain(uncached).collect(),
+            warnings,
             may_be_chained: lowered.frame.is_stored,
             recall: recall::tool::Name::in_request(&lowered),
             at: None,

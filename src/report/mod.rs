@@ -236,12 +236,17 @@ impl fmt::Display for Report {
         )?;
         for Fragment { id, image, reason, .. } in &self.fragments {
             let Some(Image { description, score, scorer, fate, .. }) = image else { continue };
-            let score =
-                score.zip(scorer.as_ref()).map(|(score, scorer)| format!("score {score:.0} ({scorer})"));
-            let (score, description) = (score.unwrap_or("not scored".into()), excerpt(description, 50));
+            let score = match (score, scorer) {
+                (Some(score), Some(scorer)) => format!("score {score:.0} ({scorer})"),
+                _ => "not scored".into(),
+            };
+            let description = excerpt(description, 50);
             write!(f, "\nImage {id}, {description}: {fate}, {score}. {reason}")?;
         }
-        self.warnings.iter().try_for_each(|warning| write!(f, "\nWarning: {warning}."))
+        for warning in &self.warnings {
+            write!(f, "\nWarning: {warning}.")?;
+        }
+        Ok(())
     }
 }
 
@@ -249,7 +254,8 @@ impl fmt::Display for Rewrite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { from, tokens_saved, dollars_now, dollars_each, .. } = self;
         write!(f, "The history was rewritten from f{from} on, which took out {tokens_saved} tokens. ")?;
-        let (verb, now) = (if *dollars_now > 0.0 { "costs" } else { "saves" }, dollars_now.abs());
+        let verb = if *dollars_now > 0.0 { "costs" } else { "saves" };
+        let now = dollars_now.abs();
         write!(f, "That {verb} ${now:.4} now, and saves ${dollars_each:.5} on each later request")?;
         match self.pays_back_after {
             Some(0) => f.write_str("."),

@@ -13,10 +13,12 @@ use crate::picture::ImageSource;
 
 /// Tools that Anthropic defines and the caller runs.
 const CLIENT_TOOLS: [&str; 5] = ["bash_", "text_editor_", "computer_", "browser_", "memory_"];
+/// What no Chat Completions request has.
 const OWN_SETTINGS: [&str; 5] =
     ["system", "stop_sequences", "cache_control", "anthropic_version", "output_config"];
 const OWN_BLOCKS: [&str; 6] =
     ["tool_use", "tool_result", "image", "document", "thinking", "redacted_thinking"];
+const NOT_ANTHROPIC: &str = "this belongs to the openai-chat format";
 const WRONG_ROLE: &str =
     "the anthropic format has the roles user, assistant and system; is this another format?";
 
@@ -55,45 +57,16 @@ impl ReadRequest for Anthropic {
         match section {
             Section::Tools => self.tool(unit, lowering),
             Section::System => self.content(Role::System, unit, lowering),
-            Section::Messages => {
-                let message = lowering.object(unit, "a message")?;
-                let role = match message.word("role") {
-                    Some("user") => Role::User,
-                    Some("assistant") => Role::Assistant,
-                    Some("system") => Role::System,
-                    _ => {
-                        return Err(lowering.fault(
-                            ErrorKind::Input,
-                            lowering.required(&message, "role")?,
-                            WRONG_ROLE,
-                        ));
-                    }
-                };
-                if let Some(calls) = message.get("tool_calls") {
-                    return Err(lowering.fault(
-                        ErrorKind::Input,
-                        calls,
-                        "this belongs to the openai-chat format",
-                    ));
-                }
-                lowering.understood(&message, &["role", "content"]);
-                match message.get("content") {
-                    None if role == Role::System => drop(lowering.opaque(role, &message)),
-                    _ => self.content(role, lowering.required(&message, "content")?, lowering)?,
-                }
-                if message.word("clear_at") == Some("next_user_message") {
-                    for (fragment, site) in lowering.since(0) {
-                        (fragment.markable, site.shown) = (false, Shown::UntilUserMessage);
-                    }
-                }
-                lowering.message(true);
-                Ok(())
-            }
+            Section::Messages => self.message(&lowering.object(unit, "a message")?, lowering),
         }
     }
 
     fn tool_spec(&self, block: &Object) -> Option<ToolSpec> {
-        ToolSpec::read(block, "input_schema").filter(|_| matches!(block.word("type"), None | Some("custom")))
+        match block.word("type") {
+            None | Some("custom") => ToolSpec::read(block, "input_schema"),
+            // Anthropic defines the others, and they have no schema.
+            Some(_) => None,
+        }
     }
 
     fn call(&self, block: &Object) -> Option<Call> {
@@ -133,10 +106,43 @@ impl ReadRequest for Anthropic {
 }
 
 impl Anthropic {
+    fn message<'a>(&self, message: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
+        let role = match message.word("role") {
+            Some("user") => Role::User,
+            Some("assistant") => Role::Assistant,
+            Some("system") => Role::System,
+            _ => {
+                return Err(lowering.fault(
+                    ErrorKind::Input,
+                    lowering.required(message, "role")?,
+                    WRONG_ROLE,
+                ));
+            }
+        };
+        if let Some(calls) = message.get("tool_calls") {
+            return Err(lowering.fault(ErrorKind::Input, calls, NOT_ANTHROPIC));
+        }
+        lowering.understood(message, &["role", "content"]);
+        // A system message may only change settings.
+        if role == Role::System && message.get("content").is_none() {
+            lowering.opaque(role, message);
+        } else {
+            self.content(role, lowering.required(message, "content")?, lowering)?;
+        }
+        if message.word("clear_at") == Some("next_user_message") {
+            for (fragment, site) in lowering.since(0) {
+                fragment.markable = false;
+                site.shown = Shown::UntilUserMessage;
+            }
+        }
+        lowering.message(true);
+        Ok(())
+    }
+
     fn tool<'a>(&self, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         let tool = lowering.object(unit, "a tool")?;
         if let Some(function) = tool.get("function") {
-            return Err(lowering.fault(ErrorKind::Input, function, "this belongs to the openai-chat format"));
+            return Err(lowering.fault(ErrorKind::Input, function, NOT_ANTHROPIC));
         }
         lowering.understood(&tool, &["type", "name", "description", "input_schema", "strict"]);
         let (fragment, site) = lowering.tool(&tool, self.tool_spec(&tool));
@@ -149,7 +155,8 @@ impl Anthropic {
 
     fn content<'a>(&self, role: Role, content: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         if content.is_string() {
-            return lowering.text(role, content, content).map(drop);
+            lowering.text(role, content, content)?;
+            return Ok(());
         }
         for block in lowering.list(content, "a string or a list of blocks")? {
             let block = lowering.object(block, "a block")?;
@@ -168,11 +175,7 @@ impl Anthropic {
                     lowering.reasoning(block.whole, block.string("thinking").unwrap_or_default());
                 }
                 (Some("image_url"), _) => {
-                    return Err(lowering.fault(
-                        ErrorKind::Input,
-                        block.whole,
-                        "this belongs to the openai-chat format",
-                    ));
+                    return Err(lowering.fault(ErrorKind::Input, block.whole, NOT_ANTHROPIC));
                 }
                 (Some("tool_addition"), _) => {
                     if let Some(tool) = block.whole.at(&["tool", "definition"]).and_then(Json::object) {
@@ -181,11 +184,14 @@ impl Anthropic {
                     lowering.opaque(role, &block);
                 }
                 (Some("document"), _) => document(role, &block, lowering),
-                // One without content has failed.
                 (Some("compaction"), _) => {
-                    lowering.opaque(role, &block).1.compacts = block.get("content").is_some()
+                    let (_, site) = lowering.opaque(role, &block);
+                    // One without content has failed.
+                    site.compacts = block.get("content").is_some();
                 }
-                _ => drop(lowering.opaque(role, &block)),
+                _ => {
+                    lowering.opaque(role, &block);
+                }
             }
             lowering.marked(&block);
         }
@@ -193,9 +199,16 @@ impl Anthropic {
     }
 
     fn tool_use<'a>(&self, block: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
-        let (id, name) = (lowering.string(block, "id")?, lowering.string(block, "name")?);
+        let id = lowering.string(block, "id")?;
+        let name = lowering.string(block, "name")?;
         let from_code = is_from_program(block);
-        lowering.understood(block, &["type", "id", "name", "input", if from_code { "" } else { "caller" }]);
+        // Another format loses nothing with a `caller` that only says that the model made the call itself.
+        let known: &[&str] = if from_code {
+            &["type", "id", "name", "input"]
+        } else {
+            &["type", "id", "name", "input", "caller"]
+        };
+        lowering.understood(block, known);
         let (fragment, _) = lowering.call(block.whole, id, name, block.get("input"));
         fragment.markable = !from_code;
         // The result of a call that code made is parsed by that code, not read by the model.
@@ -204,8 +217,9 @@ impl Anthropic {
     }
 
     fn tool_result<'a>(&self, block: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
-        let (id, mark, holder) =
-            (lowering.string(block, "tool_use_id")?, lowering.mark(), lowering.span(block.whole));
+        let id = lowering.string(block, "tool_use_id")?;
+        let mark = lowering.mark();
+        let holder = lowering.span(block.whole);
         lowering.understood(block, &["type", "tool_use_id", "content", "is_error"]);
         if let Some(content) = block.get("content") {
             self.content(Role::Tool, content, lowering)?;
@@ -217,8 +231,10 @@ impl Anthropic {
             fragment.failed = block.get("is_error").is_some_and(Json::is_true);
             fragment.markable = false;
         }
+        // Our marker goes on the result as a whole, which ends with its last fragment.
         if let Some((fragment, site)) = sited.last_mut() {
-            (fragment.markable, site.holder) = (site.markers.is_empty(), Some(holder));
+            fragment.markable = site.markers.is_empty();
+            site.holder = Some(holder);
         }
         Ok(())
     }

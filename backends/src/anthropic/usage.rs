@@ -8,6 +8,7 @@ use crate::dialect::{Counts, ReadUsage};
 
 impl ReadUsage for Anthropic {
     fn usage(&self, counts: Counts) -> Option<Usage> {
+        // Responses has `input_tokens` too, and gateways give both sets of names.
         if counts.has("input_tokens_details") || counts.has("prompt_tokens") {
             return None;
         }
@@ -21,14 +22,16 @@ impl ReadUsage for Anthropic {
     }
 
     fn first_step<'a>(&self, counts: Counts<'a>, bodies: &[&Value]) -> Option<Counts<'a>> {
+        // The counts are of what was left after the provider's own edits.
         if bodies.iter().any(|body| body["context_management"]["applied_edits"].get(0).is_some()) {
             return None;
         }
         match counts.0["iterations"].get(0) {
+            Some(first) if first["type"] == "message" => Some(Counts(first)),
             // After a compaction, the first message is read from a summary.
-            Some(first) => (first["type"] == "message").then_some(Counts(first)),
-            None => (!counts.has_server_tools() && !bodies.iter().copied().any(shows_server_step))
-                .then_some(counts),
+            Some(_) => None,
+            None if counts.has_server_tools() || bodies.iter().copied().any(shows_server_step) => None,
+            None => Some(counts),
         }
     }
 }

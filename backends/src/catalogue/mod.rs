@@ -49,6 +49,7 @@ impl Catalogue {
         if file.remove("version").is_some_and(|version| version != Value::Integer(1)) {
             return Err(wrong("this release reads version 1 only"));
         }
+        // TOML reads `[gpt-5.1]` as the table `1` inside `gpt-5`.
         let is_cut = |entry: &Value| {
             entry.as_table().is_some_and(|keys| keys.keys().any(|key| key.starts_with(char::is_numeric)))
         };
@@ -56,16 +57,15 @@ impl Catalogue {
             return Err(wrong(format!("a name with a dot needs quotes, as in [\"{name}.1\"]")));
         }
         let mut entries = Table::clone(&self.entries);
+        // An entry with a `like` replaces the old one, and any other amends it.
         entries.retain(|name, _| file.get(name).is_none_or(|entry| entry.get("like").is_none()));
         overlay(&mut entries, &file);
-        let (mut resolved, mut profiles) = (Table::new(), BTreeMap::new());
+        let mut resolved = Table::new();
+        let mut profiles = BTreeMap::new();
         for (name, entry) in &entries {
-            let is_bare = !self.entries.contains_key(name) && entry.get("like").is_none();
-            let advice =
-                if is_bare { "; it is not a known model, so check its name or give it a `like`" } else { "" };
+            let is_from_scratch = !self.entries.contains_key(name) && entry.get("like").is_none();
             let entry = resolve(&entries, name, MAX_ANCESTORS)?;
-            let explained = |cause: toml::de::Error| wrong(cause.to_string().trim_end().to_owned() + advice);
-            let profile = entry.clone().try_into().map_err(explained).and_then(checked);
+            let profile = read_profile(&entry, is_from_scratch);
             profiles
                 .insert(name.clone(), profile.map_err(|error| error.within(format_args!("model {name:?}")))?);
             resolved.insert(name.clone(), entry.into());
@@ -84,7 +84,7 @@ impl Catalogue {
         let like = self.relative(&name).unwrap_or(unknown);
         let mut profile = self.profiles[like].clone();
         // What an earlier model of the line has begun to do, a later one of any family does too.
-        for (_, _, earlier) in self.forebears(&name) {
+        for (_, _, earlier) in self.predecessors(&name) {
             profile.binds_reasoning |= earlier.binds_reasoning;
             profile.trailing_instructions |= earlier.trailing_instructions;
         }
@@ -127,16 +127,16 @@ impl Catalogue {
         })
     }
 
-    /// The closest of the forebears: the newest of the same family, else of the line, and the dearest of equals.
+    /// The closest of the predecessors: the newest of the same family, else of the line, and the dearest of equals.
     fn relative(&self, name: &Name) -> Option<&str> {
         let closeness = |(_, entry, profile): &(_, Name, &Profile)| {
             (name.closeness(entry), profile.price.input.0.to_bits())
         };
-        self.forebears(name).max_by_key(closeness).map(|(entry, ..)| entry)
+        self.predecessors(name).max_by_key(closeness).map(|(entry, ..)| entry)
     }
 
     /// The entries of the same line as `name` that are no newer.
-    fn forebears(&self, name: &Name) -> impl Iterator<Item = (&str, Name, &Profile)> {
+    fn predecessors(&self, name: &Name) -> impl Iterator<Item = (&str, Name, &Profile)> {
         let entries =
             self.profiles.iter().map(|(entry, profile)| (entry.as_str(), Name::plain(entry), profile));
         entries.filter(|(_, entry, _)| name.follows(entry))
@@ -148,12 +148,14 @@ fn adapted(mut profile: Profile, model: &str, format: Format) -> Profile {
     profile
 }
 
-fn resolve(entries: &Table, name: &str, ancestors: usize) -> Result<Table> {
-    let entry = entries.get(name).and_then(Value::as_table).filter(|_| ancestors > 0);
-    let mut entry =
-        entry.ok_or_else(|| wrong(format!("{name:?} is not a model's table, or is like itself")))?.clone();
+/// An entry with all that it takes from the entries that it is `like`.
+fn resolve(entries: &Table, name: &str, ancestors_left: usize) -> Result<Table> {
+    let mut entry = match entries.get(name) {
+        Some(Value::Table(entry)) if ancestors_left > 0 => entry.clone(),
+        _ => return Err(wrong(format!("{name:?} is not a model's table, or is like itself"))),
+    };
     let Some(Value::String(parent)) = entry.remove("like") else { return Ok(entry) };
-    let mut resolved = resolve(entries, &parent, ancestors - 1)?;
+    let mut resolved = resolve(entries, &parent, ancestors_left - 1)?;
     overlay(&mut resolved, &entry);
     Ok(resolved)
 }
@@ -162,13 +164,23 @@ fn overlay(base: &mut Table, top: &Table) {
     for (key, value) in top {
         match (base.get_mut(key), value) {
             (Some(Value::Table(base)), Value::Table(top)) => overlay(base, top),
-            _ => drop(base.insert(key.clone(), value.clone())),
+            _ => {
+                base.insert(key.clone(), value.clone());
+            }
         }
     }
 }
 
-fn checked(profile: Profile) -> Result<Profile> {
-    let (price, speed) = (profile.price, profile.speed);
+fn read_profile(entry: &Table, is_from_scratch: bool) -> Result<Profile> {
+    let profile: Profile = entry.clone().try_into().map_err(|cause: toml::de::Error| {
+        let mut message = cause.to_string().trim_end().to_owned();
+        // Such an entry lacks keys, and is more likely a misspelt name than a whole new model.
+        if is_from_scratch {
+            message += "; it is not a known model, so check its name or give it a `like`";
+        }
+        wrong(message)
+    })?;
+    let Profile { price, speed, .. } = &profile;
     let figures = [
         price.input.0,
         price.output.0,
@@ -181,10 +193,10 @@ fn checked(profile: Profile) -> Result<Profile> {
         profile.tokens.scale,
         profile.tokens.schema_scale,
     ];
-    match figures.iter().all(|figure| figure.is_finite() && *figure >= 0.0) {
-        true => Ok(profile),
-        false => Err(wrong("prices, factors and speeds must be numbers from zero up")),
+    if !figures.iter().all(|figure| figure.is_finite() && *figure >= 0.0) {
+        return Err(wrong("prices, factors and speeds must be numbers from zero up"));
     }
+    Ok(profile)
 }
 
 fn wrong(cause: impl std::fmt::Display) -> Error {

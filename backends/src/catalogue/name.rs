@@ -19,9 +19,14 @@ impl Name {
     pub fn new(model: &str) -> Self {
         // Azure spells 3.5 as 35, which would pass for the newest version.
         let model = model.to_ascii_lowercase().replace("gpt-35", "gpt-3.5");
-        let name = model.rsplit('/').next().and_then(|name| name.split('@').next()).unwrap_or_default();
-        let name = PREFIXES.iter().fold(name, |name, prefix| name.rsplit(prefix).next().unwrap_or(name));
-        Self::plain(SUFFIXES.iter().fold(name, |name, shape| without(name, shape)))
+        let mut name = model.rsplit('/').next().and_then(|name| name.split('@').next()).unwrap_or_default();
+        for prefix in PREFIXES {
+            name = name.rsplit(prefix).next().unwrap_or(name);
+        }
+        for shape in SUFFIXES {
+            name = strip_suffix_like(name, shape).unwrap_or(name);
+        }
+        Self::plain(name)
     }
 
     /// A name as the catalogue lists it.
@@ -52,12 +57,9 @@ impl Name {
     }
 }
 
-fn without<'a>(name: &'a str, shape: &str) -> &'a str {
-    let fits = |end: &str| {
-        end.bytes()
-            .zip(shape.bytes())
-            .all(|(byte, wanted)| byte == wanted || wanted == b'0' && byte.is_ascii_digit())
-    };
-    let split = name.len().checked_sub(shape.len()).and_then(|at| name.split_at_checked(at));
-    split.filter(|(_, end)| fits(end)).map_or(name, |(rest, _)| rest)
+/// `name` without an end that has the `shape` of one of the [`SUFFIXES`].
+fn strip_suffix_like<'a>(name: &'a str, shape: &str) -> Option<&'a str> {
+    let (rest, end) = name.split_at_checked(name.len().checked_sub(shape.len())?)?;
+    let fits = |(byte, wanted): (u8, u8)| byte == wanted || (wanted == b'0' && byte.is_ascii_digit());
+    if end.bytes().zip(shape.bytes()).all(fits) { Some(rest) } else { None }
 }

@@ -57,9 +57,15 @@ pub(super) fn without_constraints(schema: &mut Value) {
     match schema {
         Value::Object(members) => {
             members.retain(|key, _| key != "required" && key != "additionalProperties");
-            members.values_mut().for_each(without_constraints);
+            for value in members.values_mut() {
+                without_constraints(value);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(without_constraints),
+        Value::Array(items) => {
+            for item in items {
+                without_constraints(item);
+            }
+        }
         _ => {}
     }
 }

@@ -26,30 +26,37 @@ impl Meter<'_> {
     /// A file in base64 or as a `data:` URL. `None` is one that is not in the request.
     pub(crate) fn file(&self, data: Option<Json>) -> Estimate {
         let page = self.rule().page.unwrap_or(PAGE);
-        let read = |data: String| {
-            let file = decode_base64(data.split_once(";base64,").map_or(&data, |(_, data)| data)).ok()?;
-            match file.starts_with(b"%PDF-") {
-                true => pdf::pages(&file).map(|pages| page.scaled(pages.into())),
-                false => str::from_utf8(&file)
-                    .ok()
-                    .filter(|text| !text.contains('\0'))
-                    .map(|text| self.count(text)),
-            }
-        };
-        let tokens = data.and_then(Json::string).and_then(read);
-        Estimate { tokens: tokens.unwrap_or(page.max(PAGE)), holds_file: true, is_guess: tokens.is_none() }
+        match data.and_then(Json::string).and_then(|data| self.file_tokens(&data, page)) {
+            Some(tokens) => Estimate { tokens, holds_file: true, is_guess: false },
+            None => Estimate { tokens: page.max(PAGE), holds_file: true, is_guess: true },
+        }
+    }
+
+    /// `None` unless the file is text, or a PDF whose pages can be counted.
+    fn file_tokens(&self, data: &str, page: Tokens) -> Option<Tokens> {
+        let base64 = data.split_once(";base64,").map_or(data, |(_, base64)| base64);
+        let file = decode_base64(base64).ok()?;
+        if file.starts_with(b"%PDF-") {
+            return Some(page.scaled(pdf::pages(&file)?.into()));
+        }
+        let text = str::from_utf8(&file).ok().filter(|text| !text.contains('\0'))?;
+        Some(self.count(text))
     }
 
     /// A block that is not understood: its JSON as text, but for the files at any depth of it.
     pub(crate) fn opaque(&self, block: Json) -> Estimate {
-        let (mut total, mut counted) = (Estimate::default(), 0);
+        let mut total = Estimate::default();
+        let mut counted = 0;
         for string in block.strings().filter(|&string| is_file(string)) {
-            let (span, file) = (string.span_in(block.0), self.file(Some(string)));
-            let tokens = total.tokens + self.count(&block.0[counted..span.start]) + file.tokens;
-            total = Estimate { tokens, is_guess: total.is_guess || file.is_guess, ..file };
+            let span = string.span_in(block.0);
+            let file = self.file(Some(string));
+            total.tokens += self.count(&block.0[counted..span.start]) + file.tokens;
+            total.holds_file = true;
+            total.is_guess |= file.is_guess;
             counted = span.end;
         }
-        Estimate { tokens: total.tokens + self.count(&block.0[counted..]), ..total }
+        total.tokens += self.count(&block.0[counted..]);
+        total
     }
 }
 

@@ -26,6 +26,7 @@ impl Detail {
 }
 
 pub(super) fn tokens(rule: ImageRule, (width, height): (u32, u32), detail: Detail) -> Tokens {
+    // No formula tells width from height, so a size is from here on the long side and the short one.
     let size = (width.max(height).max(1), width.min(height).max(1));
     Tokens(match rule {
         ImageRule::Claude { edge, budget } => claude(size, edge, budget),
@@ -56,6 +57,7 @@ pub(super) fn tokens(rule: ImageRule, (width, height): (u32, u32), detail: Detai
     })
 }
 
+/// The squares of `side` pixels that it takes to cover an image.
 fn cells((long, short): (u32, u32), side: u32) -> u32 {
     long.div_ceil(side).saturating_mul(short.div_ceil(side))
 }
@@ -66,11 +68,13 @@ fn fit((long, short): (u32, u32), edge: u32) -> (u32, u32) {
     if long <= edge { (long, short) } else { (edge, scaled.max(1)) }
 }
 
+/// Claude reads patches of 28 pixels, at the largest size that is within both limits.
 fn claude(size: (u32, u32), edge: u32, budget: u32) -> u32 {
     let longest = size.0.min(edge / 28 * 28);
     (1..=longest).rev().map(|long| cells(fit(size, long), 28)).find(|&tokens| tokens <= budget).unwrap_or(1)
 }
 
+/// OpenAI reads patches of 32 pixels. Over the budget, it shrinks the image until one side is a whole number of them.
 fn patches(size: (u32, u32), budget: u32) -> u32 {
     if cells(size, 32) <= budget {
         return cells(size, 32);

@@ -42,6 +42,7 @@ impl<'a> Meter<'a> {
         image::tokens(self.profile.images, size.unwrap_or(UNSEEN_IMAGE), detail)
     }
 
+    /// A tool as the model is shown it. One without a `spec` is counted as its JSON.
     pub(crate) fn tool(&self, json: &str, spec: Option<&ToolSpec>) -> Tokens {
         let declared = match self.rule().schemas {
             SchemaForm::Json => None,
@@ -53,15 +54,14 @@ impl<'a> Meter<'a> {
     }
 
     pub(crate) fn output_schema(&self, schema: Json) -> Tokens {
+        if self.rule().unseen_schema {
+            return Tokens(0);
+        }
         let mut schema: serde_json::Value = serde_json::from_str(schema.0).unwrap_or_default();
         if self.rule().schemas == SchemaForm::Declarations {
             declarations::without_constraints(&mut schema);
         }
-        if self.rule().unseen_schema {
-            Tokens(0)
-        } else {
-            self.schema_text(&schema.to_string()) + self.rule().schema_prompt
-        }
+        self.schema_text(&schema.to_string()) + self.rule().schema_prompt
     }
 
     fn schema_text(&self, text: &str) -> Tokens {

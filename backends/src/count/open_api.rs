@@ -11,11 +11,15 @@ pub(super) fn function(tool: &ToolSpec) -> String {
     let mut declaration =
         json!({"name": tool.name, "description": tool.description, "parameters": tool.parsed_schema()});
     prune(&mut declaration);
-    let definitions = declaration["parameters"]["$defs"].as_object().into_iter().flatten();
-    let cyclic = definitions
-        .map(|(name, definition)| (format!("\"#/$defs/{name}\""), definition.to_string()))
-        .filter(|(reference, definition)| definition.contains(reference));
-    cyclic.fold(declaration.to_string(), |text, (_, definition)| text + &definition.repeat(UNROLLED - 1))
+    let mut text = declaration.to_string();
+    for (name, definition) in declaration["parameters"]["$defs"].as_object().into_iter().flatten() {
+        let definition = definition.to_string();
+        let refers_to_itself = definition.contains(&format!("\"#/$defs/{name}\""));
+        if refers_to_itself {
+            text += &definition.repeat(UNROLLED - 1);
+        }
+    }
+    text
 }
 
 /// What Vertex AI counts of a function.
@@ -26,14 +30,21 @@ pub(super) fn words(tool: &ToolSpec) -> String {
     words.join(" ")
 }
 
+/// Adds the names of properties, and every string.
 fn gather<'a>(schema: &'a Value, words: &mut Vec<&'a str>) {
     match schema {
         Value::String(text) => words.push(text),
-        Value::Array(items) => items.iter().for_each(|item| gather(item, words)),
+        Value::Array(items) => {
+            for item in items {
+                gather(item, words);
+            }
+        }
         Value::Object(members) => {
             let properties = members.get("properties").and_then(Value::as_object);
             words.extend(properties.into_iter().flat_map(|properties| properties.keys()).map(String::as_str));
-            members.values().for_each(|value| gather(value, words));
+            for value in members.values() {
+                gather(value, words);
+            }
         }
         _ => {}
     }
@@ -45,9 +56,15 @@ fn prune(schema: &mut Value) {
         Value::Object(members) => {
             members
                 .retain(|key, value| key != "additionalProperties" && key != "$schema" && !is_empty(value));
-            members.values_mut().for_each(prune);
+            for value in members.values_mut() {
+                prune(value);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(prune),
+        Value::Array(items) => {
+            for item in items {
+                prune(item);
+            }
+        }
         _ => {}
     }
 }

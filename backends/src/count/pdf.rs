@@ -12,7 +12,8 @@ const MOST_INFLATED: usize = 32 << 20;
 pub(super) fn pages(file: &[u8]) -> Option<u32> {
     let mut tally = Tally::default();
     tally.add(file);
-    let (mut rest, mut allowance) = (file, MOST_INFLATED);
+    let mut rest = file;
+    let mut allowance = MOST_INFLATED;
     while let Some(stream) = after(rest, b"/ObjStm").and_then(|head| after(head, b"stream")) {
         rest = after(stream, b"endstream").unwrap_or_default();
         let packed = stream[..stream.len() - rest.len()].trim_ascii_start();
@@ -20,7 +21,11 @@ pub(super) fn pages(file: &[u8]) -> Option<u32> {
         allowance = allowance.saturating_sub(objects.len());
         tally.add(&objects);
     }
-    [tally.objects, tally.largest_count].into_iter().filter(|_| tally.objects > 0).filter(|&n| n > 0).min()
+    match tally {
+        Tally { objects: 0, .. } => None,
+        Tally { objects, largest_count: 0 } => Some(objects),
+        Tally { objects, largest_count } => Some(objects.min(largest_count)),
+    }
 }
 
 #[derive(Default)]
@@ -36,9 +41,12 @@ impl Tally {
             let is_page = name
                 .strip_prefix(b"Page")
                 .is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphanumeric));
-            self.objects += u32::from(is_page && previous.trim_ascii_end() == b"Type");
-            self.largest_count =
-                self.largest_count.max(name.strip_prefix(b"Count").and_then(number).unwrap_or(0));
+            if is_page && previous.trim_ascii_end() == b"Type" {
+                self.objects += 1;
+            }
+            if let Some(count) = name.strip_prefix(b"Count").and_then(number) {
+                self.largest_count = self.largest_count.max(count);
+            }
             previous = name;
         }
     }

@@ -7,6 +7,7 @@ use tersec_ir::{Digest, Tokens};
 const SLOTS: usize = 1 << 18;
 /// Longer runs are cut, since byte-pair merging is quadratic in them.
 const LONGEST_CHUNK: usize = 1024;
+/// The bits of a slot that hold the count. The others hold those of the hash.
 const COUNT_BITS: u64 = 0xffff;
 
 /// Counts o200k tokens. Text repeats its words, so most are looked up rather than encoded.
@@ -42,22 +43,27 @@ impl Tokenizer {
 
 /// Splits where o200k's own pattern always does: at the end of a word or a number.
 fn chunks(mut rest: &str) -> impl Iterator<Item = &str> {
-    let splits = |pair: &[u8]| match pair[0].is_ascii() {
-        true => {
-            pair[0].is_ascii_alphanumeric()
-                && pair[1].is_ascii()
-                && !pair[1].is_ascii_alphanumeric()
-                && pair[1] != b'\''
-        }
-        false => pair[1] == b' ',
-    };
     std::iter::from_fn(move || {
-        let end = rest.as_bytes().windows(2).take(LONGEST_CHUNK).position(splits);
-        let chunk;
-        (chunk, rest) =
-            rest.split_at(end.map_or_else(|| rest.floor_char_boundary(LONGEST_CHUNK), |end| end + 1));
-        (!chunk.is_empty()).then_some(chunk)
+        if rest.is_empty() {
+            return None;
+        }
+        let mut pairs = rest.as_bytes().windows(2).take(LONGEST_CHUNK);
+        let end = match pairs.position(|pair| ends_word(pair[0], pair[1])) {
+            Some(last) => last + 1,
+            None => rest.floor_char_boundary(LONGEST_CHUNK),
+        };
+        let (chunk, after) = rest.split_at(end);
+        rest = after;
+        Some(chunk)
     })
+}
+
+fn ends_word(last: u8, next: u8) -> bool {
+    if !last.is_ascii() {
+        return next == b' ';
+    }
+    // A contraction such as `it's` is one word.
+    last.is_ascii_alphanumeric() && next.is_ascii() && !next.is_ascii_alphanumeric() && next != b'\''
 }
 
 #[cfg(test)]

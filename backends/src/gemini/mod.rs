@@ -63,7 +63,9 @@ impl Dialect for Gemini {
         // The body is the same on both hosts, so only the name can tell which one counts it.
         let rule = &mut profile.tokens;
         if rule.schemas == SchemaForm::OpenApi && VERTEX.iter().any(|sign| model.contains(sign)) {
-            (rule.schemas, rule.tool, rule.message) = (SchemaForm::Words, Tokens(0), Tokens(0));
+            rule.schemas = SchemaForm::Words;
+            rule.tool = Tokens(0);
+            rule.message = Tokens(0);
         }
     }
 }

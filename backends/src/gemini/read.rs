@@ -34,7 +34,7 @@ impl ReadRequest for Gemini {
         Header {
             server_held: document.get("cachedContent").is_some(),
             must_repeat: document.get("continuationToken").is_some(),
-            warning: document.get("config").map(|_| SDK_KEYWORDS),
+            warning: if document.get("config").is_some() { Some(SDK_KEYWORDS) } else { None },
             choice,
             schema: document.at(&["generationConfig", "responseJsonSchema"]),
             json: document.at(&["generationConfig", "responseMimeType"]).and_then(Json::word) == Some(JSON),
@@ -44,10 +44,10 @@ impl ReadRequest for Gemini {
     }
 
     fn lower<'a>(&self, section: Section, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
-        let object = lowering.object(unit, if section == Section::Tools { "a tool" } else { "a content" })?;
         if section == Section::Tools {
-            return self.tool(&object, lowering);
+            return self.tool(&lowering.object(unit, "a tool")?, lowering);
         }
+        let object = lowering.object(unit, "a content")?;
         let role = match (section, object.word("role")) {
             (Section::System, _) => Role::System,
             (_, Some("model")) => Role::Assistant,
@@ -61,11 +61,14 @@ impl ReadRequest for Gemini {
             }
         };
         lowering.understood(&object, &["role", "parts"]);
-        let mut seen = FxHashMap::default();
+        let mut pairing = Pairing::default();
         for part in object.get("parts").map(one_or_many).unwrap_or_default() {
-            self.part(role, &lowering.object(part, "a part")?, &mut seen, lowering)?;
+            self.part(role, &lowering.object(part, "a part")?, &mut pairing, lowering)?;
         }
-        lowering.since(0).iter_mut().for_each(|(fragment, _)| fragment.markable = false);
+        // This API has no cache markers.
+        for (fragment, _) in lowering.since(0) {
+            fragment.markable = false;
+        }
         lowering.message(true);
         Ok(())
     }
@@ -73,7 +76,9 @@ impl ReadRequest for Gemini {
     fn tool_spec(&self, block: &Object) -> Option<ToolSpec> {
         let spec = ToolSpec::read(block, "parametersJsonSchema")?;
         let mut open_api = block.get("parameters").and_then(|schema| serde_json::from_str(schema.0).ok());
-        open_api.iter_mut().for_each(lower_type_names);
+        if let Some(schema) = &mut open_api {
+            lower_type_names(schema);
+        }
         Some(ToolSpec { schema: spec.schema.or(open_api.as_ref().map(raw)), ..spec })
     }
 
@@ -101,7 +106,8 @@ impl Gemini {
         for declaration in lowering.list(declarations, "a list of functions")? {
             let declaration = lowering.object(declaration, "a function")?;
             lowering.understood(&declaration, &["name", "description", "parameters", "parametersJsonSchema"]);
-            if lowering.tool(&declaration, self.tool_spec(&declaration)).1.answered_by_caller {
+            let (_, site) = lowering.tool(&declaration, self.tool_spec(&declaration));
+            if site.answered_by_caller {
                 // All functions must be in one entry.
                 lowering.findings.tool_slot = Some(lowering.span(declaration.whole).end);
             }
@@ -109,78 +115,105 @@ impl Gemini {
         Ok(())
     }
 
-    /// Calls need no ids, so without them a call and its response pair by name and rank, which `seen` counts.
     fn part<'a>(
         &self,
         role: Role,
         part: &Object<'a>,
-        seen: &mut FxHashMap<String, usize>,
+        pairing: &mut Pairing,
         lowering: &mut Lowering<'a>,
     ) -> Result<()> {
         let mark = lowering.mark();
-        let mut pairing = |name: &str| {
-            format!("{name}#{}", seen.entry(name.to_owned()).and_modify(|rank| *rank += 1).or_default())
-        };
-        let is_thought = part.get("thought").is_some_and(Json::is_true);
         if let Some(call) = part.get("functionCall") {
             let call = lowering.object(call, "a call")?;
             let name = lowering.string(&call, "name")?;
-            lowering.call(part.whole, pairing(&name), name, call.get("args")).0.exact_id = call.string("id");
+            let (fragment, _) = lowering.call(part.whole, pairing.next_id(&name), name, call.get("args"));
+            fragment.exact_id = call.string("id");
         } else if let Some(response) = part.get("functionResponse") {
             let response = lowering.object(response, "a response")?;
             self.response(&response, lowering)?;
-            lowering.answers(mark, part.whole, Some(&pairing(&lowering.string(&response, "name")?)));
+            let id = pairing.next_id(&lowering.string(&response, "name")?);
+            lowering.answers(mark, part.whole, Some(&id));
             let whole = lowering.span(part.whole);
             for (fragment, site) in lowering.since(mark) {
-                (fragment.exact_id, site.element) = (response.string("id"), Some(whole.clone()));
+                fragment.exact_id = response.string("id");
+                site.element = Some(whole.clone());
             }
         } else if let Some(source) = self.image_source(part) {
             let level =
                 part.get("mediaResolution").and_then(|level| level.at(&["level"]).unwrap_or(level).word());
-            lowering.image(role, part, &source, level.map_or(lowering.detail, |_| Detail::named(level)))?;
+            let detail = if level.is_some() { Detail::named(level) } else { lowering.detail };
+            lowering.image(role, part, &source, detail)?;
         } else if let Some(text) = part.get("text") {
-            match is_thought {
-                true => lowering.reasoning(part.whole, text.string().unwrap_or_default()),
-                false => drop(lowering.text(role, part.whole, text)?),
+            if part.get("thought").is_some_and(Json::is_true) {
+                lowering.reasoning(part.whole, text.string().unwrap_or_default());
+            } else {
+                lowering.text(role, part.whole, text)?;
             }
         } else {
             other_part(role, part, lowering);
         }
-        let signed =
-            part.get("thoughtSignature").is_some_and(|signature| signature.word() != Some(FOREIGN_CALL));
-        let known = ["functionCall", "functionResponse", "inlineData", "fileData", "text", "thought"];
-        lowering.understood(part, &[&known[..], &[if signed { "" } else { "thoughtSignature" }]].concat());
-        let signature = part.member("thoughtSignature").map(|member| lowering.member_span(member));
-        for (fragment, site) in lowering.since(mark).iter_mut().filter(|_| signed) {
-            site.reasoning.extend(signature.clone());
-            (fragment.sealed, fragment.carries_reasoning) = (true, fragment.kind != Kind::Reasoning);
+
+        let mut known = vec!["functionCall", "functionResponse", "inlineData", "fileData", "text", "thought"];
+        if part.get("thoughtSignature").is_some_and(|signature| signature.word() != Some(FOREIGN_CALL)) {
+            seal(part, mark, lowering);
+        } else {
+            known.push("thoughtSignature");
         }
+        lowering.understood(part, &known);
         Ok(())
     }
 
     fn response<'a>(&self, response: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         if let Some(value) = response.get("response") {
-            let wraps = |key: Json| key.word().is_some_and(|key| WRAPPERS.contains(&key));
-            match value.object().as_ref().map(|object| &object.members[..]) {
-                Some(&[(key, text)]) if text.is_string() && wraps(key) => {
-                    lowering.text(Role::Tool, response.whole, text)?.0.failed = key.word() == Some("error");
-                }
-                _ => {
-                    lowering.json_at(Kind::Result, Role::Tool, response.whole, value).1.encoding =
-                        Encoding::Output
-                }
+            if let Some((key, text)) = wrapped_text(value) {
+                let (fragment, _) = lowering.text(Role::Tool, response.whole, text)?;
+                fragment.failed = key == "error";
+            } else {
+                let (_, site) = lowering.json_at(Kind::Result, Role::Tool, response.whole, value);
+                site.encoding = Encoding::Output;
             }
         }
         for part in response.get("parts").map(one_or_many).unwrap_or_default() {
             let part = lowering.object(part, "a part")?;
             match self.image_source(&part) {
-                // No text can stand in this list.
-                Some(source) => lowering.image(Role::Tool, &part, &source, lowering.detail)?.0.sealed = true,
+                Some(source) => {
+                    let (fragment, _) = lowering.image(Role::Tool, &part, &source, lowering.detail)?;
+                    // No text can stand in this list.
+                    fragment.sealed = true;
+                }
                 None => other_part(Role::Tool, &part, lowering),
             }
         }
         Ok(())
     }
+}
+
+/// Calls need no ids, so a call and its response pair by name and rank. This counts each name in one content.
+#[derive(Default)]
+struct Pairing(FxHashMap<String, usize>);
+
+impl Pairing {
+    fn next_id(&mut self, name: &str) -> String {
+        let rank = self.0.entry(name.to_owned()).and_modify(|rank| *rank += 1).or_default();
+        format!("{name}#{rank}")
+    }
+}
+
+/// A part with a signature must go back as it came. Its fragments are those since `mark`.
+fn seal(part: &Object, mark: usize, lowering: &mut Lowering) {
+    let signature = part.member("thoughtSignature").map(|member| lowering.member_span(member));
+    for (fragment, site) in lowering.since(mark) {
+        site.reasoning.extend(signature.clone());
+        fragment.sealed = true;
+        fragment.carries_reasoning = fragment.kind != Kind::Reasoning;
+    }
+}
+
+/// The key and the string of a response such as `{"output": "…"}`.
+fn wrapped_text(response: Json<'_>) -> Option<(&str, Json<'_>)> {
+    let [(key, text)] = response.object()?.members[..] else { return None };
+    let key = key.word()?;
+    if text.is_string() && WRAPPERS.contains(&key) { Some((key, text)) } else { None }
 }
 
 fn other_part<'a>(role: Role, part: &Object<'a>, lowering: &mut Lowering<'a>) {
@@ -197,11 +230,19 @@ fn one_or_many(value: Json) -> Vec<Json> {
 /// Gemini's own schemas spell types in capitals, which JSON Schema does not take.
 fn lower_type_names(schema: &mut Value) {
     match schema {
-        Value::Object(members) => members.iter_mut().for_each(|(key, value)| match value {
-            Value::String(name) if key == "type" => name.make_ascii_lowercase(),
-            _ => lower_type_names(value),
-        }),
-        Value::Array(items) => items.iter_mut().for_each(lower_type_names),
+        Value::Object(members) => {
+            for (key, value) in members {
+                match value {
+                    Value::String(name) if key == "type" => name.make_ascii_lowercase(),
+                    _ => lower_type_names(value),
+                }
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                lower_type_names(item);
+            }
+        }
         _ => {}
     }
 }

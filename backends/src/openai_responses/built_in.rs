@@ -33,7 +33,8 @@ fn call(tool: &str, item: &Object, lowering: &mut Lowering) {
     let framing = lowering.meter.rule().call + lowering.meter.count(tool);
     let text = arguments.map(Json::minified).unwrap_or_default();
     let (fragment, _) = lowering.recast(Kind::Call, Role::Assistant, text);
-    (fragment.tool, fragment.framing) = (Some(tool.to_owned()), framing);
+    fragment.tool = Some(tool.to_owned());
+    fragment.framing = framing;
 }
 
 /// The text of a shell's output is its longest stream. The others, and the outcomes, are sent as they are.
@@ -54,23 +55,31 @@ fn output(item: &Object, lowering: &mut Lowering) {
     };
 
     let (fragment, site) = lowering.recast(Kind::Result, Role::Tool, body.map(decode).unwrap_or_default());
-    (fragment.call_id, fragment.framing) = (call_id(item), framing);
+    fragment.call_id = call_id(item);
+    fragment.framing = framing;
     fragment.failed = item.word("status") == Some("failed") || chunks.iter().any(has_failed);
-    (fragment.sealed, site.body) = (span.is_none(), span.unwrap_or_default());
+    fragment.sealed = span.is_none();
+    site.body = span.unwrap_or_default();
 }
 
 fn screenshot(item: &Object, lowering: &mut Lowering) {
     let Some(block) = item.get("output").and_then(Json::object) else { return };
     let Some(Ok(picture)) = image_source(&block).map(|source| source.measure()) else { return };
     let tokens = lowering.meter.image(picture.size, Detail::named(block.word("detail")));
-    let (span, framing) = (lowering.span(block.whole), lowering.meter.rule().result);
+    let span = lowering.span(block.whole);
+    let framing = lowering.meter.rule().result;
     let kept =
         block.others(&["type", "image_url", "file_id"]).map(|member| lowering.member_span(member)).collect();
 
     let (fragment, site) = lowering.recast(Kind::Image, Role::Tool, String::new());
-    (fragment.call_id, fragment.picture, fragment.sealed) = (call_id(item), Some(picture), false);
-    (fragment.tokens, fragment.framing) = (tokens, framing);
-    (site.block, site.encoding, site.kept) = (span, Encoding::Screenshot, kept);
+    fragment.call_id = call_id(item);
+    fragment.picture = Some(picture);
+    fragment.sealed = false;
+    fragment.tokens = tokens;
+    fragment.framing = framing;
+    site.block = span;
+    site.encoding = Encoding::Screenshot;
+    site.kept = kept;
 }
 
 /// A local shell's output names its call by `id`.

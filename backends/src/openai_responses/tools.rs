@@ -21,7 +21,8 @@ const CLIENT_TOOLS: [&str; 8] = [
 /// Lowers an element of the request's `tools`.
 pub(super) fn lower<'a>(tool: &Object<'a>, lowering: &mut Lowering<'a>) {
     lowering.understood(tool, &["type", "name", "description", "parameters", "strict"]);
-    lowering.tool(tool, spec(tool)).1.answered_by_caller = runs_here(tool);
+    let (_, site) = lowering.tool(tool, spec(tool));
+    site.answered_by_caller = runs_here(tool);
     declare_unnamed(tool, lowering);
 }
 
@@ -33,14 +34,16 @@ pub(super) fn recast_additional(item: &Object, lowering: &mut Lowering) {
         lowering.declares(tool.string("name"), tool);
         declare_unnamed(tool, lowering);
     }
+    // One more tool goes ahead of the closing bracket.
     lowering.findings.tool_slot = Some(lowering.span(list).end - 1);
     let tokens = tools.iter().map(|tool| lowering.tool_tokens(tool, spec(tool).as_ref())).sum();
     let (fragment, site) = lowering.recast(Kind::Tool, Role::System, list.minified());
-    (fragment.tokens, site.answered_by_caller) = (tokens, tools.iter().any(runs_here));
+    fragment.tokens = tokens;
+    site.answered_by_caller = tools.iter().any(runs_here);
 }
 
 pub(super) fn spec(tool: &Object) -> Option<ToolSpec> {
-    ToolSpec::read(tool, "parameters").filter(|_| tool.word("type") == Some("function"))
+    if tool.word("type") == Some("function") { ToolSpec::read(tool, "parameters") } else { None }
 }
 
 pub(super) fn runs_here(tool: &Object) -> bool {
@@ -54,7 +57,9 @@ pub(super) fn name(tool: &Object) -> Option<String> {
 
 /// Declares what the `name` of `tool` does not cover: a built-in tool, or the members of a namespace.
 fn declare_unnamed(tool: &Object, lowering: &mut Lowering) {
-    lowering.declares(name(tool).filter(|_| tool.get("name").is_none()), tool);
+    if tool.get("name").is_none() {
+        lowering.declares(name(tool), tool);
+    }
     for member in members(tool) {
         lowering.declares(member.string("name"), &member);
     }

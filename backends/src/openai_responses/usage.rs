@@ -22,7 +22,8 @@ const SERVER_STEPS: [&str; 9] = [
 impl ReadUsage for Responses {
     fn usage(&self, counts: Counts) -> Option<Usage> {
         let detail = |pointer| counts.or_zero(&format!("/input_tokens_details/{pointer}"));
-        let (read, written) = (detail("cached_tokens"), detail("cache_write_tokens"));
+        let read = detail("cached_tokens");
+        let written = detail("cache_write_tokens");
         let written_long = detail("cache_write_tokens_details/ttl_12h_tokens");
         let plain = counts.find("/input_tokens")? - read - written;
         Some(Usage { read, written: written - written_long, written_long, plain })
@@ -32,6 +33,7 @@ impl ReadUsage for Responses {
         let mut items = bodies
             .iter()
             .flat_map(|body| body["output"].as_array().into_iter().flatten().chain(body.get("item")));
-        (!items.any(|item| SERVER_STEPS.iter().any(|&kind| item["type"] == kind))).then_some(counts)
+        let has_server_step = items.any(|item| SERVER_STEPS.iter().any(|&kind| item["type"] == kind));
+        if has_server_step { None } else { Some(counts) }
     }
 }

@@ -6,6 +6,8 @@ mod addressee;
 mod blocks;
 mod edit;
 mod event;
+#[cfg(test)]
+mod fuzz;
 mod joiner;
 mod released;
 mod route;

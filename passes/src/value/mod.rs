@@ -1,5 +1,7 @@
 //! Structured values inside text: reading JSON and Python reprs, and writing them tersely.
 
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod notation;
 mod parse;
 mod repeats;
