@@ -198,11 +198,10 @@ impl<'a> Converter<'a> {
     fn result(&mut self, call: &Call) -> &mut ToolResult {
         let parts = &mut self.draft.parts;
         if !matches!(parts.last(), Some(Part::Result(result)) if result.id == call.id) {
-            let (id, name) = (call.id.clone(), call.name.clone());
             parts.push(Part::Result(ToolResult {
                 is_custom: false,
-                id,
-                name,
+                id: call.id.clone(),
+                name: call.name.clone(),
                 text: String::new(),
                 images: Vec::new(),
                 failed: false,

@@ -11,6 +11,7 @@ use crate::lowering::{Lowering, automatic_marker};
 use crate::openai;
 use crate::picture::ImageSource;
 
+/// What no Messages request has.
 const OWN_SETTINGS: [&str; 8] = [
     "max_completion_tokens",
     "response_format",
@@ -39,22 +40,12 @@ impl ReadRequest for Chat {
     }
 
     fn lower<'a>(&self, section: Section, unit: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
-        if section != Section::Tools {
-            return self.message(&lowering.object(unit, "a message")?, lowering);
+        match section {
+            Section::Tools => self.tool(&lowering.object(unit, "a tool")?, lowering),
+            Section::System | Section::Messages => {
+                self.message(&lowering.object(unit, "a message")?, lowering)
+            }
         }
-        let tool = lowering.object(unit, "a tool")?;
-        if let Some(schema) = tool.get("input_schema") {
-            return Err(lowering.fault(ErrorKind::Input, schema, NOT_CHAT));
-        }
-        if let Some(function) = tool.get("function").and_then(Json::object) {
-            lowering.understood(&function, &["name", "description", "parameters", "strict"]);
-        }
-        let custom = tool.whole.at(&["custom", "name"]).and_then(Json::string);
-        lowering.tool(&tool, self.tool_spec(&tool)).1.answered_by_caller |= custom.is_some();
-        lowering.declares(custom, &tool);
-        lowering.marked(&tool);
-        tool.get("function").and_then(Json::object).inspect(|function| lowering.marked(function));
-        Ok(())
     }
 
     fn tool_spec(&self, block: &Object) -> Option<ToolSpec> {
@@ -95,17 +86,41 @@ impl ReadRequest for Chat {
 }
 
 impl Chat {
+    fn tool<'a>(&self, tool: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
+        if let Some(schema) = tool.get("input_schema") {
+            return Err(lowering.fault(ErrorKind::Input, schema, NOT_CHAT));
+        }
+        let function = tool.get("function").and_then(Json::object);
+        if let Some(function) = &function {
+            lowering.understood(function, &["name", "description", "parameters", "strict"]);
+        }
+        let custom_name = tool.whole.at(&["custom", "name"]).and_then(Json::string);
+        let (_, site) = lowering.tool(tool, self.tool_spec(tool));
+        site.answered_by_caller |= custom_name.is_some();
+        lowering.declares(custom_name, tool);
+        // Gateways take a marker in either place.
+        lowering.marked(tool);
+        if let Some(function) = &function {
+            lowering.marked(function);
+        }
+        Ok(())
+    }
+
     fn message<'a>(&self, message: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
         let Some(role) = openai::role(message.word("role")) else {
             let at = lowering.required(message, "role")?;
             return Err(lowering.fault(ErrorKind::Input, at, "not a role of the openai-chat format"));
         };
-        lowering.understood(
-            message,
-            &["role", "content", "tool_calls", "tool_call_id", if role == Role::Tool { "name" } else { "" }],
-        );
+        let mut known = vec!["role", "content", "tool_calls", "tool_call_id"];
+        // A result's name only repeats its call's, so a conversion loses nothing with it.
+        if role == Role::Tool {
+            known.push("name");
+        }
+        lowering.understood(message, &known);
         match message.get("content") {
-            Some(content) if content.is_string() => drop(lowering.text(role, content, content)?),
+            Some(content) if content.is_string() => {
+                lowering.text(role, content, content)?;
+            }
             Some(content) => {
                 for part in lowering.list(content, "a string or a list of parts")? {
                     self.part(role, &lowering.object(part, "a part")?, lowering)?;
@@ -113,33 +128,21 @@ impl Chat {
             }
             None => {}
         }
-        for call in message
-            .get("tool_calls")
-            .map(|calls| lowering.list(calls, "a list of calls"))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
-            let call = lowering.object(call, "a call")?;
-            let function = call.get("custom").map_or_else(|| lowering.required(&call, "function"), Ok)?;
-            let function = lowering.object(function, "a function")?;
-            let (id, name) = (lowering.string(&call, "id")?, lowering.string(&function, "name")?);
-            lowering.understood(&call, &["id", "type", "function", "index"]);
-            lowering.understood_here(&call, &["custom"]);
-            let arguments = function.get("arguments");
-            // An empty list of calls is refused, so the list goes with the last of them.
-            let all_calls = message.member("tool_calls").map(|calls| lowering.member_span(calls));
-            let (fragment, site) = lowering.call(call.whole, id, name, arguments.or(function.get("input")));
-            (fragment.sealed, site.element) = (arguments.is_none(), all_calls);
-            lowering.marked(&call);
+        if let Some(calls) = message.get("tool_calls") {
+            for call in lowering.list(calls, "a list of calls")? {
+                tool_call(&lowering.object(call, "a call")?, message, lowering)?;
+            }
         }
         if message.word("role") == Some("tool") {
             lowering.answers(0, message.whole, Some(&lowering.string(message, "tool_call_id")?));
         } else if lowering.mark() == 0 {
+            // Every message needs a fragment, even one with nothing that we know.
             lowering.opaque(role, message);
         }
         if role == Role::Assistant {
-            lowering.since(0).iter_mut().for_each(|(fragment, _)| fragment.markable = false);
+            for (fragment, _) in lowering.since(0) {
+                fragment.markable = false;
+            }
             note_reasoning(message, lowering);
         }
         // LiteLLM also takes a marker on a whole message.
@@ -164,13 +167,36 @@ impl Chat {
             (Some("file" | "input_audio"), _) => {
                 lowering.file(role, part, part.whole.at(&["file", "file_data"]));
             }
-            _ => drop(lowering.opaque(role, part)),
+            _ => {
+                lowering.opaque(role, part);
+            }
         }
         lowering.marked(part);
         Ok(())
     }
 }
 
+fn tool_call<'a>(call: &Object<'a>, message: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
+    let function = match call.get("custom") {
+        Some(custom) => custom,
+        None => lowering.required(call, "function")?,
+    };
+    let function = lowering.object(function, "a function")?;
+    let id = lowering.string(call, "id")?;
+    let name = lowering.string(&function, "name")?;
+    lowering.understood(call, &["id", "type", "function", "index"]);
+    lowering.understood_here(call, &["custom"]);
+    let arguments = function.get("arguments");
+    // An empty list of calls is refused, so the list goes with the last of them.
+    let all_calls = message.member("tool_calls").map(|calls| lowering.member_span(calls));
+    let (fragment, site) = lowering.call(call.whole, id, name, arguments.or(function.get("input")));
+    fragment.sealed = arguments.is_none();
+    site.element = all_calls;
+    lowering.marked(call);
+    Ok(())
+}
+
+/// Notes on a reply's first fragment any signed reasoning that a gateway has put beside its content.
 fn note_reasoning(message: &Object, lowering: &mut Lowering) {
     let is_signed = |block: &Json| {
         ["signature", "data"].iter().any(|key| block.at(&[key]).is_some_and(|seal| seal.0 != "\"\""))
@@ -180,6 +206,7 @@ fn note_reasoning(message: &Object, lowering: &mut Lowering) {
         members.filter(|(_, blocks)| blocks.items().is_some_and(|blocks| blocks.iter().any(is_signed)));
     let spans: Vec<_> = signed.map(|member| lowering.member_span(member)).collect();
     if let Some((fragment, site)) = lowering.since(0).first_mut() {
-        (fragment.carries_reasoning, site.reasoning) = (!spans.is_empty(), spans);
+        fragment.carries_reasoning = !spans.is_empty();
+        site.reasoning = spans;
     }
 }

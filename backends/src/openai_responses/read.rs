@@ -68,11 +68,9 @@ impl ReadRequest for Responses {
 
 impl Responses {
     fn item<'a>(&self, item: &Object<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
-        match item.word("type").unwrap_or(if item.get("role").is_some() {
-            "message"
-        } else {
-            "item_reference"
-        }) {
+        // Only a message and a reference may leave out their type.
+        let default_kind = if item.get("role").is_some() { "message" } else { "item_reference" };
+        match item.word("type").unwrap_or(default_kind) {
             "message" => {
                 let Some(role) = openai::role(item.word("role")).filter(|&role| role != Role::Tool) else {
                     let at = lowering.required(item, "role")?;
@@ -88,7 +86,8 @@ impl Responses {
                 lowering.message(false);
             }
             kind @ ("function_call" | "custom_tool_call") => {
-                let (id, name) = (lowering.string(item, "call_id")?, lowering.string(item, "name")?);
+                let id = lowering.string(item, "call_id")?;
+                let name = lowering.string(item, "name")?;
                 lowering.understood(item, &["type", "call_id", "name", "arguments", "id", "status"]);
                 let arguments = item.get("arguments").or(item.get("input"));
                 lowering.understood_here(item, &["input", "namespace"]);
@@ -103,20 +102,9 @@ impl Responses {
                 lowering.answers(0, item.whole, item.string("call_id").as_deref());
             }
             "reasoning" => lowering.reasoning(item.whole, String::new()),
-            kind => {
-                let from_model =
-                    kind.ends_with("_call") || matches!(kind, "mcp_list_tools" | "mcp_approval_request");
-                let (fragment, site) =
-                    lowering.opaque(if from_model { Role::Assistant } else { Role::User }, item);
-                fragment.call_id = item.string("call_id").filter(|_| from_model);
-                site.compacts = kind == "compaction";
-                lowering.findings.is_reference = kind == "item_reference";
-                match kind {
-                    "additional_tools" => tools::recast_additional(item, lowering),
-                    _ => built_in::recast(kind, item, lowering),
-                }
-            }
+            kind => other_item(kind, item, lowering),
         }
+        // What a program of the model's calls is read by that program, and must stay as it is.
         let from_program = is_from_program(item);
         for (fragment, site) in lowering.since(0) {
             fragment.notes.pinned = from_program;
@@ -137,9 +125,11 @@ impl Responses {
     }
 
     fn content<'a>(&self, role: Role, content: Json<'a>, lowering: &mut Lowering<'a>) -> Result<()> {
+        // Only input takes a cache marker.
         let from_model = role == Role::Assistant;
         if content.is_string() {
-            lowering.text(role, content, content)?.0.markable &= !from_model;
+            let (fragment, _) = lowering.text(role, content, content)?;
+            fragment.markable &= !from_model;
             return Ok(());
         }
         for part in lowering.list(content, "a string or a list of parts")? {
@@ -147,8 +137,8 @@ impl Responses {
             match (part.word("type"), self.image_source(&part)) {
                 (Some("input_text" | "output_text"), _) => {
                     lowering.understood(&part, &["type", "text"]);
-                    lowering.text(role, part.whole, lowering.required(&part, "text")?)?.0.markable &=
-                        !from_model;
+                    let (fragment, _) = lowering.text(role, part.whole, lowering.required(&part, "text")?)?;
+                    fragment.markable &= !from_model;
                 }
                 (Some("input_image"), Some(source)) => {
                     let detail = openai::detail(part.get("detail"), lowering);
@@ -157,10 +147,27 @@ impl Responses {
                 (Some("input_file" | "input_audio"), _) => {
                     lowering.file(role, &part, part.get("file_data"));
                 }
-                _ => drop(lowering.opaque(role, &part)),
+                _ => {
+                    lowering.opaque(role, &part);
+                }
             }
             lowering.marked(&part);
         }
         Ok(())
+    }
+}
+
+/// Such an item is lowered as opaque first, since stored digests were made that way, and then read further if it can be.
+fn other_item<'a>(kind: &str, item: &Object<'a>, lowering: &mut Lowering<'a>) {
+    let from_model = kind.ends_with("_call") || matches!(kind, "mcp_list_tools" | "mcp_approval_request");
+    let (fragment, site) = lowering.opaque(if from_model { Role::Assistant } else { Role::User }, item);
+    if from_model {
+        fragment.call_id = item.string("call_id");
+    }
+    site.compacts = kind == "compaction";
+    lowering.findings.is_reference = kind == "item_reference";
+    match kind {
+        "additional_tools" => tools::recast_additional(item, lowering),
+        _ => built_in::recast(kind, item, lowering),
     }
 }
