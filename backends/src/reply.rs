@@ -8,7 +8,7 @@ use tersec_ir::{Error, ErrorKind, Result, Role};
 use crate::draft::{Call, Part};
 use crate::format::Format;
 use crate::json::Json;
-use crate::wire::Voice;
+use crate::wire::Author;
 
 /// A reply in its provider's own words, signed reasoning included.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,8 +32,8 @@ impl Reply {
 
     /// Its words, without its reasoning.
     pub fn text(&self) -> String {
-        let words = |message: &Arc<str>| match self.format.dialect().voice(&Json(message).object()?) {
-            Voice::Model(said) => Some(said.words.concat()),
+        let words = |message: &Arc<str>| match Author::of(message, self.format) {
+            Author::Model(content) => Some(content.words.concat()),
             _ => None,
         };
         self.messages.iter().filter_map(words).collect()

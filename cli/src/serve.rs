@@ -8,14 +8,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use tersec::{Compiler, Past, Recall, Target};
 use tersec_eval::Recording;
-use tersec_serve::{Data, Options, Row, Upstream, Upstreams};
+use tersec::exchange::Totals;
+use tersec::{Compiler, Past, Recall, Target};
+use tersec_serve::{Data, Guard, Logging, Options, Row, Upstream, Upstreams};
 
 use crate::figures::counted;
 use crate::settings::{Flags, Planning};
 use crate::table::{Column, percent, table};
 use crate::{html, say, say_json, warn};
+
+const WOULD_SAVE_COLUMN: usize = 3;
 
 #[derive(Args)]
 pub struct Serve {
@@ -28,6 +31,9 @@ pub struct Serve {
     /// What clients must give, in the header x-tersec-token or in a base URL that ends in /token/TOKEN
     #[arg(long, env = "TERSEC_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// The dashboard's password; with a token for clients and without this, the dashboard is closed
+    #[arg(long, value_name = "TOKEN", env = "TERSEC_ADMIN_TOKEN", hide_env_values = true)]
+    admin_token: Option<String>,
     /// A name by which the dashboard may be reached
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
@@ -98,7 +104,7 @@ struct Proxy {
     /// Keep each conversation's latest request whole, so that it opens in the inspector
     #[arg(long)]
     record: bool,
-    /// Erase stored content after this many days
+    /// Erase a conversation this many days after its last reply
     #[arg(long, value_name = "DAYS", default_value_t = 7.0)]
     keep: f64,
     /// The rounds of recall in one request
@@ -122,19 +128,24 @@ impl Serve {
             gemini: or_all(self.gemini_upstream),
         };
         let address = SocketAddr::new(self.host, self.port);
-        tersec_serve::serve(self.proxy.options()?, upstreams, address, self.token, self.allow_host)
+        let guard = Guard { token: self.token, admin_token: self.admin_token, hosts: self.allow_host };
+        let _logging = Logging::start();
+        tersec_serve::serve(self.proxy.options()?, upstreams, address, guard)
     }
 }
 
 impl Run {
     /// Returns the command's own exit code.
     pub fn run(mut self) -> Result<u8> {
-        let (program, is_shadow) = (self.command.remove(0), self.proxy.shadow);
+        let program = self.command.remove(0);
+        let is_shadow = self.proxy.shadow;
+        let logging = Logging::start();
         let ran = tersec_serve::run(self.proxy.options()?, self.upstream, program, self.command)?;
+        drop(logging);
         ran.warnings.iter().for_each(warn);
-        match ran.total.requests {
+        match ran.totals.requests {
             0 => warn("no request to a model came through the proxy"),
-            _ => drop(writeln!(io::stderr(), "tersec: {}", sentence(&ran.total, is_shadow))),
+            _ => drop(writeln!(io::stderr(), "tersec: {}", sentence(&ran.totals, is_shadow))),
         }
         Ok(ran.code)
     }
@@ -142,13 +153,14 @@ impl Run {
 
 impl Stats {
     pub fn run(self) -> Result<()> {
+        let _logging = Logging::start();
         let summary = self.folder.existing()?.summary(self.days)?;
         if self.json {
             return say_json(&summary);
         }
-        let shadows = summary.total.would_save_dollars != 0.0;
+        let shadows = summary.total.totals.would_save_dollars != 0.0;
         let mut sections =
-            vec![format!("The last {} days: {}", self.days, sentence(&summary.total, shadows))];
+            vec![format!("The last {} days: {}", self.days, sentence(&summary.total.totals, shadows))];
         let groups = [
             ("day", &summary.by_day),
             ("model", &summary.by_model),
@@ -158,29 +170,13 @@ impl Stats {
             ("conversation", &summary.by_conversation),
         ];
         for (name, rows) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()) {
-            let numbers = [
-                "spent",
-                "saved",
-                "would save",
-                "requests",
-                "conversations",
-                "recalls",
-                "their cost",
-                "misses",
-            ];
-            let is_shown = |column: usize| shadows || column != 3;
-            let header = [Column::Text(name, 22)].into_iter().chain(numbers.map(Column::Number));
-            let header: Vec<_> =
-                header.enumerate().filter(|(column, _)| is_shown(*column)).map(|(_, it)| it).collect();
-            let shown = |row| {
-                cells(row)
-                    .into_iter()
-                    .enumerate()
-                    .filter(|(column, _)| is_shown(*column))
-                    .map(|(_, it)| it)
-                    .collect()
-            };
-            sections.push(table(&header, rows.iter().map(shown)));
+            let numbers = ["spent", "saved", "would save", "requests", "conversations", "recalls", "their cost", "misses"];
+            let mut header = vec![Column::Text(name, 22)];
+            header.extend(numbers.map(Column::Number));
+            if !shadows {
+                header.remove(WOULD_SAVE_COLUMN);
+            }
+            sections.push(table(&header, rows.iter().map(|row| cells(row, shadows))));
         }
         say(sections.join("\n\n"))
     }
@@ -241,7 +237,7 @@ fn inspector(compiler: &Compiler, title: &str, model: &str, request: &str) -> Re
     html::inspection(title, &recording, &builder, Target::COST, recording.requests().saturating_sub(1))
 }
 
-fn sentence(total: &Row, is_shadow: bool) -> String {
+fn sentence(total: &Totals, is_shadow: bool) -> String {
     let gain = |dollars: f64, [saved, lost]: [&str; 2], plain: f64| {
         format!(
             "{} ${:.4} ({})",
@@ -258,25 +254,30 @@ fn sentence(total: &Row, is_shadow: bool) -> String {
         (true, false) => would,
         (true, true) => format!("{real}, and in shadow {would}"),
     };
-    let Row { requests, dollars, recalls, recall_dollars, misses, .. } = total;
+    let Totals { requests, dollars, recalls, recall_dollars, misses, .. } = total;
     format!(
         "{} cost ${dollars:.4}; {gains}. Recalls: {recalls} (${recall_dollars:.4}). Cache misses: {misses}.",
         counted((*requests).into(), "request")
     )
 }
 
-fn cells(row: &Row) -> [String; 9] {
+fn cells(row: &Row, shadows: bool) -> Vec<String> {
     let dollars =
         |amount: f64| format!("{}${:.4}", if amount <= -0.00005 { "lost " } else { "" }, amount.abs());
-    [
+    let totals = &row.totals;
+    let mut cells = vec![
         row.name.clone(),
-        dollars(row.dollars),
-        dollars(row.saved_dollars),
-        dollars(row.would_save_dollars),
-        row.requests.to_string(),
+        dollars(totals.dollars),
+        dollars(totals.saved_dollars),
+        dollars(totals.would_save_dollars),
+        totals.requests.to_string(),
         row.conversations.to_string(),
-        row.recalls.to_string(),
-        dollars(row.recall_dollars),
-        row.misses.to_string(),
-    ]
+        totals.recalls.to_string(),
+        dollars(totals.recall_dollars),
+        totals.misses.to_string(),
+    ];
+    if !shadows {
+        cells.remove(WOULD_SAVE_COLUMN);
+    }
+    cells
 }

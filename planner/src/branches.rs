@@ -14,12 +14,12 @@ const MOST_STEPS: (usize, usize) = (4, 256);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Branch {
     /// The number of steps that it grew from, and their identity.
-    root: (usize, Digest),
+    pub(crate) root: (usize, Digest),
     /// The number of fragments that those cover.
-    from: usize,
+    pub(crate) from: usize,
     /// The identity of each fragment after them.
-    digests: Vec<Digest>,
-    steps: Vec<Step>,
+    pub(crate) digests: Vec<Digest>,
+    pub(crate) steps: Vec<Step>,
 }
 
 impl Journal {

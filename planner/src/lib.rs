@@ -8,6 +8,7 @@
 mod branches;
 mod budget;
 mod cache;
+mod change;
 mod choose;
 mod explain;
 mod fold;
@@ -29,6 +30,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
+pub use change::JournalChange;
 pub use explain::{Decision, LedgerEntry, Verdict};
 pub use input::{Environment, Marking, Past, PlanInput, RecallTool, Settings, Summary};
 pub use journal::{Journal, PricedRewrite, Step};

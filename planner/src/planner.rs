@@ -5,6 +5,7 @@ use tersec_ir::{
     Tokens, Usage, Violation, verify,
 };
 
+use crate::change::{JournalChange, Mark, Stranded};
 use crate::choose::Chooser;
 use crate::explain::Decision;
 use crate::input::{Environment, Past, PlanInput};
@@ -17,6 +18,9 @@ use crate::{budget, markers};
 pub struct Planner {
     journal: Journal,
     state: State,
+    /// Where the journal ended when its last change was taken or applied.
+    logged: Mark,
+    stranded: Vec<Stranded>,
 }
 
 /// How a request stands to the last one.
@@ -40,7 +44,35 @@ pub(crate) enum Refusal {
 impl Planner {
     /// A planner that goes on from `journal`, which must be sound.
     pub fn resume(journal: Journal) -> Self {
-        Self { journal, state: State::default() }
+        Self { journal, ..Self::default() }
+    }
+
+    /// The change to the journal since the last one. Its branches are dropped, since earlier changes hold them.
+    pub fn take_change(&mut self) -> JournalChange {
+        let change = self.journal.change_since(self.logged);
+        self.journal.branches.clear();
+        self.stranded.clear();
+        self.logged = change.mark();
+        change
+    }
+
+    /// The change from an empty journal to this one.
+    pub fn whole_journal(&self) -> JournalChange {
+        self.journal.change_since(Mark::default())
+    }
+
+    /// Applies the change that followed this journal, and says whether it fits.
+    pub fn apply(&mut self, change: &JournalChange) -> bool {
+        if !change.only_extends(&self.journal) {
+            self.reconsider();
+        }
+        self.logged = change.mark();
+        self.journal.apply(change)
+    }
+
+    /// Takes a change that came after a lost one. The next plan uses its steps, and works out those between.
+    pub fn salvage(&mut self, change: &JournalChange) {
+        self.stranded.push(change.stranded());
     }
 
     /// Plans a request and verifies the plan. After an error the journal is as it was.
@@ -200,15 +232,17 @@ impl Planner {
         let is_bound = |&first: &usize| {
             env.profile.binds_reasoning && fragments[first..].iter().any(|fragment| fragment.has_reasoning())
         };
-        match input.past {
-            None if self.journal.sent() == 0 && unrecorded.first().is_some_and(is_bound) => {
-                return Err(Refusal::Other(Error::new(ErrorKind::Settings, UNKNOWN_PAST)));
-            }
-            Some(Past::Adopt) => {
-                unrecorded.last().into_iter().for_each(|&len| self.adopt(len, edit, env, input))
-            }
-            _ => unrecorded.into_iter().for_each(|len| drop(self.step(len, edit, env, input, scorer))),
+        if input.past.is_none() && self.journal.sent() == 0 && unrecorded.first().is_some_and(is_bound) {
+            return Err(Refusal::Other(Error::new(ErrorKind::Settings, UNKNOWN_PAST)));
         }
+        for step in Stranded::steps_for(std::mem::take(&mut self.stranded), fragments) {
+            if step.len >= self.journal.sent() {
+                self.work_out_past(&unrecorded, step.len, edit, env, input, scorer);
+                self.journal.steps.push(step);
+                self.catch_up(env, input);
+            }
+        }
+        self.work_out_past(&unrecorded, fragments.len(), edit, env, input, scorer);
         let before = self.state.plan.clone();
         let decision = self.step(fragments.len(), edit, env, input, scorer).expect("the last step is live");
         let size =
@@ -217,6 +251,27 @@ impl Planner {
             return Err(Refusal::OverBudget(Tokens(size as u32)));
         }
         self.verify(env, input, &before).map(|()| decision).map_err(Refusal::Other)
+    }
+
+    /// Adds a step for each `unrecorded` request between the journal's last and the one of `end` fragments.
+    fn work_out_past(
+        &mut self,
+        unrecorded: &[usize],
+        end: usize,
+        edit: Edit,
+        env: &Environment,
+        input: &PlanInput,
+        scorer: &mut dyn ImageScorer,
+    ) {
+        let sent = self.journal.sent();
+        let mut lengths = unrecorded.iter().copied().filter(|&len| sent < len && len < end);
+        if input.past != Some(Past::Adopt) {
+            for len in lengths {
+                self.step(len, edit, env, input, scorer);
+            }
+        } else if let Some(last) = lengths.next_back() {
+            self.adopt(last, edit, env, input);
+        }
     }
 
     fn verify(&self, env: &Environment, input: &PlanInput, before: &Plan) -> Result<()> {

@@ -1,33 +1,29 @@
-//! The exchange, for a transport that only moves bytes.
+//! The exchange, for a transport that only moves bytes. The store's actions are carried out here.
 
-use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 use serde_json::json;
-use tersec::exchange::{Action, Vendor};
-use tersec::store::{self, SqliteStore, Store};
-use tersec::{Error, ErrorKind};
+use tersec::exchange::{Action, Event, Totals, Vendor};
 
+use crate::store::Place;
 use crate::terms::for_python;
-use crate::{Compiled, Compiler, work};
+use crate::{Compiled, Compiler, wrong};
 
 type Headers = Vec<(PyBackedBytes, PyBackedBytes)>;
 /// An action as its name, a status, headers and bytes.
 type Polled<'py> = (&'static str, u16, Vec<(Bound<'py, PyBytes>, Bound<'py, PyBytes>)>, Bound<'py, PyBytes>);
 
 #[pyclass(frozen)]
-pub(crate) struct Exchanger(tersec::Exchanger);
-
-#[derive(FromPyObject)]
-enum Place {
-    File(PathBuf),
-    Batches(Py<PyAny>),
+pub(crate) struct Exchanger {
+    inner: tersec::Exchanger,
+    totals: Arc<Mutex<Totals>>,
 }
 
 #[pymethods]
@@ -41,86 +37,91 @@ impl Exchanger {
         max_recalls: u32,
         shadow: bool,
     ) -> PyResult<Self> {
-        let exchanger = tersec::Exchanger::new(compiler.0.clone()).max_recalls(max_recalls).shadow(shadow);
-        let lifetime = Duration::try_from_secs_f64(seconds).map_err(wrong)?;
-        Ok(Self(match store {
-            None => exchanger,
-            Some(Place::Batches(batches)) => exchanger.store(PythonStore { batches, lifetime }),
-            Some(Place::File(path)) => {
-                let store =
-                    work(py, || SqliteStore::open(path).map_err(|it| Error::new(ErrorKind::State, it)))?;
-                exchanger.store(store.expiring_after(lifetime))
-            }
-        }))
+        let mut inner = tersec::Exchanger::new(compiler.0.clone()).max_recalls(max_recalls).shadow(shadow);
+        if let Some(place) = store {
+            inner = inner.store(place.open(py, seconds)?);
+        }
+        Ok(Self { inner, totals: Arc::default() })
     }
 
     #[staticmethod]
     fn concerns(method: &str, url: &str) -> bool {
-        method
-            .parse()
-            .ok()
-            .zip(url.parse().ok())
-            .is_some_and(|(method, uri)| tersec::Exchanger::concerns(&method, &uri))
+        let parsed = method.parse().ok().zip(url.parse().ok());
+        parsed.is_some_and(|(method, uri)| tersec::Exchanger::concerns(&method, &uri))
     }
 
-    fn begin(
-        &self,
-        py: Python,
-        method: &str,
-        url: &str,
-        headers: Headers,
-        body: &[u8],
-    ) -> PyResult<Exchange> {
-        let mut request =
-            http::Request::builder().method(method).uri(url).body(body.to_vec().into()).map_err(wrong)?;
+    fn begin(&self, method: &str, url: &str, headers: Headers, body: &[u8]) -> PyResult<Exchange> {
+        let request = http::Request::builder().method(method).uri(url);
+        let mut request = request.body(body.to_vec().into()).map_err(wrong)?;
         *request.headers_mut() = header_map(headers)?;
-        Ok(Exchange(Mutex::new(py.detach(|| self.0.begin(request, SystemTime::now())))))
+        let driver = Driver { exchange: self.inner.begin(request, SystemTime::now()), ready: VecDeque::new() };
+        Ok(Exchange { driver: Mutex::new(driver), totals: Arc::clone(&self.totals) })
+    }
+
+    fn totals(&self) -> String {
+        json!(*lock(&self.totals)).to_string()
     }
 }
 
 #[pyclass(frozen)]
-pub(crate) struct Exchange(Mutex<tersec::Exchange>);
+pub(crate) struct Exchange {
+    driver: Mutex<Driver>,
+    totals: Arc<Mutex<Totals>>,
+}
 
-impl Exchange {
-    /// Without the GIL, which the holder of the lock may need for the store.
-    fn with<T: Send>(&self, py: Python, work: impl FnOnce(&mut tersec::Exchange) -> T + Send) -> T {
-        py.detach(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
-    }
+struct Driver {
+    exchange: tersec::Exchange,
+    /// The actions for Python that came up during [`Self::work`].
+    ready: VecDeque<Action>,
 }
 
 #[pymethods]
 impl Exchange {
+    /// The next thing to send, read or deliver. It is `work` if that must be called first.
     fn poll<'py>(&self, py: Python<'py>) -> Option<Polled<'py>> {
         let bytes = |bytes: &[u8]| PyBytes::new(py, bytes);
         let pairs = |headers: &HeaderMap| {
             headers.iter().map(|(name, it)| (bytes(name.as_ref()), bytes(it.as_ref()))).collect()
         };
-        Some(match self.with(py, tersec::Exchange::poll)? {
+        Some(match py.detach(|| lock(&self.driver).poll())? {
             Action::Send(request) => ("send", 0, pairs(request.headers()), bytes(request.body())),
             Action::Read => ("read", 0, Vec::new(), bytes(b"")),
             Action::Head(head) => ("head", head.status().as_u16(), pairs(head.headers()), bytes(b"")),
             Action::Data(data) => ("data", 0, Vec::new(), bytes(&data)),
+            _ => ("work", 0, Vec::new(), bytes(b"")),
         })
+    }
+
+    /// Compiles, and waits for the store. An event loop should have a thread do this.
+    fn work(&self, py: Python) {
+        py.detach(|| lock(&self.driver).work());
     }
 
     fn receive_head(&self, py: Python, status: u16, headers: Headers) -> PyResult<()> {
         let mut head = http::Response::builder().status(status).body(()).map_err(wrong)?;
         *head.headers_mut() = header_map(headers)?;
-        self.with(py, |exchange| exchange.receive_head(head));
+        self.with(py, |exchange| exchange.handle(Event::Head(head)));
         Ok(())
     }
 
-    fn receive(&self, py: Python, data: &[u8]) {
-        self.with(py, |exchange| exchange.receive(data));
+    /// `None` is the end of the response.
+    fn receive(&self, py: Python, data: Option<&[u8]>) {
+        let event = data.map_or(Event::End, |data| Event::Data(data.to_vec().into()));
+        self.with(py, |exchange| exchange.handle(event));
     }
 
-    fn receive_end(&self, py: Python) {
-        self.with(py, tersec::Exchange::receive_end);
-    }
-
-    fn outcome(&self, py: Python) -> Option<String> {
-        let mut outcome = self.with(py, |exchange| exchange.outcome().cloned())?;
-        outcome.notice.iter_mut().for_each(|notice| notice.detail = for_python(&notice.detail));
+    /// Ends the exchange wherever it is, and adds it to the totals. Returns its outcome, if it has one.
+    fn end(&self, py: Python) -> Option<String> {
+        let mut outcome = self.with(py, |exchange| {
+            if let Some(save) = exchange.abort() {
+                on_thread(|| Event::Saved(save.run()));
+            }
+            exchange.outcome().cloned()
+        })?;
+        lock(&self.totals).add(&outcome);
+        if let Some(notice) = &mut outcome.notice {
+            notice.detail = for_python(&notice.detail);
+        }
         // OpenTelemetry's names.
         let provider = outcome.format.map(|format| match format.route("").0 {
             Vendor::Anthropic => "anthropic",
@@ -139,23 +140,47 @@ impl Exchange {
     }
 }
 
-struct PythonStore {
-    batches: Py<PyAny>,
-    lifetime: Duration,
+impl Exchange {
+    /// Without the GIL, which the store may need.
+    fn with<T: Send>(&self, py: Python, work: impl FnOnce(&mut tersec::Exchange) -> T + Send) -> T {
+        py.detach(|| work(&mut lock(&self.driver).exchange))
+    }
 }
 
-impl Store for PythonStore {
-    fn get(&self, keys: &[String]) -> store::Result<Vec<Option<String>>> {
-        Ok(Python::attach(|py| self.batches.call_method1(py, "get", (keys,))?.extract(py))?)
+impl Driver {
+    fn poll(&mut self) -> Option<Action> {
+        self.ready.pop_front().or_else(|| self.exchange.poll(SystemTime::now()))
     }
 
-    fn put(&self, entries: &[(String, String)]) -> store::Result<()> {
-        Ok(Python::attach(|py| self.batches.call_method1(py, "put", (entries,)).map(drop))?)
+    /// Computes, and carries out the store's actions that follow, until it is Python's turn again.
+    fn work(&mut self) {
+        let mut operation = None;
+        while let Some(action) = self.exchange.poll(SystemTime::now()) {
+            match action {
+                Action::Compute => self.exchange.compute(),
+                Action::Load(load) => operation = Some(on_thread(|| Event::Loaded(load.run()))),
+                Action::Save(save) => operation = Some(on_thread(|| Event::Saved(save.run()))),
+                Action::Wait(until) => {
+                    let (Some(operation), Some(time)) = (&operation, until) else { return };
+                    let left = time.duration_since(SystemTime::now()).unwrap_or_default();
+                    self.exchange.handle(operation.recv_timeout(left).unwrap_or(Event::Time(time)));
+                }
+                Action::Head(_) | Action::Data(_) => self.ready.push_back(action),
+                Action::Send(_) | Action::Read => return self.ready.push_back(action),
+            }
+        }
     }
+}
 
-    fn lifetime(&self) -> Duration {
-        self.lifetime
-    }
+/// The job runs to its end even if nobody waits for it.
+fn on_thread(job: impl FnOnce() -> Event + Send + 'static) -> Receiver<Event> {
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || drop(sender.send(job())));
+    receiver
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn header_map(headers: Headers) -> PyResult<HeaderMap> {
@@ -163,8 +188,4 @@ fn header_map(headers: Headers) -> PyResult<HeaderMap> {
         Ok((HeaderName::from_bytes(&name).map_err(wrong)?, HeaderValue::from_bytes(&value).map_err(wrong)?))
     };
     headers.into_iter().map(header).collect()
-}
-
-fn wrong(cause: impl ToString) -> PyErr {
-    PyValueError::new_err(cause.to_string())
 }

@@ -2,6 +2,7 @@
 
 mod context;
 mod exchange;
+mod store;
 mod terms;
 
 use std::ffi::OsString;
@@ -24,6 +25,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Context>()?;
     module.add_class::<exchange::Exchanger>()?;
     module.add_class::<exchange::Exchange>()?;
+    module.add_class::<store::MemoryStore>()?;
+    module.add_function(wrap_pyfunction!(store::entry_seconds, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }
 
@@ -51,6 +54,10 @@ fn work<T: Send>(py: Python, work: impl FnOnce() -> tersec::Result<T> + Send) ->
                 .call1((terms::for_python(&error.to_string()), error.place()))?,
         ))
     })
+}
+
+fn wrong(cause: impl ToString) -> PyErr {
+    pyo3::exceptions::PyValueError::new_err(cause.to_string())
 }
 
 fn config(keywords: &str) -> tersec::Result<Config> {
@@ -156,11 +163,14 @@ impl Conversation {
         at: Option<f64>,
         bundle: Option<&str>,
     ) -> PyResult<Compiled> {
-        let at = at.and_then(|seconds| {
-            SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
-        });
-        let request =
-            bundle.into_iter().fold(at.into_iter().fold(source.request(), Request::at), Request::bundle);
+        let mut request = source.request();
+        let since_epoch = at.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        if let Some(time) = since_epoch.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since)) {
+            request = request.at(time);
+        }
+        if let Some(name) = bundle {
+            request = request.bundle(name);
+        }
         source.compiled(py, || self.lock().compile(request))
     }
 

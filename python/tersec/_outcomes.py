@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -72,64 +71,62 @@ class Totals:
     recall_dollars: float = 0.0
     saved_dollars: float = 0.0
 
+    @classmethod
+    def _of(cls, exchanger: _native.Exchanger) -> Totals:
+        sums = json.loads(exchanger.totals())
+        # A client either watches or compiles, so one of the two is zero.
+        saved = sums["saved_dollars"] + sums["would_save_dollars"]
+        same = {name: sums[name] for name in ("compiled", "recalls", "misses", "dollars", "recall_dollars")}
+        return cls(calls=sums["requests"], saved_dollars=saved, **same)
+
 
 @dataclass
-class Audience:
+class Listeners:
     """All who hear of one client's calls."""
 
     on_report: Callable[[Report], object] | None
     on_outcome: Callable[[Outcome], object] | None
-    totals: Totals = field(default_factory=Totals)
+    # The notices that have been given, each of which is given once for a client.
     noticed: set[str] = field(default_factory=set)
-    lock: threading.Lock = field(default_factory=threading.Lock)
     traces: bool = field(default_factory=lambda: bool(find_spec("opentelemetry") and find_spec("opentelemetry.trace")))
 
-    def count(self, outcome: Outcome) -> None:
-        with self.lock:
-            self.totals.calls += 1
-            self.totals.compiled += outcome.mode == "compiled"
-            self.totals.recalls += outcome.recalls
-            self.totals.misses += outcome.miss is not None
-            self.totals.dollars += outcome.billed.dollars
-            self.totals.recall_dollars += outcome.recall_dollars
-            self.totals.saved_dollars += outcome.saved_dollars
 
+class Reporter:
+    """Tells the listeners of one exchange, and each thing once."""
 
-class Narrator:
-    """Tells an audience of one exchange, and each thing once."""
-
-    def __init__(self, audience: Audience, exchange: _native.Exchange) -> None:
-        self._audience, self._exchange = audience, exchange
-        self._start, self._reports, self._has_ended = time.time_ns(), 0, False
+    def __init__(self, listeners: Listeners, exchange: _native.Exchange) -> None:
+        self._listeners = listeners
+        self._exchange = exchange
+        self._start = time.time_ns()
+        self._reports = 0
         self._warned: set[str] = set()
 
     def update(self) -> None:
         """Tells of what has been compiled, before it is sent."""
-        if on_report := self._audience.on_report:
+        if on_report := self._listeners.on_report:
             for compiled in self._exchange.compiled()[self._reports :]:
                 self._reports += 1
                 _call("on_report", on_report, Report(compiled))
         for warning in self._exchange.warnings():
-            if warning not in self._warned and warning not in self._audience.noticed:
+            if warning not in self._warned and warning not in self._listeners.noticed:
                 self._warned.add(warning)
                 warnings.warn(warning, CompileWarning, stacklevel=2)
 
     def end(self) -> None:
-        if self._has_ended or not (text := self._exchange.outcome()):
+        """Ends the exchange, however far it has come."""
+        if not (text := self._exchange.end()):
             return
-        self._has_ended = True
         fields, line, provider = json.loads(text)
         notice = fields["notice"] and Notice(**fields["notice"])
         outcome = Outcome(**{**fields, "notice": notice, "billed": Billed(**fields["billed"])})
-        self._audience.count(outcome)
         LOGGER.info("%s", line, extra={"outcome": outcome})
-        if self._audience.traces:
+        if self._listeners.traces:
             _trace(outcome, provider, self._start)
-        if self._audience.on_outcome:
-            _call("on_outcome", self._audience.on_outcome, outcome)
+        if self._listeners.on_outcome:
+            _call("on_outcome", self._listeners.on_outcome, outcome)
         self.update()
         if notice and notice.cause != "failed":
-            self._audience.noticed.add(notice.detail)
+            self._listeners.noticed.add(notice.detail)
 
 
 def _call(name: str, callback: Callable[..., object], argument: object) -> None:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from . import _native
-from ._outcomes import Audience, Narrator
+from ._outcomes import Listeners, Reporter
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -23,16 +23,18 @@ def library_of(value: object) -> Any:
 
 
 class _Rounds:
-    def __init__(self, request: Any, exchange: _native.Exchange, audience: Audience) -> None:
-        self.request, self.exchange, self.narrator = request, exchange, Narrator(audience, exchange)
+    def __init__(self, request: Any, exchange: _native.Exchange, listeners: Listeners) -> None:
+        self.request = request
+        self.exchange = exchange
+        self.reporter = Reporter(listeners, exchange)
         self.library = library_of(request)
         self.upstream: Any = None
 
     def next_request(self, headers: Headers, body: bytes) -> Any:
-        self.narrator.update()
-        method, url, extensions = self.request.method, self.request.url, self.request.extensions
+        self.reporter.update()
+        own = self.request
         headers = [(name, value) for name, value in headers if name != b"transfer-encoding"]
-        return self.library.Request(method, url, headers=headers, content=body, extensions=extensions)
+        return self.library.Request(own.method, own.url, headers=headers, content=body, extensions=own.extensions)
 
     def take_head(self, response: Any) -> None:
         # The body is read decompressed.
@@ -59,20 +61,21 @@ class Rounds(_Rounds):
         try:
             while action := self.exchange.poll():
                 match action:
+                    case "work", *_:
+                        self.exchange.work()
                     case "send", _, headers, body:
+                        if self.upstream is not None:
+                            self.upstream.close()
                         self.take_head(send(self.next_request(headers, body)))
                         chunks = self.upstream.iter_bytes()
                     case "read", *_:
-                        if (chunk := next(chunks, None)) is None:
-                            self.exchange.receive_end()
-                        else:
-                            self.exchange.receive(chunk)
+                        self.exchange.receive(next(chunks, None))
                     case kind, status, headers, data:
                         yield (status, headers) if kind == "head" else data
         finally:
             if self.upstream is not None:
                 self.upstream.close()
-            self.narrator.end()
+            self.reporter.end()
 
 
 class AsyncRounds(_Rounds):
@@ -84,14 +87,15 @@ class AsyncRounds(_Rounds):
         try:
             while action := self.exchange.poll():
                 match action:
+                    case "work", *_:
+                        await in_thread(self.exchange.work)
                     case "send", _, headers, body:
+                        if self.upstream is not None:
+                            await self.upstream.aclose()
                         self.take_head(await send(self.next_request(headers, body)))
                         chunks = self.upstream.aiter_bytes()
                     case "read", *_:
-                        if (chunk := await anext(chunks, None)) is None:
-                            await in_thread(self.exchange.receive_end)
-                        else:
-                            self.exchange.receive(chunk)
+                        self.exchange.receive(await anext(chunks, None))
                     case kind, status, headers, data:
                         yield (status, headers) if kind == "head" else data
         finally:
@@ -99,14 +103,14 @@ class AsyncRounds(_Rounds):
                 if self.upstream is not None:
                     await self.upstream.aclose()
             finally:
-                self.narrator.end()
+                self.reporter.end()
 
 
-async def in_thread(work: Callable[..., Any], *arguments: Any) -> Any:
+async def in_thread(work: Callable[[], None]) -> None:
     """Compiling and the store would hold up the event loop."""
     from anyio import to_thread
 
-    return await to_thread.run_sync(work, *arguments)
+    await to_thread.run_sync(work)
 
 
 class _Body:

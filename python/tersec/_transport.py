@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._compiler import Compiler, Report, Settings
 from ._errors import SettingsError
-from ._outcomes import Audience, Outcome, Totals
-from ._rounds import AsyncRounds, Rounds, in_thread, library_of
+from ._outcomes import Listeners, Outcome, Totals
+from ._rounds import AsyncRounds, Rounds, library_of
 from ._stores import WEEK, Batches, SqliteStore, Store
 
 if TYPE_CHECKING:
@@ -43,10 +44,9 @@ class Transport(_Base):
             raise SettingsError(f"max_recalls: {max_recalls!r} is not a number of rounds", "max_recalls")
         if not (store is None or isinstance(store, SqliteStore) or (hasattr(store, "get") and hasattr(store, "put"))):
             raise SettingsError(f"store: a {type(store).__name__} is not a store; see tersec.Store", "store")
-        place = store.path if isinstance(store, SqliteStore) else None if store is None else Batches(store)
         seconds = getattr(store, "seconds", None) or WEEK
-        self._exchanger = _native.Exchanger(Compiler(**settings)._native, place, seconds, max_recalls, shadow)
-        self._audience = Audience(on_report or (print if shadow and not on_outcome else None), on_outcome)
+        self._exchanger = _native.Exchanger(Compiler(**settings)._native, _place(store), seconds, max_recalls, shadow)
+        self._listeners = Listeners(on_report or (print if shadow and not on_outcome else None), on_outcome)
         self._inner = inner
         self._defaults: dict[type, Any] = {}
         self._owner: Any = None
@@ -54,8 +54,7 @@ class Transport(_Base):
     @property
     def totals(self) -> Totals:
         """The sums of its outcomes so far."""
-        with self._audience.lock:
-            return copy.copy(self._audience.totals)
+        return Totals._of(self._exchanger)
 
     def handle_request(self, request: Any) -> Any:
         inner = self._sender(library_of(request).Client)
@@ -72,7 +71,7 @@ class Transport(_Base):
         if not _native.Exchanger.concerns(request.method, str(request.url)):
             return send(request)
         exchange = self._begin(request, request.read())
-        return Rounds(request, exchange, self._audience).run(sign_and_send if self._signs(request) else send)
+        return Rounds(request, exchange, self._listeners).run(sign_and_send if self._signs(request) else send)
 
     async def handle_async_request(self, request: Any) -> Any:
         inner = self._sender(library_of(request).AsyncClient)
@@ -88,8 +87,8 @@ class Transport(_Base):
 
         if not _native.Exchanger.concerns(request.method, str(request.url)):
             return await send(request)
-        exchange = await in_thread(self._begin, request, await request.aread())
-        return await AsyncRounds(request, exchange, self._audience).run(sign_and_send if self._signs(request) else send)
+        exchange = self._begin(request, await request.aread())
+        return await AsyncRounds(request, exchange, self._listeners).run(sign_and_send if self._signs(request) else send)
 
     def close(self) -> None:
         for sender in self._senders("close"):
@@ -116,7 +115,8 @@ class Transport(_Base):
 
         `owner` is the SDK's client that `client` belongs to, which would close it on being collected.
         """
-        library, transport = library_of(client), copy.copy(self)
+        library = library_of(client)
+        transport = copy.copy(self)
         kind = library.AsyncClient if isinstance(client, library.AsyncClient) else library.Client
         earlier = client._transport if isinstance(client._transport, Transport) else None
         # A request is compiled once, however often its client was wrapped.
@@ -141,4 +141,11 @@ class Transport(_Base):
     def _senders(self, closer: str) -> list[Any]:
         """Those that `closer` closes. A default one is made anew if another client goes on using this transport."""
         own = [self._defaults.pop(kind) for kind in list(self._defaults) if hasattr(kind, closer)]
-        return own + [self._inner] * hasattr(self._inner, closer)
+        return [*own, self._inner] if hasattr(self._inner, closer) else own
+
+
+def _place(store: Store | SqliteStore | None) -> Batches | str | os.PathLike[str] | None:
+    """A store as the native module takes it."""
+    if isinstance(store, SqliteStore):
+        return store.path
+    return None if store is None else Batches(store)

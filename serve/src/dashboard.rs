@@ -25,7 +25,7 @@ struct Period {
 
 pub(crate) fn routes(proxy: &Arc<Proxy>) -> Router<Arc<Proxy>> {
     let metrics = |State(proxy): State<Arc<Proxy>>| async move {
-        ([(CONTENT_TYPE, OPEN_METRICS)], proxy.metrics.text())
+        ([(CONTENT_TYPE, OPEN_METRICS)], proxy.metrics.text(&proxy.exchanger.store_health()))
     };
     Router::new()
         .route("/tersec/", get(overview))
@@ -34,28 +34,37 @@ pub(crate) fn routes(proxy: &Arc<Proxy>) -> Router<Arc<Proxy>> {
         .route("/tersec/{*rest}", any(StatusCode::NOT_FOUND))
         .route_layer(middleware::from_fn_with_state(Arc::clone(proxy), guarded))
         .route("/tersec", get(Redirect::permanent("/tersec/")))
-        .route("/tersec/health", get("ok\n"))
+        .route("/tersec/health", get(health))
+}
+
+/// It stays 200 while the store fails, since requests are still answered and a restart would lose what is in memory.
+async fn health(State(proxy): State<Arc<Proxy>>) -> &'static str {
+    if proxy.exchanger.store_health().failure.is_some() { "degraded: the store is failing\n" } else { "ok\n" }
 }
 
 async fn guarded(State(proxy): State<Arc<Proxy>>, request: Request, next: Next) -> Response {
+    let guard = &proxy.guard;
+    let headers = request.headers();
+    let is_metrics = request.uri().path() == METRICS;
     // A scraper comes by whatever name its network gives the proxy, and no browser has its token.
-    let is_scraper = proxy.guard.token.is_some() && request.uri().path() == METRICS;
-    if proxy.guard.is_foreign(request.headers()) && !is_scraper {
+    let is_scraper = is_metrics && guard.has_tokens();
+    if guard.is_foreign(headers) && !is_scraper {
         let why =
             "This page is not served to other sites. To reach it by a name, give that to --allow-host.\n";
         return (StatusCode::FORBIDDEN, why).into_response();
     }
-    if !proxy.guard.has_token(request.headers()) {
+    let is_let_in = if is_metrics { guard.opens_metrics(headers) } else { guard.opens_dashboard(headers) };
+    if !is_let_in {
         let challenge = [(WWW_AUTHENTICATE, "Basic realm=\"tersec\"")];
-        return (StatusCode::UNAUTHORIZED, challenge, "Give the proxy's token as the password.\n")
-            .into_response();
+        let why = "The password is the proxy's TERSEC_ADMIN_TOKEN, which is not the token of its clients.\n";
+        return (StatusCode::UNAUTHORIZED, challenge, why).into_response();
     }
     ([(CACHE_CONTROL, "no-store"), (X_FRAME_OPTIONS, "DENY")], next.run(request).await).into_response()
 }
 
 async fn overview(State(proxy): State<Arc<Proxy>>, Query(period): Query<Period>) -> Response {
     page(move || {
-        proxy.finish();
+        proxy.ledger.flush();
         let summary = proxy.options.data.summary(period.days.unwrap_or(DAYS))?;
         let mut pages = minijinja::Environment::new();
         pages.add_filter("dollars", |dollars: f64| {

@@ -2,7 +2,6 @@
 
 use std::io::Read;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
@@ -16,8 +15,6 @@ use tersec::exchange::{Addressee, Middleware};
 
 use crate::server::Proxy;
 
-/// Well under the shortest silence that a client allows.
-const PING_AFTER: Duration = Duration::from_secs(10);
 /// Headers that belong to one connection.
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
@@ -35,12 +32,8 @@ type Refusal = (StatusCode, String);
 pub(crate) async fn forward(State(proxy): State<Arc<Proxy>>, mut request: Request) -> Response {
     let is_admitted = proxy.guard.admits(&mut request);
     let addressee = Addressee::of(request.uri(), request.headers());
-    let response = match is_admitted {
-        true => send(proxy, request, addressee).await,
-        false => Err((
-            StatusCode::UNAUTHORIZED,
-            "give this proxy's token in `x-tersec-token`, or after /token/".into(),
-        )),
+    let response = if is_admitted { send(proxy, request, addressee).await } else {
+        Err((StatusCode::UNAUTHORIZED, "give this proxy's token in `x-tersec-token`, or after /token/".into()))
     };
     response.unwrap_or_else(|(status, why)| {
         (status, [(CONTENT_TYPE, "application/json")], addressee.error(status.as_u16(), &why)).into_response()
@@ -56,26 +49,22 @@ async fn send(proxy: Arc<Proxy>, request: Request, addressee: Addressee) -> Resu
     let url = proxy.routing.url(&head.uri, &addressee).map_err(|(status, why)| (status, why.into()))?;
     let is_concerned = url.as_str().parse().is_ok_and(|uri| Exchanger::concerns(&head.method, &uri));
     drop_hop_by_hop(&mut head.headers);
-    [HOST, EXPECT].iter().for_each(|name| drop(head.headers.remove(name)));
+    head.headers.remove(HOST);
+    head.headers.remove(EXPECT);
 
     let mut request = reqwest::Request::new(head.method, url);
-    let mut middleware = None;
-    if is_concerned {
-        let body = read(&mut head.headers, body, proxy.options.max_body).await?;
+    let client = if is_concerned {
+        *request.body_mut() = Some(read(&mut head.headers, body, proxy.options.max_body).await?.into());
         let exchanger = if addressee.is_subscription { &proxy.unmarked } else { &proxy.exchanger };
-        let (noting, recorded) = (Arc::clone(&proxy), proxy.options.record.then(|| body.clone()));
-        let noted = Middleware::new(exchanger.clone())
-            .on_end(move |exchange| noting.note(exchange, recorded.clone()));
-        (middleware, *request.body_mut()) = (Some(noted.ping_after(PING_AFTER)), Some(body.into()));
-    } else if !body.is_end_stream() {
-        *request.body_mut() = Some(reqwest::Body::wrap_stream(body.into_data_stream()));
-    }
-    *request.headers_mut() = head.headers;
-    let client = proxy.client.clone();
-    let client = match middleware {
-        Some(middleware) => middleware.around(client),
-        None => client.into(),
+        let noting = Arc::clone(&proxy);
+        Middleware::new(exchanger.clone()).on_end(move |exchange| noting.note(exchange)).around(proxy.client.clone())
+    } else {
+        if !body.is_end_stream() {
+            *request.body_mut() = Some(reqwest::Body::wrap_stream(body.into_data_stream()));
+        }
+        proxy.client.clone().into()
     };
+    *request.headers_mut() = head.headers;
     client.execute(request).await.map(respond).map_err(|cause| {
         // The URL may hold a key.
         let why = format!("the upstream did not answer: {:#}", anyhow::Error::from(cause.without_url()));
@@ -85,7 +74,8 @@ async fn send(proxy: Arc<Proxy>, request: Request, addressee: Addressee) -> Resu
 }
 
 fn respond(mut response: reqwest::Response) -> Response {
-    let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
+    let status = response.status();
+    let mut headers = std::mem::take(response.headers_mut());
     drop_hop_by_hop(&mut headers);
     // The server drops what it has not flushed when a body fails, so it gets a turn to flush first.
     let data = response.bytes_stream().or_else(|cause| async {
@@ -93,7 +83,8 @@ fn respond(mut response: reqwest::Response) -> Response {
         Err(cause)
     });
     let mut response = Response::new(Body::from_stream(data));
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    *response.status_mut() = status;
+    *response.headers_mut() = headers;
     response
 }
 
@@ -106,12 +97,14 @@ async fn read(headers: &mut HeaderMap, body: Body, limit: usize) -> Result<Bytes
     };
     let announced =
         usize::try_from(body.size_hint().lower()).ok().filter(|&size| size <= limit).ok_or_else(too_large)?;
-    let (mut bytes, mut chunks) = (Vec::with_capacity(announced), body.into_data_stream());
+    let mut bytes = Vec::with_capacity(announced);
+    let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|cause| broken(&cause))?;
-        (bytes.len() + chunk.len() <= limit)
-            .then(|| bytes.extend_from_slice(&chunk))
-            .ok_or_else(too_large)?;
+        if bytes.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
     }
     let encoding = headers.get(CONTENT_ENCODING).map(|name| name.as_bytes().to_ascii_lowercase());
     let decoder: Box<dyn Read + Send> = match (encoding.as_deref(), std::io::Cursor::new(bytes)) {
@@ -130,11 +123,17 @@ async fn read(headers: &mut HeaderMap, body: Body, limit: usize) -> Result<Bytes
         .await
         .map_err(|cause| broken(&cause))?
         .map_err(|cause| broken(&cause))?;
-    [CONTENT_ENCODING, CONTENT_LENGTH].iter().for_each(|name| drop(headers.remove(name)));
-    (decoded.len() <= limit).then(|| decoded.into()).ok_or_else(too_large)
+    if decoded.len() > limit {
+        return Err(too_large());
+    }
+    headers.remove(CONTENT_ENCODING);
+    headers.remove(CONTENT_LENGTH);
+    Ok(decoded.into())
 }
 
 fn drop_hop_by_hop(headers: &mut HeaderMap) {
     let named = headers.get(CONNECTION).and_then(|names| names.to_str().ok()).unwrap_or_default().to_owned();
-    named.split(',').map(str::trim).chain(HOP_BY_HOP).for_each(|name| drop(headers.remove(name)));
+    for name in named.split(',').map(str::trim).chain(HOP_BY_HOP) {
+headers.remove(name);
+}
 }

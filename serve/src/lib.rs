@@ -2,11 +2,13 @@
 //!
 //! [`serve`] runs it for good, and [`run`] for the life of one command. It moves bytes and knows no wire format.
 
+mod background;
 mod clients;
 mod dashboard;
 mod forward;
 mod guard;
 mod ledger;
+mod log;
 mod metrics;
 mod options;
 mod run;
@@ -15,6 +17,8 @@ mod signals;
 mod summary;
 mod upstream;
 
+pub use guard::Guard;
+pub use log::Logging;
 pub use options::{Data, Inspector, Options};
 pub use run::{Ran, run};
 pub use server::serve;

@@ -59,7 +59,10 @@ impl Data {
     pub fn purge(&self) -> Result<()> {
         self.sqlite()?.purge().map_err(|cause| anyhow!(cause))?;
         self.ledger()?.purge()?;
-        self.redis()?.map_or(Ok(()), |redis| redis.purge().map_err(|cause| anyhow!(cause)))
+        if let Some(redis) = self.redis()? {
+            redis.purge().map_err(|cause| anyhow!("cannot erase the state in Redis (--redis): {cause}"))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn ledger(&self) -> Result<Ledger> {
@@ -67,13 +70,17 @@ impl Data {
     }
 
     pub(crate) fn sqlite(&self) -> Result<SqliteStore> {
-        SqliteStore::open(self.file("state.sqlite")?).map_err(|cause| anyhow!(cause))
+        let store = SqliteStore::open(self.file("state.sqlite")?).map_err(|cause| anyhow!(cause))?;
+        if let Some(damage) = store.damage() {
+            tracing::warn!("{damage}");
+        }
+        Ok(store)
     }
 
     /// The error leaves the URL out, since it may hold a password.
     pub(crate) fn redis(&self) -> Result<Option<RedisStore>> {
-        let store = self.redis.as_deref().map(RedisStore::connect).transpose();
-        store.map_err(|cause| anyhow!("cannot connect to Redis (--redis): {cause}"))
+        let store = self.redis.as_deref().map(RedisStore::new).transpose();
+        store.map_err(|cause| anyhow!("--redis: {cause}"))
     }
 
     fn file(&self, name: &str) -> Result<PathBuf> {

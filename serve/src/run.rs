@@ -6,21 +6,21 @@ use std::process::ExitStatus;
 use std::sync::{Arc, PoisonError};
 
 use anyhow::{Context, Result};
+use tersec::exchange::Totals;
 use tokio::process::{Child, Command};
 
 use crate::clients::{self, Launch};
 use crate::options::Options;
-use crate::server::{Proxy, listen, runtime, say};
+use crate::server::{Proxy, listen, runtime};
 use crate::signals::{Signal, Signals};
-use crate::summary::Row;
 use crate::upstream::{Routing, Upstream};
 
 /// What came of a command.
 pub struct Ran {
     /// Its exit code, as a shell would give it.
     pub code: u8,
-    /// The sums of its exchanges, without a count of conversations.
-    pub total: Row,
+    /// The sums of its exchanges.
+    pub totals: Totals,
     /// What the user should know.
     pub warnings: Vec<String>,
 }
@@ -40,7 +40,7 @@ pub fn run(
     let mut names: Vec<_> =
         upstreams.iter().map(|it| it.as_ref().map_or("OpenAI".into(), Upstream::to_string)).collect();
     names.dedup();
-    say(format_args!("forwarding to {}; the dashboard is at {url}/tersec/", names.join(", ")));
+    tracing::info!("forwarding to {}; the dashboard is at {url}/tersec/", names.join(", "));
 
     let proxy = Arc::new(Proxy::new(options, Routing::ByPath(upstreams))?);
     let status = runtime.block_on(async {
@@ -54,9 +54,8 @@ pub fn run(
     // This ends the exchanges that the command left open, so that they are counted.
     drop(runtime);
     proxy.finish();
-    let total = proxy.total.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    let warnings = proxy.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    Ok(Ran { code: code(status), total, warnings })
+    let totals = *proxy.totals.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(Ran { code: code(status), totals, warnings: proxy.warnings.latest() })
 }
 
 /// The terminal sends Ctrl-C to the command too, which decides what it means. A termination is passed on.

@@ -1,30 +1,27 @@
 //! Starting and stopping a proxy, and what its requests share.
 
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
-use bytes::Bytes;
-use tersec::exchange::Usage;
+use tersec::exchange::{Totals, Usage};
 use tersec::{Exchange, Exchanger, Markers};
 use tokio::net::TcpListener;
 
+use crate::background::{self, LedgerWriter};
 use crate::guard::Guard;
-use crate::ledger::Scribe;
+use crate::log::Warnings;
 use crate::metrics::Metrics;
 use crate::options::Options;
 use crate::signals::Signals;
-use crate::summary::Row;
 use crate::upstream::{Routing, Upstreams};
 use crate::{dashboard, forward};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(30);
-/// After this many different warnings, the rest are left to the outcomes.
-const MOST_WARNINGS: usize = 200;
-const SHORTEST_TOKEN: usize = 16;
+/// Well under the shortest silence that a client allows.
+const PING_AFTER: Duration = Duration::from_secs(10);
 
 pub(crate) struct Proxy {
     pub options: Options,
@@ -35,59 +32,38 @@ pub(crate) struct Proxy {
     /// The same without cache markers, which the host of ChatGPT subscriptions refuses.
     pub unmarked: Exchanger,
     pub metrics: Metrics,
-    /// It writes to standard error as things happen. Under a command that owns the terminal, it does not.
-    pub is_talkative: bool,
-    pub warnings: Mutex<Vec<String>>,
-    pub total: Mutex<Row>,
-    scribe: Scribe,
+    /// It logs things as they happen. Under a command that owns the terminal, it does not.
+    pub logs: bool,
+    pub warnings: Warnings,
+    pub totals: Mutex<Totals>,
+    pub ledger: LedgerWriter,
 }
 
 /// Runs a proxy at `address` until it is told to stop, and then lets its streams finish.
-///
-/// Clients must give `token`, if there is one. `hosts` are further names by which the dashboard is reached.
-pub fn serve(
-    options: Options,
-    upstreams: Upstreams,
-    address: SocketAddr,
-    token: Option<String>,
-    hosts: Vec<String>,
-) -> Result<()> {
-    ensure!(
-        address.ip().is_loopback() || token.is_some(),
-        "other machines can reach {}, so the proxy needs a token: set TERSEC_TOKEN",
-        address.ip()
-    );
-    let is_fit = |token: &String| {
-        token.len() >= SHORTEST_TOKEN
-            && token.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
-    };
-    ensure!(
-        token.iter().all(is_fit),
-        "a token has {SHORTEST_TOKEN} or more letters, digits, dots, `-` and `_`"
-    );
+pub fn serve(options: Options, upstreams: Upstreams, address: SocketAddr, guard: Guard) -> Result<()> {
+    guard.check(address.ip())?;
     let routing = Routing::ByApi(Box::new(upstreams.clone()));
-    let proxy = Arc::new(Proxy {
-        guard: Guard { token, hosts },
-        is_talkative: true,
-        ..Proxy::new(options, routing)?
-    });
+    let proxy = Arc::new(Proxy { guard, logs: true, ..Proxy::new(options, routing)? });
     let served = runtime()?.block_on(async {
-        let (listener, mut signals) = (listen(address).await?, Signals::new()?);
+        let listener = listen(address).await?;
+        let mut signals = Signals::new()?;
         let url = format!("http://{}", listener.local_addr()?);
-        say(format_args!(
-            "listening on {url}, with the dashboard at {url}/tersec/\n{}",
-            upstreams.to_string().trim_end()
-        ));
+        let dashboard = if proxy.guard.token.is_some() && proxy.guard.admin_token.is_none() {
+            "; to open the dashboard, set TERSEC_ADMIN_TOKEN".into()
+        } else {
+            format!(", with the dashboard at {url}/tersec/")
+        };
+        tracing::info!("listening on {url}{dashboard}\n{}", upstreams.to_string().trim_end());
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let twice = async {
+        let two_signals = async {
             signals.next().await;
-            say("stopping once the open requests have finished; signal again to stop at once");
+            tracing::info!("stopping once the open requests have finished; signal again to stop at once");
             drop(stop);
             signals.next().await;
         };
         tokio::select! {
             served = proxy.answer(listener, async { drop(stopped.await) }) => served,
-            () = twice => Ok(()),
+            () = two_signals => Ok(()),
         }
     });
     proxy.finish();
@@ -97,9 +73,13 @@ pub fn serve(
 impl Proxy {
     pub fn new(options: Options, routing: Routing) -> Result<Self> {
         let Options { compiler, data, lifetime, .. } = &options;
-        let exchanger =
-            Exchanger::new(compiler.clone()).usage(Usage::LastRound).max_recalls(options.max_recalls);
-        let exchanger = exchanger.shadow(options.shadow).holdout(options.holdout);
+        let exchanger = Exchanger::new(compiler.clone())
+            .usage(Usage::LastRound)
+            .max_recalls(options.max_recalls)
+            .shadow(options.shadow)
+            .holdout(options.holdout)
+            .ping_after(PING_AFTER)
+            .request_scorers(false);
         let sqlite = Arc::new(data.sqlite()?.expiring_after(*lifetime));
         let exchanger = match data.redis()? {
             Some(redis) => exchanger.store(redis.expiring_after(*lifetime)),
@@ -115,11 +95,11 @@ impl Proxy {
             client: client.connect_timeout(CONNECT_WITHIN).build()?,
             unmarked: exchanger.clone().compiler(unmarked),
             exchanger,
-            metrics: Metrics::new(),
-            is_talkative: false,
-            warnings: Mutex::default(),
-            total: Mutex::default(),
-            scribe: Scribe::start(data.ledger()?, sqlite, *lifetime),
+            metrics: Metrics::default(),
+            logs: false,
+            warnings: Warnings::new(),
+            totals: Mutex::default(),
+            ledger: LedgerWriter::start(data.ledger()?, sqlite, *lifetime),
             options,
         })
     }
@@ -130,38 +110,52 @@ impl Proxy {
         listener: TcpListener,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<()> {
+        let proxy = Arc::clone(self);
+        background::watch_store(self.exchanger.clone(), move |failure| proxy.tell_of_store(failure));
         let router = dashboard::routes(self).fallback(forward::forward).with_state(Arc::clone(self));
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         Ok(axum::serve(listener, router).with_graceful_shutdown(stop).await?)
     }
 
-    /// Takes an exchange that has ended, and its request if that is to be recorded.
-    pub fn note(&self, exchange: &Exchange, request: Option<Bytes>) {
+    /// Takes an exchange that has ended.
+    pub fn note(&self, exchange: &Exchange) {
         let Some(outcome) = exchange.outcome() else { return };
-        exchange.warnings().iter().for_each(|warning| self.warn(warning));
+        for warning in exchange.warnings() {
+            self.warn(&warning);
+        }
         self.metrics.count(outcome);
-        self.total.lock().unwrap_or_else(PoisonError::into_inner).add(outcome);
-        self.scribe.write(outcome.clone(), request);
-        if self.is_talkative {
-            say(outcome);
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner).add(outcome);
+        self.ledger.write(outcome.clone(), self.options.record.then(|| exchange.request_body().clone()));
+        if self.logs {
+            tracing::info!("{outcome}");
         }
     }
 
-    /// Says each thing once.
+    /// Gives a warning, unless it has just been given.
     pub fn warn(&self, warning: &str) {
         let warning = warning.replace(char::is_control, " ");
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        if warnings.len() < MOST_WARNINGS && !warnings.contains(&warning) {
-            if self.is_talkative {
-                say(format_args!("warning: {warning}"));
-            }
-            warnings.push(warning);
+        if self.warnings.note(&warning) && self.logs {
+            tracing::warn!("{warning}");
         }
     }
 
-    /// Waits until every outcome so far is in the ledger.
+    /// Writes what is still only in memory, as far as the ledger and the store take it.
     pub fn finish(&self) {
-        self.scribe.flush();
+        self.ledger.flush();
+        if self.exchanger.store_health().unsaved > 0 {
+            self.exchanger.recover_store();
+        }
+    }
+
+    /// Every outage is news, however like the last it is.
+    fn tell_of_store(&self, failure: Option<&str>) {
+        let warning = failure.map(|cause| format!("the store is failing, so conversations go on from memory: {cause}"));
+        match warning {
+            Some(warning) if self.logs => tracing::warn!("{warning}"),
+            Some(warning) => self.warn(&warning),
+            None if self.logs => tracing::info!("the store works again"),
+            None => {}
+        }
     }
 }
 
@@ -171,8 +165,4 @@ pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
 
 pub(crate) async fn listen(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
-}
-
-pub(crate) fn say(line: impl std::fmt::Display) {
-    let _ = io::stderr().write_all(format!("tersec: {line}\n").as_bytes());
 }

@@ -1,12 +1,15 @@
 //! What the ledger adds up to. The dashboard and `tersec stats` only draw this.
 
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashSet};
+
 use anyhow::Result;
 use serde::Serialize;
-use tersec::exchange::{Mode, Outcome};
+use tersec::exchange::{ConversationId, Totals};
 
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Line};
 
-const MOST_CONVERSATIONS: u32 = 50;
+const MOST_CONVERSATIONS: usize = 50;
 
 /// The exchanges of some days, added up in several ways.
 #[derive(Debug, Serialize)]
@@ -29,88 +32,103 @@ pub struct Summary {
     pub by_notice: Vec<Row>,
 }
 
-/// The sums of some exchanges. Money is in US dollars.
-#[derive(Clone, Debug, Default, Serialize)]
+/// The sums of the exchanges that have something in common.
+#[derive(Debug, Default, Serialize)]
 pub struct Row {
-    /// What they have in common.
+    /// What that is.
     pub name: String,
-    /// How many there were.
-    pub requests: u32,
-    /// Those that gave no whole reply.
-    pub failed: u32,
-    /// Those for which the provider gave no usage, so that their cost is an estimate.
-    pub estimated: u32,
+    /// Their sums.
+    #[serde(flatten)]
+    pub totals: Totals,
     /// The conversations that they belong to.
-    pub conversations: u32,
-    /// What was billed.
-    pub dollars: f64,
-    /// What was saved against the plain requests, after recalls. A loss is negative.
-    pub saved_dollars: f64,
-    /// What would have been, of those that were only watched.
-    pub would_save_dollars: f64,
-    /// The recalls that were answered.
-    pub recalls: u32,
-    /// What they cost.
-    pub recall_dollars: f64,
-    /// Those that missed the cache.
-    pub misses: u32,
+    pub conversations: usize,
     /// A request of the conversation that it names is recorded.
     pub is_recorded: bool,
 }
 
-impl Row {
-    /// Adds an exchange, as the ledger would.
-    pub(crate) fn add(&mut self, outcome: &Outcome) {
-        self.requests += 1;
-        self.failed += u32::from(!outcome.complete);
-        self.estimated += u32::from(outcome.billed.estimated);
-        self.dollars += outcome.billed.dollars;
-        match outcome.mode {
-            Mode::Shadow => self.would_save_dollars += outcome.saved_dollars,
-            _ => self.saved_dollars += outcome.saved_dollars,
-        }
-        self.recalls += outcome.recalls;
-        self.recall_dollars += outcome.recall_dollars;
-        self.misses += u32::from(outcome.miss.is_some());
-    }
+#[derive(Default)]
+struct Groups {
+    lines: usize,
+    total: Grouping,
+    day: Grouping,
+    model: Grouping,
+    mode: Grouping,
+    conversation: Grouping,
+    miss: Grouping,
+    notice: Grouping,
+}
+
+/// Rows by their names.
+#[derive(Default)]
+struct Grouping(BTreeMap<String, Group>);
+
+#[derive(Default)]
+struct Group {
+    totals: Totals,
+    conversations: HashSet<ConversationId>,
+    is_recorded: bool,
+    /// The number of its latest line.
+    latest: usize,
 }
 
 impl Ledger {
     pub fn summary(&self, days: u32) -> Result<Summary> {
-        let rows = |name: &str, order: &str| {
-            let mut select = self.0.prepare(&format!(
-                "SELECT {name} AS name, count(*), sum(NOT complete), sum(estimated), count(DISTINCT nullif(conversation, '')),
-                    total(dollars), total(saved_dollars * (mode != 'shadow')), total(saved_dollars * (mode = 'shadow')),
-                    sum(recalls), total(recall_dollars), count(miss), {name} IN (SELECT conversation FROM requests)
-                FROM outcomes WHERE time > unixepoch() - ? * 86400 AND name != '' GROUP BY name ORDER BY {order}"
-            ))?;
-            let row = |row: &rusqlite::Row| {
-                Ok(Row {
-                    name: row.get(0)?,
-                    requests: row.get(1)?,
-                    failed: row.get(2)?,
-                    estimated: row.get(3)?,
-                    conversations: row.get(4)?,
-                    dollars: row.get(5)?,
-                    saved_dollars: row.get(6)?,
-                    would_save_dollars: row.get(7)?,
-                    recalls: row.get(8)?,
-                    recall_dollars: row.get(9)?,
-                    misses: row.get(10)?,
-                    is_recorded: row.get(11)?,
-                })
-            };
-            select.query_map([days], row)?.collect::<rusqlite::Result<Vec<_>>>()
-        };
+        let groups = self.fold(days, Groups::add)?;
+        let by_requests = |a: &Group, b: &Group| b.totals.requests.cmp(&a.totals.requests);
+        let by_latest = |a: &Group, b: &Group| b.latest.cmp(&a.latest);
+        let mut by_conversation = groups.conversation.rows(by_latest);
+        by_conversation.truncate(MOST_CONVERSATIONS);
         Ok(Summary {
             days,
-            total: rows("'total'", "name")?.pop().unwrap_or_default(),
-            by_day: rows("date(time, 'unixepoch', 'localtime')", "name DESC")?,
-            by_model: rows("model", "total(dollars) DESC")?,
-            by_mode: rows("mode", "name")?,
-            by_conversation: rows("conversation", &format!("max(rowid) DESC LIMIT {MOST_CONVERSATIONS}"))?,
-            by_miss: rows("miss", "count(*) DESC")?,
-            by_notice: rows("notice", "count(*) DESC")?,
+            total: groups.total.rows(by_latest).pop().unwrap_or_default(),
+            by_day: groups.day.rows(by_latest),
+            by_model: groups.model.rows(|a, b| b.totals.dollars.total_cmp(&a.totals.dollars)),
+            by_mode: groups.mode.rows(|_, _| Ordering::Equal),
+            by_conversation,
+            by_miss: groups.miss.rows(by_requests),
+            by_notice: groups.notice.rows(by_requests),
         })
+    }
+}
+
+impl Groups {
+    fn add(&mut self, line: Line) {
+        self.lines += 1;
+        let outcome = &line.outcome;
+        let add_to = |grouping: &mut Grouping, name: String| {
+            if name.is_empty() {
+                return;
+            }
+            let is_conversation = name == *outcome.conversation;
+            let group = grouping.0.entry(name).or_default();
+            group.totals.add(outcome);
+            if !outcome.conversation.is_empty() {
+                group.conversations.insert(outcome.conversation.clone());
+            }
+            group.is_recorded = is_conversation && line.is_recorded;
+            group.latest = self.lines;
+        };
+        add_to(&mut self.total, "total".into());
+        add_to(&mut self.day, line.day.clone());
+        add_to(&mut self.model, outcome.model.clone());
+        add_to(&mut self.mode, outcome.mode.to_string());
+        add_to(&mut self.conversation, outcome.conversation.to_string());
+        add_to(&mut self.miss, outcome.miss.map(|cause| cause.to_string()).unwrap_or_default());
+        add_to(&mut self.notice, line.notice.clone().unwrap_or_default());
+    }
+}
+
+impl Grouping {
+    /// In `order`, and then by name.
+    fn rows(self, order: impl Fn(&Group, &Group) -> Ordering) -> Vec<Row> {
+        let mut groups: Vec<_> = self.0.into_iter().collect();
+        groups.sort_by(|(_, a), (_, b)| order(a, b));
+        let row = |(name, group): (String, Group)| Row {
+            name,
+            totals: group.totals,
+            conversations: group.conversations.len(),
+            is_recorded: group.is_recorded,
+        };
+        groups.into_iter().map(row).collect()
     }
 }

@@ -56,14 +56,16 @@ impl Upstream {
 
     /// `None` if the path would climb out of the base.
     fn join(&self, path: &str, query: Option<&str>) -> Option<Url> {
-        let (mut url, base) = (self.0.clone(), self.0.path().trim_end_matches('/'));
+        let base = self.0.path().trim_end_matches('/');
+        let mut url = self.0.clone();
         url.set_path(&[base, path].concat());
         let queries: Vec<_> = self.0.query().into_iter().chain(query).collect();
-        url.set_query(Some(&*queries.join("&")).filter(|_| !queries.is_empty()));
-        url.path()
-            .strip_prefix(base)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            .then_some(url)
+        if !queries.is_empty() {
+            url.set_query(Some(&queries.join("&")));
+        }
+        let rest = url.path().strip_prefix(base)?;
+        let stays_inside = rest.is_empty() || rest.starts_with('/');
+        stays_inside.then_some(url)
     }
 
     /// `path` without the version that this base already has or stands for.
@@ -74,8 +76,10 @@ impl Upstream {
         } else {
             base.rsplit('/').next().unwrap_or_default()
         };
-        let rest =
-            path.strip_prefix('/').filter(|_| own.starts_with("v1")).and_then(|path| path.strip_prefix(own));
+        if !own.starts_with("v1") {
+            return path;
+        }
+        let rest = path.strip_prefix('/').and_then(|path| path.strip_prefix(own));
         rest.filter(|rest| rest.starts_with('/')).unwrap_or(path)
     }
 }
@@ -117,7 +121,10 @@ impl fmt::Display for Upstreams {
         {
             writeln!(f, "  {name:<9} -> {}", self.given(vendor).unwrap_or(&Upstream::of(vendor)))?;
         }
-        self.openai.as_ref().map_or_else(|| writeln!(f, "  ChatGPT   -> {SUBSCRIPTION}"), |_| Ok(()))
+        if self.openai.is_none() {
+            writeln!(f, "  ChatGPT   -> {SUBSCRIPTION}")?;
+        }
+        Ok(())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Document, Meter};
-use tersec_ir::{Error, ErrorKind, Result};
+use tersec_backends::{Call, Document};
+use tersec_ir::{Error, ErrorKind, RecallId, Result, Role};
 use tersec_planner::{Past, Target};
 
 use crate::compile::compiled::Compiled;
@@ -13,7 +13,7 @@ use crate::context::Annotations;
 use crate::read::prepared::Prepared;
 use crate::read::reader::Reader;
 use crate::read::request::{Request, Source};
-use crate::recall::hidden_rounds::{HiddenRounds, parse_list};
+use crate::recall::hidden_rounds::{Ending, HiddenRounds};
 use crate::recall::{self, Archive, Recalled, Sources};
 use crate::report::Observation;
 use crate::state::State;
@@ -24,7 +24,7 @@ const NEEDS_STATE: &str =
 /// The requests of one conversation, and what has been sent of them.
 pub struct Conversation {
     options: Arc<Options>,
-    state: State,
+    pub(crate) state: State,
     /// The last request, so that the next one pays only for what is new.
     last: Option<Arc<Prepared>>,
     /// What was hidden before the summary that this conversation goes on from.
@@ -61,7 +61,9 @@ impl Conversation {
             let mut sent =
                 Document::parse(self.send(readable, Mode::Verbatim).ok()?.body(), &Document::default())
                     .ok()?;
-            sent.list_mut(key).into_iter().for_each(|messages| messages.append(&mut rest));
+            if let Some(messages) = sent.list_mut(key) {
+messages.append(&mut rest);
+}
             Some(sent.to_json())
         };
         let plain = || {
@@ -115,46 +117,31 @@ impl Conversation {
         bundle.is_none_or(|tools| tools.iter().any(|name| name == tool)) || self.is_recall(tool)
     }
 
-    /// Takes the model's reply, as the JSON list of messages or items that a history would gain.
-    ///
-    /// Its recall calls are answered out of the caller's sight. If it called nothing else and `go_on`
-    /// holds, the request that carries the answers is returned: send it, and take its reply in turn.
-    /// At the end, hand the caller a reply without recall calls, and pass that to [`Self::shown`].
-    pub fn take_reply(&mut self, reply: &str, go_on: bool) -> Result<Option<Compiled>> {
-        self.answer_reply(reply, go_on, None)
+    /// Whether a recall asks for what the caller has hidden, as a tersec does that stands in front of this one.
+    pub(crate) fn is_callers_recall(&self, call: &Call) -> bool {
+        let Some(last) = self.last.as_deref().filter(|last| last.recall.is_given) else { return false };
+        let is_note = |text: &str| text.contains("[tersec:") && RecallId::written_in(text).next().is_some();
+        let has_notes = last.fragments.iter().any(|given| given.role != Role::Assistant && is_note(&given.text));
+        let ids: Vec<_> = RecallId::written_in(&call.arguments).collect();
+        let is_ours = |id: &&str| RecallId::find(id, |id| last.fragments.get(id.index())).is_some();
+        last.recall.matches(&call.name) && has_notes && (ids.is_empty() || !ids.iter().all(is_ours))
     }
 
-    /// As [`Self::take_reply`], with `refusal` in place of each answer if there is one.
-    pub(crate) fn answer_reply(
-        &mut self,
-        reply: &str,
-        go_on: bool,
-        refusal: Option<&str>,
-    ) -> Result<Option<Compiled>> {
-        let (last, messages) = (self.last("there is no request for this reply")?, parse_list(reply)?);
-        let (answers, calls_others) =
-            recall::answer_reply(&messages, self.sources(last), &self.meter(last), refusal)?;
+    /// The request that follows `reply`, a round that the caller will not see. `messages` are that and its answers.
+    pub(crate) fn follow_up(&mut self, reply: &str, messages: Vec<Arc<str>>) -> Result<Compiled> {
+        let mut last = self.last("there is no request for this reply")?.clone();
         let mut hidden = self.state.hidden.clone();
-        if !hidden.is_open() && !answers.is_empty() {
-            hidden.open(last.messages(), &last.lowered, last.stable);
-        }
-        if answers.is_empty() || calls_others || !go_on {
-            hidden.extend(messages, answers);
-            self.state.hidden = hidden;
-            return Ok(None);
-        }
-        hidden.extend([messages, answers].concat(), Vec::new());
-        let follow_up = self.reader(&hidden).follow_up(last)?;
-        self.send(follow_up, Mode::Planned).map(Some)
+        hidden.add_round(&last, messages);
+        last.converted.follow(reply, last.model.format);
+        let follow_up = self.reader(&hidden).follow_up(&last)?;
+        self.send(follow_up, Mode::Planned)
     }
 
-    /// Notes the reply that the caller was given in place of those taken by [`Self::take_reply`].
-    pub fn shown(&mut self, reply: &str) -> Result<()> {
-        if let Some(last) = self.last.as_ref().filter(|_| self.state.hidden.is_open()) {
-            let meter = Meter::new(&self.options.tokenizer, &last.model.profile);
-            self.state.hidden.close(&parse_list(reply)?, last.model.format, &meter);
+    /// Notes how the reply to the last request ended.
+    pub(crate) fn end_reply(&mut self, ending: Ending) {
+        if let Some(last) = &self.last {
+            self.state.hidden.end_reply(last, ending);
         }
-        Ok(())
     }
 
     /// Takes the provider's answer to the last request: a response, its usage, or the text of its stream.
@@ -206,13 +193,13 @@ impl Conversation {
         if self.options.config.past != Some(Past::Adopt) || settings.target == Target::NONE {
             return self.compile(request);
         }
-        let (mut prepared, budget) = (self.reader(&self.state.hidden).read(&request)?, settings.budget);
+        let mut prepared = self.reader(&self.state.hidden).read(&request)?;
         if !prepared.model.profile.binds_reasoning {
             return self.send(prepared, Mode::Planned);
         }
         // The next request will take this one as sent verbatim, and its reasoning depends on that being so.
         let size = prepared.lowered.tokens();
-        if let Some(budget) = budget.filter(|&budget| size > budget) {
+        if let Some(budget) = settings.budget.filter(|&budget| size > budget) {
             let message = format!("the request's {size} tokens cannot fit in {budget}: {NEEDS_STATE}");
             return Err(Error::new(ErrorKind::Budget, message).within("$"));
         }
@@ -248,9 +235,11 @@ impl Conversation {
     pub(crate) fn read(&self, request: &Request) -> Result<Prepared> {
         let mut best = self.reader(&self.state.hidden).read(request)?;
         for left in &self.state.left {
-            if left.shown_in(&best.converted, best.model.format, &self.meter(&best)) > best.hidden.len() {
+            if left.shown_in(&best.converted, best.model.format) > best.hidden.len() {
                 let other = self.reader(left).read(request)?;
-                best = if other.hidden.len() > best.hidden.len() { other } else { best };
+                if other.hidden.len() > best.hidden.len() {
+best = other;
+}
             }
         }
         Ok(best)
@@ -275,10 +264,6 @@ impl Conversation {
 
     fn reader<'a>(&'a self, hidden: &'a HiddenRounds) -> Reader<'a> {
         Reader { options: &self.options, last: self.last.as_deref(), hidden }
-    }
-
-    fn meter<'a>(&'a self, request: &'a Prepared) -> Meter<'a> {
-        Meter::new(&self.options.tokenizer, &request.model.profile)
     }
 
     fn last(&self, complaint: &str) -> Result<&Prepared> {

@@ -69,6 +69,21 @@ impl Annotations {
         }
     }
 
+    /// Takes the scorers out of a request's annotations, and says whether there were any.
+    pub fn remove_scorers(request: &mut Document) -> bool {
+        let Some(Ok(mut annotations)) = request.value(MEMBER).map(serde_json::from_str::<Self>) else {
+            return false;
+        };
+        let mut had_any = false;
+        for piece in &mut annotations.pieces {
+            had_any |= piece.notes.scorer.take().is_some();
+        }
+        if had_any {
+            annotations.attach(request);
+        }
+        had_any
+    }
+
     /// The request as a provider takes it, if it has annotations.
     pub fn plain(request: &Document, format: Format) -> Option<Document> {
         request.value(MEMBER)?;

@@ -1,27 +1,31 @@
 //! What all exchanges of one client or proxy share.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::{Method, Request, Uri};
 use tersec_backends::Route;
 
 use super::Exchange;
-use super::states::States;
+use super::hosts::StrictHosts;
 use crate::compile::compiler::Compiler;
-use crate::store::{MemoryStore, Store};
+use crate::state::log::Log;
+use crate::store::{Health, Store};
 
 /// Begins exchanges, and keeps the state of their conversations. It is cheap to clone, and serves any thread.
 #[derive(Clone)]
 #[must_use]
 pub struct Exchanger {
     pub(super) compiler: Compiler,
-    pub(super) states: Arc<States>,
+    pub(super) log: Arc<Log>,
+    pub(super) strict_hosts: Arc<StrictHosts>,
     pub(super) max_recalls: u32,
     pub(super) usage: Usage,
     pub(super) shadow: bool,
     pub(super) holdout: f64,
+    pub(super) ping_after: Option<Duration>,
+    pub(super) runs_request_scorers: bool,
 }
 
 /// The usage in a reply that took several rounds. The [`Outcome`](super::Outcome) always has all of it.
@@ -38,8 +42,7 @@ pub enum Usage {
 impl Exchanger {
     /// An exchanger that keeps its state in memory.
     pub fn new(compiler: Compiler) -> Self {
-        let states = Arc::new(States::new(Box::new(MemoryStore::default())));
-        Self { compiler, states, max_recalls: 4, usage: Usage::Sum, shadow: false, holdout: 0.0 }
+        Self { compiler, log: Arc::new(Log::new(None)), strict_hosts: Arc::new(StrictHosts::new()), max_recalls: 4, usage: Usage::Sum, shadow: false, holdout: 0.0, ping_after: None, runs_request_scorers: true }
     }
 
     /// Compiles with `compiler` from now on, and shares its state with those that it was cloned from.
@@ -47,9 +50,9 @@ impl Exchanger {
         Self { compiler, ..self }
     }
 
-    /// Keeps the state in `store`.
+    /// Keeps the state in `store` as well, so that it outlasts the process and reaches others.
     pub fn store(self, store: impl Store + 'static) -> Self {
-        Self { states: Arc::new(States::new(Box::new(store))), ..self }
+        Self { log: Arc::new(Log::new(Some(Box::new(store)))), ..self }
     }
 
     /// The most rounds of recall that one exchange answers (default: 4). The next is refused, and one more is an error.
@@ -72,14 +75,38 @@ impl Exchanger {
         Self { holdout: share, ..self }
     }
 
+    /// Sends the caller a ping whenever a hidden round or a held call has kept its stream silent for this long.
+    pub fn ping_after(self, silence: Duration) -> Self {
+        Self { ping_after: Some(silence), ..self }
+    }
+
+    /// Whether to run the scorers that come with a request (default: yes). A server for others must not.
+    pub fn request_scorers(self, runs_request_scorers: bool) -> Self {
+        Self { runs_request_scorers, ..self }
+    }
+
+    /// How the store is doing. Without one, nothing can fail.
+    pub fn store_health(&self) -> Health {
+        self.log.link().map(|link| link.health()).unwrap_or_default()
+    }
+
+    /// Tries the store, and gives it the turns that it has missed. This blocks.
+    ///
+    /// Every turn that is saved does the same, so this is for a process that has gone quiet or is about to end.
+    pub fn recover_store(&self) {
+        if let Some(link) = self.log.link() {
+            link.recover();
+        }
+    }
+
     /// Whether a request asks a model for something. Any other can be sent without an exchange, and unread.
     pub fn concerns(method: &Method, uri: &Uri) -> bool {
         method == Method::POST && (Route::find(uri).is_some() || Route::is_other_api(uri))
     }
 
-    /// Finds the conversation of a request that is sent at `now`, and compiles it. This reads the store.
+    /// The exchange of a request that is made at `now`. Nothing is done until it is polled.
     pub fn begin(&self, request: Request<Bytes>, now: SystemTime) -> Exchange {
-        Exchange::begin(self, request, now)
+        Exchange::begin(self.clone(), request, now)
     }
 }
 

@@ -1,391 +1,451 @@
-//! The HTTP side of an exchange: what to send, and what the caller gets of each response.
+//! The phases of an exchange, and what each event does in them.
+//!
+//! ```text
+//! Read ─► Find ◄─► Loading
+//!          │
+//!          ▼
+//!       Sending ─► Receiving ─► Judge ─► Saving ─► Draining ─► Done
+//!          ▲                      │
+//!          └─ a retry, a recall ──┘
+//! ```
+//!
+//! `Read`, `Find` and `Judge` are the tasks of the phase `Computing`.
 
-use std::collections::VecDeque;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
-use http::request::Parts;
-use http::{HeaderValue, Request, Response, StatusCode};
-use tersec_backends::{Document, Framing, Joiner, Route};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use http::{Request, Response, StatusCode};
+use tersec_backends::{Joiner, Round, Route};
 use tersec_ir::{Error, ErrorKind};
 
+use super::action::{Action, Event};
+use super::delivery::Delivery;
 use super::exchanger::{Exchanger, Usage};
-use super::notices;
-use super::outcome::{Notice, Outcome};
+use super::incoming::{CallerRequest, Incoming};
+use super::notices::{self, Notice};
+use super::outcome::Outcome;
+use super::retry::Attempt;
 use super::tally::Tally;
-use super::turn::{Log, Next, Sending, Turn};
+use super::timers::{Timer, Timers};
+use super::turn::{Next, Turn};
 use crate::compile::compiled::Compiled;
-use crate::context::Annotations;
-use crate::read::prepared::Model;
+use crate::state::log::{Save, Saved};
+use crate::store::link::{Access, NO_ANSWER};
 
-/// A hidden round that is silent for more pings than this has stalled, and the caller should be left to notice.
-const ROUND_PINGS: u32 = 20;
+/// After the last event, the end of a response is worth a short wait, which keeps its connection for reuse.
+const LINGER: Duration = Duration::from_millis(500);
 
 /// One request of a caller's, and all the rounds that it takes. See the [module](super) for how to drive it.
-///
-/// Only [`Exchanger::begin`] and [`Self::receive_end`] compile or use the store; the rest is quick. To give up,
-/// as after a network error, drop it: the conversation stays as it was.
 pub struct Exchange {
-    request: Parts,
+    exchanger: Exchanger,
+    request: CallerRequest,
+    /// `None` for a request in no known API.
     route: Option<Route>,
-    /// How the caller asked for the reply to be framed.
-    framing: Option<Framing>,
-    turn: Option<Turn>,
-    log: Log,
-    sums_usage: bool,
-    actions: VecDeque<Action>,
-    reading: Reading,
-    joiner: Option<Joiner>,
-    has_head: bool,
+    /// It asks for a reply, and not for a count or anything else.
     has_outcome: bool,
-    pings_left: u32,
+    phase: Phase,
+    /// The operation that the driver is yet to be told to start.
+    operation: Option<Action>,
+    timers: Timers,
+    /// `None` until the conversation is found, for a request that is not compiled, and once the reply has ended.
+    turn: Option<Turn>,
+    delivery: Delivery,
+    tally: Tally,
 }
 
-/// What an [`Exchange`] needs done next.
-#[derive(Debug)]
-pub enum Action {
-    /// Send this to the provider, and pass the response's head to [`Exchange::receive_head`].
-    Send(Request<Bytes>),
-    /// Pass the response's next bytes, decompressed, to [`Exchange::receive`], or call [`Exchange::receive_end`].
+enum Phase {
+    Computing(Task),
+    /// The store is asked for the conversation.
+    Loading(Box<Incoming>),
+    /// The provider's response has not begun.
+    Sending(Attempt),
+    Receiving(Attempt, Body),
+    /// The end of the reply waits for the store, since the caller may answer at once, and through another worker.
+    Saving { end: Vec<u8>, is_still_open: bool },
+    /// The caller has the whole reply, and the provider has yet to close its response.
+    Draining,
+    Done,
+}
+
+/// What is too slow to be done while an event is handled.
+enum Task {
     Read,
-    /// Give the caller this head. It comes once, before any data.
-    Head(Response<()>),
-    /// Give the caller these bytes.
-    Data(Bytes),
+    Find(Box<Incoming>),
+    /// Decide what follows a response. If it is still open, it has had its last event.
+    Judge { attempt: Attempt, body: Body, is_still_open: bool },
 }
 
-/// What is done with the response that is being read.
-enum Reading {
-    Nothing,
+/// What is done with the body of a response.
+enum Body {
     /// It is the caller's as it is. Its last bytes wait until it is counted, since a caller stops reading at them.
-    Passing(Vec<u8>),
+    Passing { last: Vec<u8> },
     /// It is an error, which may have a cure.
     Refusal(Response<()>, Vec<u8>),
-    Reply(Response<()>),
+    /// It is one round of the caller's reply.
+    Round(Response<()>),
 }
 
 impl Exchange {
-    pub(super) fn begin(exchanger: &Exchanger, request: Request<Bytes>, now: SystemTime) -> Self {
-        let (request, mut body) = request.into_parts();
-        let is_concerned = Exchanger::concerns(&request.method, &request.uri);
-        let route = Route::find(&request.uri).filter(|_| is_concerned);
-        let tally = Tally::new(route.as_ref().map(|route| route.format));
-        let mut exchange = Self {
+    pub(super) fn begin(exchanger: Exchanger, request: Request<Bytes>, now: SystemTime) -> Self {
+        let is_concerned = Exchanger::concerns(request.method(), request.uri());
+        let route = if is_concerned { Route::find(request.uri()) } else { None };
+        Self {
+            exchanger,
+            request: CallerRequest::new(request, now),
             has_outcome: is_concerned && !route.as_ref().is_some_and(|route| route.counts),
-            request,
+            tally: Tally::new(route.as_ref().map(|route| route.format)),
             route,
-            framing: None,
+            phase: Phase::Computing(Task::Read),
+            operation: None,
+            timers: Timers::default(),
             turn: None,
-            log: Log { tally, warnings: Vec::new(), compiled: Vec::new() },
-            sums_usage: exchanger.usage == Usage::Sum,
-            actions: VecDeque::new(),
-            reading: Reading::Nothing,
-            joiner: None,
-            has_head: false,
-            pings_left: 0,
+            delivery: Delivery::default(),
+        }
+    }
+
+    /// The next thing to do at `now`, or `None` once the exchange is over.
+    pub fn poll(&mut self, now: SystemTime) -> Option<Action> {
+        // A timer runs from when its action is handed out, so that time spent computing does not count against it.
+        if let Some(delivered) = self.delivery.ready.pop_front() {
+            self.start_ping_timer(now);
+            return Some(delivered);
+        }
+        if let Some(operation) = self.operation.take() {
+            match (&operation, &self.phase) {
+                (Action::Load(_), _) => self.start_store_timer(Access::Read, now),
+                (Action::Save(_), _) => self.start_store_timer(Access::Write, now),
+                (_, Phase::Draining) => self.timers.set(Timer::Linger, now + LINGER),
+                _ => {}
+            }
+            return Some(operation);
+        }
+        match self.phase {
+            Phase::Computing(_) => Some(Action::Compute),
+            Phase::Done => None,
+            _ => Some(Action::Wait(self.timers.earliest())),
+        }
+    }
+
+    /// Takes an event. This is always quick. One that the exchange is not waiting for is ignored.
+    pub fn handle(&mut self, event: Event) {
+        self.phase = match (mem::replace(&mut self.phase, Phase::Done), event) {
+            (phase, Event::Time(now)) => {
+                let expired = self.timers.take_expired(now);
+                expired.into_iter().fold(phase, |phase, timer| self.on_timer(phase, timer, now))
+            }
+            (Phase::Loading(mut incoming), Event::Loaded(loaded)) => {
+                self.timers.stop(Timer::Store);
+                incoming.search.receive(loaded);
+                Phase::Computing(Task::Find(incoming))
+            }
+            (Phase::Sending(attempt), Event::Head(head)) => self.on_head(attempt, head),
+            (Phase::Receiving(attempt, body), Event::Data(data)) => self.on_data(attempt, body, data),
+            (Phase::Receiving(attempt, body), Event::End) => {
+                Phase::Computing(Task::Judge { attempt, body, is_still_open: false })
+            }
+            (Phase::Saving { end, is_still_open }, Event::Saved(Saved(saved))) => {
+                self.timers.stop(Timer::Store);
+                self.on_saved(saved, end, is_still_open)
+            }
+            (Phase::Draining, Event::Data(data)) => {
+                self.delivery.give(data);
+                self.read(Phase::Draining)
+            }
+            (Phase::Draining, Event::End) => Phase::Done,
+            (phase, _) => phase,
         };
-        let begun = catch_unwind(AssertUnwindSafe(|| exchange.begin_turn(exchanger, &mut body, now)));
-        match begun.unwrap_or_else(|_| Err(notices::failed(&Error::new(ErrorKind::Bug, "")))) {
-            Ok(turn) => exchange.turn = Some(turn),
-            Err(notice) => exchange.log.tally.unchanged(notice),
-        }
-        if exchange.turn.as_ref().is_some_and(|turn| !turn.only_watches()) {
-            exchange.send_turn();
-        } else {
-            exchange.actions.push_back(Action::Send(Request::from_parts(exchange.request.clone(), body)));
-        }
-        if !exchange.has_outcome {
-            (exchange.turn, exchange.log.warnings, exchange.log.compiled) = (None, Vec::new(), Vec::new());
-        }
-        exchange
     }
 
-    /// The next thing to do, or `None` once the exchange is over.
-    pub fn poll(&mut self) -> Option<Action> {
-        self.actions.pop_front().or((!matches!(self.reading, Reading::Nothing)).then_some(Action::Read))
+    /// Does the work that [`Action::Compute`] stands for: reading the request, compiling, and judging a response.
+    pub fn compute(&mut self) {
+        self.phase = match mem::replace(&mut self.phase, Phase::Done) {
+            Phase::Computing(Task::Read) => self.or_unchanged(Self::read_request),
+            Phase::Computing(Task::Find(incoming)) => self.or_unchanged(|exchange| exchange.find(incoming)),
+            Phase::Computing(Task::Judge { attempt, body, is_still_open }) => match body {
+                Body::Passing { last } => self.judge_passed(last, is_still_open),
+                Body::Refusal(head, body) => self.judge_refusal(&attempt, head, body),
+                Body::Round(head) => self.judge_round(&attempt, head, is_still_open),
+            },
+            phase => phase,
+        };
     }
 
-    /// Takes the status and headers of the response to the last request.
-    pub fn receive_head(&mut self, mut head: Response<()>) {
-        self.log.tally.outcome.status = Some(head.status().as_u16());
-        let is_reply = head.status().is_success();
-        if let Some(route) =
-            self.route.as_ref().filter(|_| is_reply && self.has_outcome && self.joiner.is_none())
-        {
-            let says = |word| {
-                head.headers()
-                    .get(CONTENT_TYPE)
-                    .and_then(|it| it.to_str().ok())
-                    .is_some_and(|it| it.contains(word))
-            };
-            let framing =
-                self.framing.filter(|_| !says("json")).or(says("text/event-stream").then_some(Framing::Text));
-            self.joiner = Some(Joiner::new(route.format, framing));
+    /// Ends the exchange early, because the caller has hung up or the provider cannot be reached.
+    ///
+    /// A caller may keep the part of a stream that it has got. Run the job, if there is one, so that every worker
+    /// can go on from that.
+    #[must_use]
+    pub fn abort(&mut self) -> Option<Save> {
+        self.phase = Phase::Done;
+        self.delivery.ready.clear();
+        match self.operation.take() {
+            Some(Action::Save(save)) => Some(save),
+            _ => self.keep_part(),
         }
-        if !self.is_relaying() {
-            self.reading = Reading::Passing(Vec::new());
-            return self.give_head(head);
-        }
-        if !is_reply {
-            self.reading = Reading::Refusal(head, Vec::new());
-            return;
-        }
-        head.headers_mut().remove(CONTENT_LENGTH);
-        if head.headers().get(CONTENT_ENCODING).is_some_and(|name| name != "identity") {
-            return self
-                .fail(StatusCode::BAD_GATEWAY, "the provider's reply is compressed, and cannot be read");
-        }
-        if self.joiner.as_ref().is_some_and(Joiner::streams) {
-            self.give_head(head.clone());
-        }
-        self.reading = Reading::Reply(head);
-    }
-
-    /// Takes the next bytes of that response.
-    pub fn receive(&mut self, bytes: &[u8]) {
-        let turn = self.turn.as_ref();
-        match (&mut self.reading, &mut self.joiner) {
-            (Reading::Refusal(_, body), _) => body.extend(bytes),
-            (Reading::Reply(_), Some(joiner)) => {
-                joiner.take(bytes, &|call| turn.is_some_and(|turn| turn.hides(call)));
-                self.pings_left = if self.log.tally.outcome.rounds > 0 { ROUND_PINGS } else { 1 };
-                if !self.is_withholding() {
-                    self.give_output();
-                }
-            }
-            (Reading::Passing(last), joiner) => {
-                joiner.iter_mut().for_each(|joiner| joiner.take(bytes, &|_| false));
-                match joiner.as_ref().is_some_and(Joiner::is_closing) {
-                    true => last.extend(bytes),
-                    false => self.actions.push_back(Action::Data(Bytes::copy_from_slice(bytes))),
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Whether that response has had its last event. If its server lingers, there is no need to wait for its end.
-    pub fn has_last_event(&self) -> bool {
-        self.joiner.as_ref().is_some_and(Joiner::has_last_event)
-    }
-
-    /// Takes the end of that response. This may compile another request, or write to the store.
-    pub fn receive_end(&mut self) {
-        match std::mem::replace(&mut self.reading, Reading::Nothing) {
-            Reading::Nothing => {}
-            Reading::Passing(last) => {
-                self.end_passing();
-                self.actions.extend((!last.is_empty()).then(|| Action::Data(last.into())));
-            }
-            Reading::Refusal(head, body) => self.end_refusal(head, body),
-            Reading::Reply(head) => self.end_reply(head),
-        }
-    }
-
-    /// Bytes that only keep the caller's stream alive, if its silence is tersec's doing and not a stall.
-    pub fn ping(&mut self) -> Option<Bytes> {
-        self.pings_left = self.pings_left.checked_sub(1)?;
-        let is_streaming = self.has_head && self.is_relaying() && self.actions.is_empty();
-        let ping = self.joiner.as_mut().filter(|_| is_streaming)?.ping();
-        (!ping.is_empty()).then(|| ping.into())
     }
 
     /// The account so far, which is final once [`Self::poll`] returns `None`. Only requests for a reply have one.
     pub fn outcome(&self) -> Option<&Outcome> {
-        self.has_outcome.then_some(&self.log.tally.outcome)
+        self.has_outcome.then_some(&self.tally.outcome)
     }
 
     /// What has come up that the caller should know. Unlike the outcome, it may quote the request.
     pub fn warnings(&self) -> Vec<String> {
-        let notice = self.outcome().and_then(|outcome| outcome.notice.as_ref());
-        let notice = notice.filter(|notice| notice.cause != "failed" || self.log.warnings.is_empty());
-        notice.map(|notice| &notice.detail).into_iter().chain(&self.log.warnings).cloned().collect()
+        if self.has_outcome { self.tally.warnings() } else { Vec::new() }
     }
 
     /// Each request that has been compiled so far, for its report.
     pub fn compiled(&self) -> &[Arc<Compiled>] {
-        &self.log.compiled
+        if self.has_outcome { &self.tally.compiled } else { &[] }
     }
 
-    fn begin_turn(
-        &mut self,
-        exchanger: &Exchanger,
-        body: &mut Bytes,
-        now: SystemTime,
-    ) -> Result<Turn, Notice> {
-        let (route, options) =
-            (self.route.as_ref().ok_or_else(notices::unknown_api)?, &exchanger.compiler.options);
-        let document =
-            str::from_utf8(body).ok().and_then(|text| Document::parse(text, &Document::default()).ok());
-        let name = options
-            .config
-            .model
-            .clone()
-            .or(document.as_ref().and_then(Document::model))
-            .or(route.model.clone());
-        self.log.tally.price_for(Arc::new(Model::find(
-            &name.unwrap_or_default(),
-            route.format,
-            &options.catalogue,
-        )));
-        self.framing = document.as_ref().and_then(|document| route.framing(document));
-        let sealed = notices::sealed(&self.request);
-        let mut document = document.ok_or_else(|| sealed.clone().unwrap_or_else(notices::unreadable))?;
-        if let Some((key, shown)) = route.previous(&document).filter(|_| sealed.is_none())
-            && let Ok(Some(real)) = exchanger.states.real_id(&shown)
+    /// The body of the caller's request, without any scorers that were not to be run.
+    pub fn request_body(&self) -> &Bytes {
+        &self.request.body
+    }
+
+    /// Whatever goes wrong before the first request is sent, a panic included, the caller's own can still go out.
+    fn or_unchanged(&mut self, work: impl FnOnce(&mut Self) -> Result<Phase, Notice>) -> Phase {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self)));
+        outcome.unwrap_or_else(|_| Err(notices::failed(&Error::new(ErrorKind::Bug, "")))).unwrap_or_else(|notice| {
+            self.turn = None;
+            self.tally.unchanged(notice);
+            self.send(Attempt::First)
+        })
+    }
+
+    fn read_request(&mut self) -> Result<Phase, Notice> {
+        let route = self.route.clone().ok_or_else(notices::unknown_api)?;
+        let incoming = Incoming::read(&mut self.request, route, &self.exchanger, &mut self.tally)?;
+        self.find(Box::new(incoming))
+    }
+
+    fn find(&mut self, mut incoming: Box<Incoming>) -> Result<Phase, Notice> {
+        let origin = match incoming.find(&mut self.request, &self.exchanger) {
+            Ok(origin) => origin?,
+            Err(missing) => {
+                self.operation = incoming.search.load(missing).map(Action::Load);
+                return Ok(Phase::Loading(incoming));
+            }
+        };
+        if let Some(cause) = incoming.search.failure.take() {
+            self.tally.warn(format!("the conversation's state could not be read: {cause}"));
+        }
+        self.turn = Some(Turn::begin(&self.exchanger, &self.request, *incoming, origin, &mut self.tally));
+        Ok(self.send(Attempt::First))
+    }
+
+    fn send(&mut self, attempt: Attempt) -> Phase {
+        let mut request = match self.relayed_turn() {
+            Some(turn) => turn.request(self.request.head.clone()),
+            None => self.request.uncompiled(),
+        };
+        if !matches!(attempt, Attempt::First) {
+            // A server that honours this key would answer with the first request's reply.
+            request.headers_mut().remove("idempotency-key");
+            self.delivery.allow_pings(true);
+        }
+        self.operation = Some(Action::Send(request));
+        Phase::Sending(attempt)
+    }
+
+    fn read(&mut self, phase: Phase) -> Phase {
+        self.operation = Some(Action::Read);
+        phase
+    }
+
+    fn on_head(&mut self, attempt: Attempt, mut head: Response<()>) -> Phase {
+        self.tally.outcome.status = Some(head.status().as_u16());
+        if head.status().is_success()
+            && self.has_outcome
+            && let Some(route) = &self.route
         {
-            document.set(key, &real);
-            *body = document.to_json().into();
-            self.request.headers.remove(CONTENT_LENGTH);
+            self.delivery.begin_reply(&head, route.format, self.request.framing);
         }
-        let given = body.clone();
-        // Should the request go out uncompiled, a provider would refuse what a context has added to it.
-        if let Some(plain) = Annotations::plain(&document, route.format) {
-            *body = plain.to_json().into();
-            self.request.headers.remove(CONTENT_LENGTH);
+        if self.relayed_turn().is_none() || !self.has_outcome {
+            self.delivery.give_head(head);
+            return self.read(Phase::Receiving(attempt, Body::Passing { last: Vec::new() }));
         }
-        sealed.map_or(Ok(()), Err)?;
-        if let Some(what) = route.obstacle(&self.request.uri, &document) {
-            return Err(notices::unsupported(what));
+        if !head.status().is_success() {
+            return self.read(Phase::Receiving(attempt, Body::Refusal(head, Vec::new())));
         }
-        if options.config.to.is_some_and(|to| to != route.format) {
-            self.log
-                .warnings
-                .push("a reply comes in its request's format, so conversion (--to) is left out".into());
+        if head.headers().get(CONTENT_ENCODING).is_some_and(|name| name != "identity") {
+            return self.fail(StatusCode::BAD_GATEWAY, "the provider's reply is compressed, and cannot be read");
         }
-        Ok(Turn::begin(exchanger, route, (&self.request, given, &document), now, &mut self.log))
+        head.headers_mut().remove(CONTENT_LENGTH);
+        if self.delivery.streams() {
+            self.delivery.give_head(head.clone());
+        }
+        self.read(Phase::Receiving(attempt, Body::Round(head)))
     }
 
-    fn send_turn(&mut self) {
-        let (Some(turn), Some(route)) = (&self.turn, &self.route) else { return };
-        let mut request = self.request.clone();
-        let body = match &turn.sending {
-            Sending::Fallback(body) => body.clone(),
-            Sending::Compiled(compiled) => {
-                let mut body = compiled.body().to_owned();
-                compiled
-                    .account
-                    .betas
-                    .iter()
-                    .for_each(|beta| route.add_beta(beta, &mut request.headers, &mut body));
-                body
+    fn on_data(&mut self, attempt: Attempt, mut body: Body, data: Bytes) -> Phase {
+        match (&mut body, &mut self.delivery.joiner, &self.turn) {
+            (Body::Refusal(_, error), ..) => error.extend(data),
+            (Body::Round(_), Some(joiner), Some(turn)) => {
+                joiner.take(&data, &|call| turn.hides(call));
+                self.delivery.allow_pings(self.tally.outcome.rounds > 0);
+                if !turn.withholds_reply() {
+                    self.delivery.flush();
+                }
             }
-        };
-        request.headers.insert(CONTENT_LENGTH, body.len().into());
-        // A server that honours this key would answer a later round with the first one's reply.
-        if self.log.tally.outcome.status.is_some() {
-            request.headers.remove("idempotency-key");
-            self.pings_left = ROUND_PINGS;
+            (Body::Passing { last }, Some(joiner), _) => {
+                joiner.take(&data, &|_| false);
+                if joiner.is_closing() { last.extend(data) } else { self.delivery.give(data) }
+            }
+            _ => self.delivery.give(data),
         }
-        self.actions.push_back(Action::Send(Request::from_parts(request, body.into())));
+        // A gateway may keep its response open long after the last event.
+        if self.delivery.joiner.as_ref().is_some_and(Joiner::has_last_event) {
+            return Phase::Computing(Task::Judge { attempt, body, is_still_open: true });
+        }
+        self.read(Phase::Receiving(attempt, body))
     }
 
-    fn end_passing(&mut self) {
-        let Some(mut joiner) = self.joiner.take() else {
-            let outcome = &mut self.log.tally.outcome;
-            outcome.complete = outcome.status.is_some_and(|status| status < 300);
-            return;
-        };
-        let Some(round) = joiner.close_round(&|_| false) else { return };
-        match &mut self.turn {
-            Some(turn) => drop(turn.take(&round, false, &mut self.log)),
-            None => self.log.tally.add(&round, None),
+    fn on_timer(&mut self, phase: Phase, timer: Timer, now: SystemTime) -> Phase {
+        match (timer, phase) {
+            (Timer::Store, Phase::Loading(mut incoming)) => {
+                self.note_stall(Access::Read);
+                incoming.search.go_on_alone(NO_ANSWER.into());
+                Phase::Computing(Task::Find(incoming))
+            }
+            (Timer::Store, Phase::Saving { end, is_still_open }) => {
+                self.note_stall(Access::Write);
+                self.on_saved(Err(NO_ANSWER.into()), end, is_still_open)
+            }
+            (Timer::Ping, phase @ (Phase::Sending(_) | Phase::Receiving(..))) if self.relayed_turn().is_some() => {
+                self.delivery.ping();
+                self.start_ping_timer(now);
+                phase
+            }
+            (Timer::Linger, _) => Phase::Done,
+            (_, phase) => phase,
         }
-        self.keep(&joiner.end(self.sums_usage), &round);
     }
 
-    fn end_refusal(&mut self, head: Response<()>, body: Vec<u8>) {
-        let (status, error) = (head.status(), String::from_utf8_lossy(&body));
-        let is_bad_request = matches!(status, StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE);
-        if self.turn.as_mut().is_some_and(|turn| turn.refused(is_bad_request, &error, &mut self.log)) {
-            return self.send_turn();
+    fn on_saved(&mut self, saved: Result<(), String>, end: Vec<u8>, is_still_open: bool) -> Phase {
+        if let Err(cause) = saved {
+            self.tally.warn(format!("the conversation's state could not be kept: {cause}"));
         }
-        if let Some(route) = self.route.as_ref().filter(|_| self.has_head) {
-            self.joiner
-                .get_or_insert_with(|| Joiner::new(route.format, self.framing))
-                .pass_error(status.as_u16(), &error);
-            self.give_output();
+        self.delivery.give(end);
+        if is_still_open { self.read(Phase::Draining) } else { Phase::Done }
+    }
+
+    fn judge_passed(&mut self, last: Vec<u8>, is_still_open: bool) -> Phase {
+        let mut save = None;
+        if let Some(joiner) = &mut self.delivery.joiner {
+            if let Some(round) = joiner.close_round(&|_| false) {
+                self.tally.add(&round, self.turn.as_ref().and_then(Turn::compiled));
+                save = self.keep_whole(&round);
+            }
         } else {
-            self.give_head(head);
-            self.actions.push_back(Action::Data(body.into()));
+            self.tally.outcome.complete = self.tally.outcome.status.is_some_and(|status| status < 300);
         }
-        self.turn = None;
+        self.save(save, last, is_still_open)
     }
 
-    fn end_reply(&mut self, head: Response<()>) {
-        let is_withholding = self.is_withholding();
-        let (Some(turn), Some(joiner)) = (&mut self.turn, &mut self.joiner) else { return };
-        let may_retry = is_withholding || !joiner.streams();
-        match joiner.close_round(&|call| turn.hides(call)) {
-            None => {
-                joiner.cut();
-                self.turn = None;
+    fn judge_refusal(&mut self, attempt: &Attempt, head: Response<()>, body: Vec<u8>) -> Phase {
+        let Some(turn) = &mut self.turn else { return Phase::Done };
+        let error = String::from_utf8_lossy(&body);
+        if let Some(retry) = turn.retry_after(attempt, head.status(), &error, &mut self.tally) {
+            return self.send(retry);
+        }
+        self.delivery.pass_error(head, body, turn.format(), self.request.framing);
+        self.end_short()
+    }
+
+    fn judge_round(&mut self, attempt: &Attempt, head: Response<()>, is_still_open: bool) -> Phase {
+        let (Some(turn), Some(joiner)) = (&mut self.turn, &mut self.delivery.joiner) else { return Phase::Done };
+        let Some(round) = joiner.close_round(&|call| turn.hides(call)) else {
+            joiner.cut();
+            self.delivery.give_head(head);
+            self.delivery.flush();
+            return self.end_short();
+        };
+        let is_unseen = turn.withholds_reply() || !joiner.streams();
+        match turn.take_round(attempt, &round, is_unseen, &mut self.tally) {
+            Next::Fail(message) => self.fail(StatusCode::UNPROCESSABLE_ENTITY, &message),
+            Next::Retry(retry) => {
+                self.delivery.joiner = None;
+                self.send(retry)
             }
-            Some(round) => match turn.take(&round, may_retry, &mut self.log) {
-                Next::Fail(message) => return self.fail(StatusCode::UNPROCESSABLE_ENTITY, &message),
-                Next::Retry => {
-                    self.joiner = None;
-                    return self.send_turn();
-                }
-                Next::Round => {
-                    joiner.go_on();
-                    self.give_output();
-                    return self.send_turn();
-                }
-                Next::End => {
-                    // The state is kept first, since the caller may answer as soon as it has the end.
-                    let shown = joiner.end(self.sums_usage);
-                    self.keep(&shown, &round);
-                }
-            },
-        }
-        self.give_head(head);
-        self.give_output();
-    }
-
-    fn keep(&mut self, shown: &tersec_backends::Shown, last: &tersec_backends::Round) {
-        self.log.tally.outcome.complete = true;
-        if let Some(Err(cause)) = self.turn.take().map(|turn| turn.keep(shown, last)) {
-            self.log.warnings.push(format!("the conversation's state could not be kept: {cause}"));
+            Next::Round => {
+                joiner.go_on();
+                self.delivery.flush();
+                self.send(Attempt::AfterRecall)
+            }
+            Next::End => {
+                let save = self.keep_whole(&round);
+                let end = self.delivery.joiner.as_mut().map(Joiner::output).unwrap_or_default();
+                self.delivery.give_head(head);
+                self.save(save, end, is_still_open)
+            }
         }
     }
 
-    fn fail(&mut self, status: StatusCode, message: &str) {
-        (self.turn, self.log.tally.outcome.status) = (None, Some(status.as_u16()));
-        self.log.warnings.push(message.into());
-        if let Some(route) = self.route.as_ref().filter(|_| !self.has_head) {
-            self.joiner = Some(Joiner::new(route.format, None));
-            let mut head = Response::new(());
-            *head.status_mut() = status;
-            head.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            self.give_head(head);
+    fn fail(&mut self, status: StatusCode, message: &str) -> Phase {
+        self.tally.outcome.status = Some(status.as_u16());
+        self.tally.warn(message);
+        if let Some(route) = &self.route {
+            self.delivery.fail(status, message, route.format);
         }
-        self.joiner.iter_mut().for_each(|joiner| joiner.fail(status.as_u16(), message));
-        self.give_output();
+        self.end_short()
     }
 
-    fn is_relaying(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| !turn.only_watches())
+    /// Ends an exchange whose reply is not whole.
+    fn end_short(&mut self) -> Phase {
+        let save = self.keep_part();
+        self.save(save, Vec::new(), false)
     }
 
-    fn is_withholding(&self) -> bool {
-        self.route.as_ref().is_some_and(Route::drops_reasoning)
-            && self.turn.as_ref().is_some_and(Turn::is_on_trial)
+    /// Ends the reply after its `last` round, and keeps the conversation as it then stands.
+    fn keep_whole(&mut self, last: &Round) -> Option<Save> {
+        self.tally.outcome.complete = true;
+        let shown = self.delivery.joiner.as_mut()?.end(self.exchanger.usage == Usage::Sum);
+        self.turn.take()?.keep_whole(shown, last, self.delivery.streams())
     }
 
-    fn give_head(&mut self, head: Response<()>) {
-        if !std::mem::replace(&mut self.has_head, true) {
-            self.actions.push_back(Action::Head(head));
+    /// Keeps the conversation as it stands after the part of a stream that the caller has got, if it has got any.
+    fn keep_part(&mut self) -> Option<Save> {
+        let turn = self.turn.take()?;
+        let joiner = self.delivery.joiner.as_ref()?;
+        if !joiner.streams() || !self.delivery.has_head() {
+            return None;
+        }
+        turn.keep_part(&joiner.shown())
+    }
+
+    /// Gives the caller the `end` of its reply, once the store has the turn.
+    fn save(&mut self, save: Option<Save>, end: Vec<u8>, is_still_open: bool) -> Phase {
+        let Some(save) = save else { return self.on_saved(Ok(()), end, is_still_open) };
+        self.operation = Some(Action::Save(save));
+        Phase::Saving { end, is_still_open }
+    }
+
+    /// The turn, unless the caller's own request goes out.
+    fn relayed_turn(&self) -> Option<&Turn> {
+        self.turn.as_ref().filter(|turn| !turn.only_watches())
+    }
+
+    fn start_store_timer(&mut self, access: Access, now: SystemTime) {
+        if let Some(link) = self.exchanger.log.link() {
+            self.timers.set(Timer::Store, now + link.patience(access));
         }
     }
 
-    fn give_output(&mut self) {
-        if let Some(output) = self.joiner.as_mut().map(Joiner::output).filter(|output| !output.is_empty()) {
-            self.actions.push_back(Action::Data(output.into()));
-            self.pings_left = 0;
+    fn start_ping_timer(&mut self, now: SystemTime) {
+        if let Some(time) = self.exchanger.ping_after.and_then(|silence| now.checked_add(silence)) {
+            self.timers.set(Timer::Ping, time);
+        }
+    }
+
+    fn note_stall(&self, access: Access) {
+        if let Some(link) = self.exchanger.log.link() {
+            link.note_stall(access);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The exchange under a `reqwest` client.
+//! The driver of an exchange under a `reqwest` client.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,12 +9,10 @@ use http::Extensions;
 use http::header::ACCEPT_ENCODING;
 use reqwest::{Body, Client, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Error, Next, Result};
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
-use tokio::time::Instant;
 
-use super::{Action, Exchange, Exchanger};
-
-const LINGER: Duration = Duration::from_millis(500);
+use super::{Action, Event, Exchange, Exchanger};
 
 type Callback = Arc<dyn Fn(&Exchange) + Send + Sync>;
 
@@ -33,23 +31,22 @@ type Callback = Arc<dyn Fn(&Exchange) + Send + Sync>;
 pub struct Middleware {
     exchanger: Exchanger,
     on_end: Option<Callback>,
-    ping_after: Option<Duration>,
 }
 
 impl Middleware {
     /// A middleware whose exchanges `exchanger` begins.
     pub fn new(exchanger: Exchanger) -> Self {
-        Self { exchanger, on_end: None, ping_after: None }
+        Self { exchanger, on_end: None }
     }
 
-    /// Calls `callback` when an exchange ends in any way, for its outcome and its warnings.
+    /// Calls `callback` when an exchange ends in any way. Without one, its outcome and warnings go to `tracing`.
     pub fn on_end(self, callback: impl Fn(&Exchange) + Send + Sync + 'static) -> Self {
         Self { on_end: Some(Arc::new(callback)), ..self }
     }
 
-    /// Sends the caller a ping whenever a hidden round or a held call has kept its stream silent for this long.
+    /// Sets [`Exchanger::ping_after`].
     pub fn ping_after(self, silence: Duration) -> Self {
-        Self { ping_after: Some(silence), ..self }
+        Self { exchanger: self.exchanger.ping_after(silence), ..self }
     }
 
     /// `client` with this middleware.
@@ -70,34 +67,33 @@ struct Attached {
 
 #[async_trait::async_trait]
 impl reqwest_middleware::Middleware for Attached {
-    async fn handle(
-        &self,
-        request: Request,
-        extensions: &mut Extensions,
-        next: Next<'_>,
-    ) -> Result<Response> {
-        let uri =
-            request.url().as_str().parse().ok().filter(|uri| Exchanger::concerns(request.method(), uri));
-        let Some(uri) = uri else { return next.run(request, extensions).await };
-        let (mut request, client) = (request, self.client.clone());
-        let body = Response::from(http::Response::new(request.body_mut().take().unwrap_or_default()))
-            .bytes()
-            .await?;
-        let mut given = http::Request::new(body);
-        (*given.method_mut(), *given.uri_mut()) = (request.method().clone(), uri);
+    async fn handle(&self, mut request: Request, extensions: &mut Extensions, next: Next<'_>) -> Result<Response> {
+        let uri = request.url().as_str().parse().ok();
+        let Some(uri) = uri.filter(|uri| Exchanger::concerns(request.method(), uri)) else {
+            return next.run(request, extensions).await;
+        };
+        let body = request.body_mut().take().unwrap_or_default();
+        let mut given = http::Request::new(Response::from(http::Response::new(body)).bytes().await?);
+        *given.method_mut() = request.method().clone();
+        *given.uri_mut() = uri;
         *given.headers_mut() = std::mem::take(request.headers_mut());
         // The client then asks only for what it can decompress.
         given.headers_mut().remove(ACCEPT_ENCODING);
 
-        let Middleware { exchanger, on_end, ping_after } = self.middleware.clone();
-        let begin = move || Ending { exchange: exchanger.begin(given, SystemTime::now()), on_end };
-        let ending = spawn_blocking(begin).await.map_err(Error::middleware)?;
-        let mut url = http::Response::builder().url(request.url().clone());
-        let driver = Driver { ending, client, template: request, ping_after, sending: None, response: None };
-        let Some((Action::Head(mut head), driver)) = driver.next().await? else {
+        // reqwest takes a response's URL from an extension that only this builder can make.
+        let mut with_url = http::Response::builder().url(request.url().clone());
+        let driver = Driver {
+            exchange: self.middleware.exchanger.begin(given, SystemTime::now()),
+            on_end: self.middleware.on_end.clone(),
+            client: self.client.clone(),
+            template: request,
+            operation: None,
+            response: None,
+        };
+        let Some((Action::Head(mut head), driver)) = Box::new(driver).next().await? else {
             return Err(Error::middleware(std::io::Error::other("the exchange ended without a response")));
         };
-        head.extensions_mut().extend(url.extensions_mut().map(std::mem::take).unwrap_or_default());
+        head.extensions_mut().extend(with_url.extensions_mut().map(std::mem::take).unwrap_or_default());
         let data = futures_util::stream::try_unfold(driver, |driver| async {
             Ok::<_, Error>(match driver.next().await? {
                 Some((Action::Data(bytes), driver)) => Some((bytes, driver)),
@@ -108,110 +104,114 @@ impl reqwest_middleware::Middleware for Attached {
     }
 }
 
-/// An exchange that reports itself when it is dropped, which is how a caller hangs up.
-struct Ending {
-    exchange: Exchange,
-    on_end: Option<Callback>,
-}
-
-impl Drop for Ending {
-    fn drop(&mut self) {
-        self.on_end.iter().for_each(|callback| callback(&self.exchange));
-    }
-}
-
-type Sending = Pin<Box<dyn Future<Output = reqwest::Result<Response>> + Send>>;
+/// Ends in an event, and hands back the response if there is more to read of it.
+type Operation = Pin<Box<dyn Future<Output = Result<(Event, Option<Response>)>> + Send>>;
 
 struct Driver {
-    ending: Ending,
+    exchange: Exchange,
+    on_end: Option<Callback>,
     client: Client,
     /// The caller's request without its headers and body, for its URL and timeout.
     template: Request,
-    ping_after: Option<Duration>,
-    sending: Option<Sending>,
+    operation: Option<Operation>,
     response: Option<Response>,
 }
 
 impl Driver {
     /// Works until there is something for the caller.
-    async fn next(mut self) -> Result<Option<(Action, Self)>> {
-        let ping_time = |silence: Option<Duration>| silence.map(|silence| Instant::now() + silence);
-        let mut deadline = ping_time(self.ping_after);
-        loop {
-            let exchange = &mut self.ending.exchange;
-            let progress = match (&mut self.sending, &mut self.response) {
-                (Some(sending), _) => until(deadline, sending).await.transpose()?.map(|response| {
-                    exchange.receive_head(head_of(&response));
-                    (self.sending, self.response) = (None, Some(response));
-                }),
-                (None, response) => match (exchange.poll(), response) {
-                    (Some(Action::Send(request)), _) => {
-                        self.sending = Some(self.send(request));
-                        continue;
-                    }
-                    (Some(Action::Read), Some(response)) => {
-                        match until(deadline, next_chunk(response, exchange.has_last_event()))
-                            .await
-                            .transpose()?
-                        {
-                            Some(None) => {
-                                self.ending = end(self.ending).await?;
-                                continue;
-                            }
-                            chunk => chunk.flatten().map(|chunk| exchange.receive(&chunk)),
-                        }
-                    }
-                    (action, _) => return Ok(action.map(|action| (action, self))),
-                },
-            };
-            if progress.is_none() || deadline.is_some_and(|deadline| deadline < Instant::now()) {
-                if let Some(ping) = self.ending.exchange.ping() {
-                    return Ok(Some((Action::Data(ping), self)));
+    async fn next(mut self: Box<Self>) -> Result<Option<(Action, Box<Self>)>> {
+        while let Some(action) = self.exchange.poll(SystemTime::now()) {
+            match action {
+                Action::Compute => {
+                    let compute = move || {
+                        self.exchange.compute();
+                        self
+                    };
+                    self = spawn_blocking(compute).await.map_err(Error::middleware)?;
                 }
-                deadline = ping_time(self.ping_after);
+                Action::Load(load) => self.operation = Some(on_thread(|| Event::Loaded(load.run()))),
+                Action::Save(save) => self.operation = Some(on_thread(|| Event::Saved(save.run()))),
+                Action::Send(request) => self.operation = Some(self.send(request)),
+                Action::Read => self.operation = self.response.take().map(read),
+                Action::Wait(until) => {
+                    let event = self.wait(until).await?;
+                    self.exchange.handle(event);
+                }
+                Action::Head(_) | Action::Data(_) => return Ok(Some((action, self))),
             }
         }
+        Ok(None)
     }
 
-    fn send(&self, request: http::Request<Bytes>) -> Sending {
-        let ((parts, body), url) = (request.into_parts(), self.template.url().clone());
-        let mut request = Request::new(parts.method, url);
-        (*request.headers_mut(), *request.body_mut()) = (parts.headers, Some(body.into()));
-        *request.timeout_mut() = self.template.timeout().copied();
-        Box::pin(self.client.execute(request))
-    }
-}
-
-/// Compiling takes milliseconds and a store may take more, so neither runs where it would hold up other streams.
-async fn end(mut ending: Ending) -> Result<Ending> {
-    let end = move || {
-        ending.exchange.receive_end();
-        ending
-    };
-    spawn_blocking(end).await.map_err(Error::middleware)
-}
-
-/// After the last event, the end of the body is only worth a short wait, which keeps the connection for reuse.
-async fn next_chunk(response: &mut Response, has_last_event: bool) -> reqwest::Result<Option<Bytes>> {
-    match has_last_event {
-        true => {
-            Ok(tokio::time::timeout(LINGER, response.chunk()).await.ok().and_then(|it| it.ok().flatten()))
+    async fn wait(&mut self, until: Option<SystemTime>) -> Result<Event> {
+        let Some(operation) = &mut self.operation else { return Ok(Event::End) };
+        let (event, response) = match until {
+            None => operation.await?,
+            Some(time) => {
+                let left = time.duration_since(SystemTime::now()).unwrap_or_default();
+                let Ok(finished) = tokio::time::timeout(left, operation).await else {
+                    return Ok(Event::Time(time.max(SystemTime::now())));
+                };
+                finished?
+            }
+        };
+        self.operation = None;
+        if response.is_some() {
+            self.response = response;
         }
-        false => response.chunk().await,
+        Ok(event)
+    }
+
+    fn send(&mut self, request: http::Request<Bytes>) -> Operation {
+        self.response = None;
+        let (parts, body) = request.into_parts();
+        let mut request = Request::new(parts.method, self.template.url().clone());
+        *request.headers_mut() = parts.headers;
+        *request.body_mut() = Some(body.into());
+        *request.timeout_mut() = self.template.timeout().copied();
+        let sending = self.client.execute(request);
+        Box::pin(async {
+            let response = sending.await?;
+            let mut head = http::Response::new(());
+            *head.status_mut() = response.status();
+            *head.version_mut() = response.version();
+            head.headers_mut().clone_from(response.headers());
+            Ok((Event::Head(head), Some(response)))
+        })
     }
 }
 
-/// The output of `work`, unless `deadline` comes first.
-async fn until<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
-    match deadline {
-        Some(deadline) => tokio::time::timeout_at(deadline, work).await.ok(),
-        None => Some(work.await),
+/// A caller hangs up by dropping the response, so every exchange ends here.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if let Some(save) = self.exchange.abort()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            runtime.spawn_blocking(|| save.run());
+        }
+        if let Some(callback) = &self.on_end {
+            return callback(&self.exchange);
+        }
+        for warning in self.exchange.warnings() {
+            tracing::warn!("{warning}");
+        }
+        if let Some(outcome) = self.exchange.outcome() {
+            tracing::info!("{outcome}");
+        }
     }
 }
 
-fn head_of(response: &Response) -> http::Response<()> {
-    let mut head = http::Response::new(());
-    (*head.status_mut(), *head.version_mut()) = (response.status(), response.version());
-    head.headers_mut().clone_from(response.headers());
-    head
+fn read(mut response: Response) -> Operation {
+    Box::pin(async move {
+        Ok(match response.chunk().await? {
+            Some(data) => (Event::Data(data), Some(response)),
+            None => (Event::End, None),
+        })
+    })
+}
+
+/// The job runs to its end even if the operation is dropped.
+fn on_thread(job: impl FnOnce() -> Event + Send + 'static) -> Operation {
+    let running = spawn_blocking(job);
+    Box::pin(async { Ok((running.await.map_err(Error::middleware)?, None)) })
 }

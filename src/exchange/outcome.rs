@@ -2,15 +2,19 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tersec_backends::Format;
 
+use super::notices::Notice;
+use crate::report::MissCause;
+use crate::state::log::ConversationId;
+
 /// The account of one exchange. Money is in US dollars, at the catalogue's prices.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Outcome {
     /// The same for all exchanges of a conversation. It is empty if the request could not be read.
-    pub conversation: String,
+    pub conversation: ConversationId,
     /// The model.
     pub model: String,
     /// The API, if it is known.
@@ -37,12 +41,12 @@ pub struct Outcome {
     pub plain_dollars: f64,
     /// `plain_dollars` less the bill: negative for a loss. In [`Mode::Shadow`], what compiling would have saved.
     pub saved_dollars: f64,
-    /// Why the cache missed, if it did: a cause of [`Miss`](crate::report::Miss).
-    pub miss: Option<String>,
+    /// Why the cache missed, if it did.
+    pub miss: Option<MissCause>,
 }
 
 /// What went to the provider.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Mode {
@@ -55,6 +59,7 @@ pub enum Mode {
     /// The caller's request, since its conversation is held out for comparison.
     Holdout,
     /// The caller's request, which cannot be compiled.
+    #[default]
     Unchanged,
 }
 
@@ -76,32 +81,10 @@ pub struct Billed {
     pub estimated: bool,
 }
 
-/// Why tersec could do little or nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Notice {
-    /// `unknown_api`, `unreadable`, `unsupported`, `signed`, `failed`, `history_on_server`, `no_tools` or `no_recall_tool`.
-    pub cause: &'static str,
-    /// The same in words, with the cure.
-    pub detail: String,
-}
-
-impl Notice {
-    pub(super) fn new(cause: &'static str, detail: impl Into<String>) -> Self {
-        Self { cause, detail: detail.into() }
-    }
-}
-
-impl Mode {
-    /// The name that it has in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Compiled => "compiled",
-            Self::Fallback => "fallback",
-            Self::Shadow => "shadow",
-            Self::Holdout => "holdout",
-            Self::Unchanged => "unchanged",
-        }
+/// The name that it has in JSON.
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 
@@ -114,11 +97,15 @@ impl fmt::Display for Outcome {
             (true, false) => "would save",
             (true, true) => "would lose",
         };
-        write!(f, "{conversation} {} {}: ", model.escape_debug(), self.mode.name())?;
+        write!(f, "{conversation} {} {}: ", model.escape_debug(), self.mode)?;
         write!(f, "{} tokens in, {} out, ${:.4}, ", billed.input, billed.output, billed.dollars)?;
         write!(f, "{verb} ${:.4}, {recalls} recalled", self.saved_dollars.abs())?;
-        self.miss.iter().try_for_each(|cause| write!(f, ", cache miss ({cause})"))?;
-        self.notice.iter().try_for_each(|notice| write!(f, ", {}", notice.cause))?;
+        if let Some(cause) = self.miss {
+            write!(f, ", cache miss ({cause})")?;
+        }
+        if let Some(notice) = &self.notice {
+            write!(f, ", {}", notice.cause)?;
+        }
         match self.status {
             _ if self.complete => Ok(()),
             Some(status @ 300..) => write!(f, ", status {status}"),

@@ -1,100 +1,120 @@
-//! Adds up an exchange's rounds, and sets them beside the caller's own request.
+//! What an exchange has to tell: its rounds added up beside the caller's own request, its warnings and its reports.
 
 use std::sync::Arc;
 
 use tersec_backends::{Format, Response, Round};
-use tersec_ir::{Kind, Tokens, Usage};
+use tersec_ir::{Error, Kind, Tokens, Usage};
 
-use super::outcome::{Billed, Mode, Notice, Outcome};
+use super::notices::{self, Notice, NoticeCause};
+use super::outcome::{Billed, Mode, Outcome};
 use crate::compile::compiled::Compiled;
 use crate::read::prepared::{Model, Prepared};
 
 pub(super) struct Tally {
     pub outcome: Outcome,
-    pub model: Option<Arc<Model>>,
-    /// The dollars of each round's input and output.
-    rounds: Vec<(f64, f64)>,
+    pub compiled: Vec<Arc<Compiled>>,
+    warnings: Vec<String>,
+    model: Option<Model>,
+    /// What the model's output cost in the last round.
+    last_output_dollars: f64,
 }
 
 impl Tally {
     pub fn new(format: Option<Format>) -> Self {
-        let outcome = Outcome {
-            conversation: String::new(),
-            model: String::new(),
-            format,
-            mode: Mode::Unchanged,
-            notice: None,
-            status: None,
-            complete: false,
-            rounds: 0,
-            recalls: 0,
-            billed: Billed::default(),
-            recall_dollars: 0.0,
-            plain_tokens: 0,
-            plain_dollars: 0.0,
-            saved_dollars: 0.0,
-            miss: None,
-        };
-        Self { outcome, model: None, rounds: Vec::new() }
+        let outcome = Outcome { format, ..Outcome::default() };
+        Self { outcome, compiled: Vec::new(), warnings: Vec::new(), model: None, last_output_dollars: 0.0 }
     }
 
-    pub fn price_for(&mut self, model: Arc<Model>) {
+    pub fn price_for(&mut self, model: Model) {
         self.outcome.model.clone_from(&model.name);
         self.model = Some(model);
     }
 
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// The warnings, after the notice. That of a failure is left out where a warning gives the error itself.
+    pub fn warnings(&self) -> Vec<String> {
+        let is_news = |notice: &&Notice| notice.cause != NoticeCause::Failed || self.warnings.is_empty();
+        let notice = self.outcome.notice.as_ref().filter(is_news).map(|notice| &notice.detail);
+        notice.into_iter().chain(&self.warnings).cloned().collect()
+    }
+
     pub fn unchanged(&mut self, notice: Notice) {
-        (self.outcome.mode, self.outcome.notice) = (Mode::Unchanged, Some(notice));
+        self.outcome.mode = Mode::Unchanged;
+        self.outcome.notice = Some(notice);
+    }
+
+    pub fn sending_compiled(&mut self, compiled: Arc<Compiled>, notice: Option<Notice>) {
+        self.outcome.mode = Mode::Compiled;
+        self.outcome.notice = notice;
+        for warning in compiled.warnings() {
+            self.warn(warning);
+        }
+        self.compiled.push(compiled);
+    }
+
+    pub fn sending_fallback(&mut self, error: &Error) {
+        self.outcome.mode = Mode::Fallback;
+        self.outcome.notice = Some(notices::failed(error));
+        self.warn(format!("compiling failed, so the safest request is sent: {error}"));
     }
 
     /// Adds a round. `compiled` is its request, if that was compiled.
     pub fn add(&mut self, round: &Round, compiled: Option<&Compiled>) {
-        let Some(model) = &self.model else { return };
-        let (profile, outcome) = (&model.profile, &mut self.outcome);
+        let Some(Model { profile, .. }) = &self.model else { return };
+        let outcome = &mut self.outcome;
+        let sent = if outcome.mode == Mode::Compiled { compiled } else { None };
+        let predicted = sent.map(|it| it.account.step.usage).or(compiled.map(|it| it.account.step.plain));
         let reported = Response::parse(&round.reply).ok().and_then(|response| response.usage);
-        let is_sent = outcome.mode == Mode::Compiled;
-        let predicted =
-            compiled.map(|it| if is_sent { it.account.step.usage } else { it.account.step.plain });
         let usage = reported.or(predicted).unwrap_or_default();
-        let dollars = (profile.dollars(usage), profile.price.output.of(round.output));
-        let billed = &mut outcome.billed;
-        for (total, more) in [
-            (&mut billed.input, usage.total()),
-            (&mut billed.read, usage.read),
-            (&mut billed.written, usage.written + usage.written_long),
-            (&mut billed.output, round.output),
-        ] {
-            *total = total.saturating_add(more.0);
-        }
-        (billed.dollars, billed.estimated) =
-            (billed.dollars + dollars.0 + dollars.1, billed.estimated || reported.is_none());
+        let input_dollars = profile.dollars(usage);
+        let output_dollars = profile.price.output.of(round.output);
 
-        if self.rounds.is_empty() {
-            let plain = compiled.filter(|_| is_sent).map_or(usage, |compiled| plain(compiled, usage));
-            (outcome.plain_tokens, outcome.plain_dollars) = (plain.total().0, profile.dollars(plain));
+        outcome.billed.add(usage, round.output);
+        outcome.billed.dollars += input_dollars + output_dollars;
+        outcome.billed.estimated |= reported.is_none();
+
+        if outcome.rounds == 0 {
+            let plain = sent.map_or(usage, |compiled| plain(compiled, usage));
+            outcome.plain_tokens = plain.total().0;
+            outcome.plain_dollars = profile.dollars(plain);
+        } else {
+            outcome.recall_dollars += self.last_output_dollars + input_dollars;
         }
         // Of all the output, the caller's own request would have paid for the last round's.
-        outcome.plain_dollars += dollars.1 - self.rounds.last().map_or(0.0, |before| before.1);
-        outcome.recall_dollars += self.rounds.last().map_or(0.0, |before| before.1 + dollars.0);
+        outcome.plain_dollars += output_dollars - self.last_output_dollars;
         outcome.saved_dollars = match (outcome.mode, compiled) {
             (Mode::Shadow, Some(compiled)) => compiled.report().saved_dollars,
             _ => outcome.plain_dollars - outcome.billed.dollars,
         };
         outcome.rounds += 1;
-        self.rounds.push(dollars);
+        self.last_output_dollars = output_dollars;
+    }
+}
+
+impl Billed {
+    fn add(&mut self, input: Usage, output: Tokens) {
+        self.input = self.input.saturating_add(input.total().0);
+        self.read = self.read.saturating_add(input.read.0);
+        self.written = self.written.saturating_add((input.written + input.written_long).0);
+        self.output = self.output.saturating_add(output.0);
     }
 }
 
 /// The bill of the caller's own request, corrected by how the compiled one was `billed`.
 fn plain(compiled: &Compiled, billed: Usage) -> Usage {
-    let (sent, mut plain) = (compiled.account.step.usage, compiled.account.step.plain);
+    let sent = compiled.account.step.usage;
+    let mut plain = compiled.account.step.plain;
     plain.read = plain.read - recalled(&compiled.account.request);
     if plain == sent {
         return billed;
     }
     let scale = billed.total().float() / sent.total().float().max(1.0);
-    let share =
-        |part: Tokens, whole: Tokens| (whole > Tokens(0)).then(|| (part.float() / whole.float()).min(1.0));
     let written_share = |usage: Usage| share(usage.written + usage.written_long, usage.total() - usage.read);
     // It would have met the same cache: as much of it lost, and as much of the rest billed as written.
     let read = plain.read.scaled(scale * share(billed.read, sent.read.scaled(scale)).unwrap_or(1.0));
@@ -105,14 +125,29 @@ fn plain(compiled: &Compiled, billed: Usage) -> Usage {
     Usage { read, written: written - written_long, written_long, plain: unread - written }
 }
 
+/// `None` if there is no whole.
+fn share(part: Tokens, whole: Tokens) -> Option<f64> {
+    if whole == Tokens(0) {
+        return None;
+    }
+    Some((part.float() / whole.float()).min(1.0))
+}
+
 /// The tokens of earlier recalls, which the caller's own request does not hold.
 fn recalled(request: &Prepared) -> Tokens {
-    let fragments = request.fragments.iter().filter(|_| !request.recall.is_given);
-    let mut ids = Vec::new();
-    let recalls = fragments.filter(|fragment| {
+    let mut tokens = Tokens(0);
+    if request.recall.is_given {
+        return tokens;
+    }
+    let mut recall_ids = rustc_hash::FxHashSet::default();
+    for fragment in &request.fragments {
         let is_named = fragment.tool.as_ref().is_some_and(|tool| request.recall.matches(tool));
-        ids.extend(fragment.call_id.as_ref().filter(|_| is_named && fragment.kind == Kind::Call));
-        is_named || fragment.call_id.as_ref().is_some_and(|id| ids.contains(&id))
-    });
-    recalls.map(|fragment| fragment.tokens).sum()
+        if is_named && fragment.kind == Kind::Call {
+            recall_ids.extend(&fragment.call_id);
+        }
+        if is_named || fragment.call_id.as_ref().is_some_and(|id| recall_ids.contains(id)) {
+            tokens += fragment.tokens;
+        }
+    }
+    tokens
 }

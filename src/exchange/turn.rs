@@ -1,28 +1,70 @@
-//! The conversation's side of an exchange: finding it, compiling for it, answering recalls and keeping it.
+//! The conversation's side of an exchange: compiling for it, answering recalls, and keeping it.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use http::StatusCode;
+use http::header::CONTENT_LENGTH;
 use http::request::Parts;
-use tersec_backends::{Call, Document, Response, Round, Route, Shown, Trail, released_keys};
-use tersec_ir::{ErrorKind, Result};
+use tersec_backends::{Call, Document, Format, HistoryKey, Round, Route, Shown, Trail};
+use tersec_ir::{ErrorKind, Lifetime, Marker, Result};
 use tersec_planner::Past;
 
 use super::exchanger::Exchanger;
+use super::hosts::Host;
+use super::incoming::{CallerRequest, Incoming};
 use super::notices;
 use super::outcome::Mode;
-use super::states::{Found, Snapshot};
+use super::retry::{Attempt, Refusal, Retries};
 use super::tally::Tally;
 use crate::compile::compiled::Compiled;
-use crate::compile::compiler::Compiler;
 use crate::compile::conversation::Conversation;
 use crate::config::Recall;
 use crate::config::options::Options;
 use crate::read::request::Request;
+use crate::recall::hidden_rounds::Ending;
+use crate::state::log::{FinishedTurn, Origin, Save, ServerReply};
 
-const REFUSAL: &str =
+const NO_MORE_RECALLS: &str =
     "No more recalls are answered in this turn. Go on with your other tools, or with what you have.";
+
+pub(super) struct Turn {
+    exchanger: Exchanger,
+    route: Route,
+    host: Host,
+    /// The caller's request, and when it was made.
+    given: Bytes,
+    time: SystemTime,
+    trail: Trail,
+    origin: Origin,
+    /// The request asks, by a token alone, for the rest of the reply at `origin`.
+    continues_reply: bool,
+    conversation: Conversation,
+    approach: Approach,
+    retries: Retries,
+    outgoing: Outgoing,
+    /// The rounds in which the model did nothing but recall.
+    recall_rounds: u32,
+    /// The answers to recalls in the last round, which go with the caller's own results.
+    open_answers: Vec<Arc<str>>,
+}
+
+/// How the request is compiled. Each retry changes one of these.
+struct Approach {
+    /// How to take the requests that the state does not know.
+    past: Option<Past>,
+    needs_short_lifetime: bool,
+    /// The provider's error about reasoning that is to be left out.
+    refused_reasoning: Option<String>,
+}
+
+/// The body to send.
+enum Outgoing {
+    Compiled(Arc<Compiled>),
+    /// The safest one, after compiling failed.
+    Fallback(String),
+}
 
 /// What follows a round.
 pub(super) enum Next {
@@ -31,329 +73,407 @@ pub(super) enum Next {
     /// Another round, whose reply adds to this one.
     Round,
     /// The same request in another form, whose reply replaces this one.
-    Retry,
+    Retry(Attempt),
     /// The caller gets an error.
     Fail(String),
 }
 
-/// What a turn leaves behind besides its conversation.
-pub(super) struct Log {
-    pub tally: Tally,
-    pub warnings: Vec<String>,
-    pub compiled: Vec<Arc<Compiled>>,
-}
-
-pub(super) struct Turn {
-    exchanger: Exchanger,
-    route: Route,
-    given: Bytes,
-    now: SystemTime,
-    trail: Trail,
-    from: Snapshot,
-    conversation: Conversation,
-    /// The request to send.
-    pub sending: Sending,
-    /// How the requests that the state does not know are taken, and the other way, while that is untried.
-    past: Option<Past>,
-    untried: Option<Past>,
-    /// The guess with which the provider took the most reasoning: how much, and what it said of the rest.
-    best_refusal: Option<(usize, Option<Past>, String)>,
-    is_repaired: bool,
-    /// The rounds in which the model did nothing but recall.
-    recall_rounds: u32,
-}
-
-pub(super) enum Sending {
-    Compiled(Arc<Compiled>),
-    Fallback(String),
-}
+/// Lends a compiled body to the HTTP client, which saves a copy of it.
+struct SharedBody(Arc<Compiled>);
 
 impl Turn {
-    /// `given` is the text of `document`.
+    /// Compiles the request for the conversation at `origin`.
     pub fn begin(
         exchanger: &Exchanger,
-        route: &Route,
-        (parts, given, document): (&Parts, Bytes, &Document),
-        now: SystemTime,
-        log: &mut Log,
+        request: &CallerRequest,
+        incoming: Incoming,
+        origin: Origin,
+        tally: &mut Tally,
     ) -> Self {
-        let namespace = if exchanger.shadow { "shadow" } else { "" };
-        let trail = Trail::new(route.format, &parts.uri, &parts.headers, document, namespace);
-        let name = trail.name(since_epoch(now).as_nanos());
-        let found = find(exchanger, route, document, &trail, &name).unwrap_or_else(|cause| {
-            log.warnings.push(format!("the conversation's state could not be read: {cause}"));
-            None
-        });
-        let draw = u64::from_str_radix(&name, 16).unwrap_or_default() as f64 / u64::MAX as f64;
-        let is_held_out = trail.replies() == 0 && draw < exchanger.holdout;
-        let is_stale = found.as_ref().is_some_and(|found| !found.is_current);
-        let (from, live) = match found {
-            Some(Found { snapshot, live, .. }) => (snapshot, live),
-            None => (Snapshot::new(name, is_held_out, String::new()), None),
-        };
+        let continues_reply = incoming.continues_reply();
+        let Incoming { route, trail, .. } = incoming;
+        let host = Host::new(&request.head.uri, &tally.outcome.model);
+        // What a state does not know went through tersec too, most likely.
         let given_past = exchanger.compiler.options.config.past;
+        let is_known = origin.has_state() || exchanger.shadow;
+        let approach = Approach {
+            past: given_past.or(is_known.then_some(Past::Replay)),
+            needs_short_lifetime: exchanger.strict_hosts.contains(&host),
+            refused_reasoning: None,
+        };
+        let mut retries = Retries::default();
+        if origin.has_state() && !origin.is_current && given_past.is_none() {
+            retries.other_past = Some(Past::Adopt);
+        }
+        // A count is followed by the real request, which needs the warm conversation more.
+        let warm = if route.counts { None } else { origin.take_warm(&exchanger.log) };
+        tally.outcome.conversation = origin.id.clone();
+
         let mut turn = Self {
             exchanger: exchanger.clone(),
-            route: route.clone(),
-            given,
-            now,
+            route,
+            host,
+            given: request.body.clone(),
+            time: request.time,
             trail,
+            origin,
+            continues_reply,
             conversation: exchanger.compiler.conversation(),
-            sending: Sending::Fallback(String::new()),
-            past: given_past.or((!from.state.is_empty() || exchanger.shadow).then_some(Past::Replay)),
-            untried: (is_stale && given_past.is_none()).then_some(Past::Adopt),
-            from,
-            best_refusal: None,
-            is_repaired: false,
+            approach,
+            retries,
+            outgoing: Outgoing::Fallback(String::new()),
             recall_rounds: 0,
+            open_answers: Vec::new(),
         };
-        log.tally.outcome.conversation.clone_from(&turn.from.conversation);
-        match live {
-            Some(live) => turn.conversation = live,
-            None => turn.restore(log),
+        match warm {
+            Some(warm) => turn.conversation = warm,
+            None => turn.restore(tally),
         }
-        let compiled = turn.compile().or_else(|error| match error.kind() {
-            ErrorKind::Settings if turn.past.is_none() => turn.guess_past(log),
-            _ => Err(error),
-        });
-        turn.send(compiled, log);
+        let compiled = match turn.compile() {
+            Err(error) if error.kind() == ErrorKind::Settings && turn.approach.past.is_none() => turn.guess_past(tally),
+            compiled => compiled,
+        };
+        turn.set_outgoing(compiled, tally);
         turn
+    }
+
+    pub fn format(&self) -> Format {
+        self.route.format
+    }
+
+    pub fn compiled(&self) -> Option<&Compiled> {
+        match &self.outgoing {
+            Outgoing::Compiled(compiled) => Some(compiled),
+            Outgoing::Fallback(_) => None,
+        }
+    }
+
+    /// The request to send, under the caller's `head`.
+    pub fn request(&self, mut head: Parts) -> http::Request<Bytes> {
+        let body = match &self.outgoing {
+            Outgoing::Fallback(body) => body.clone().into(),
+            Outgoing::Compiled(compiled) if compiled.account.betas.is_empty() => {
+                Bytes::from_owner(SharedBody(Arc::clone(compiled)))
+            }
+            Outgoing::Compiled(compiled) => {
+                let mut body = compiled.body().to_owned();
+                for beta in &compiled.account.betas {
+                    self.route.add_beta(beta, &mut head.headers, &mut body);
+                }
+                body.into()
+            }
+        };
+        head.headers.insert(CONTENT_LENGTH, body.len().into());
+        http::Request::from_parts(head, body)
     }
 
     /// Whether the caller's own request goes out, and compiling is only on paper.
     pub fn only_watches(&self) -> bool {
-        self.exchanger.shadow || self.from.is_held_out
+        self.exchanger.shadow || self.origin.is_held_out
     }
 
-    /// Whether the reply may show a guess to be wrong, and must be kept back until it is whole.
-    pub fn is_on_trial(&self) -> bool {
-        self.untried.is_some() && self.from.state.is_empty() && !self.only_watches()
+    /// Whether only the end of the reply will show if a guess was wrong, so that the caller must not see it before.
+    pub fn withholds_reply(&self) -> bool {
+        self.route.drops_reasoning() && self.retries.other_past.is_some() && !self.origin.has_state()
     }
 
+    /// Whether a call is tersec's to answer, and kept from the caller.
     pub fn hides(&self, call: &Call) -> bool {
-        !self.only_watches() && self.conversation.intercepts(&call.name, &call.arguments)
+        self.conversation.intercepts(&call.name, &call.arguments) && !self.conversation.is_callers_recall(call)
     }
 
-    /// Takes the provider's refusal of the first round, and says whether there is another request to try.
-    pub fn refused(&mut self, is_bad_request: bool, error: &str, log: &mut Log) -> bool {
-        if let Some(response) = Response::parse(error).ok().filter(|response| response.unbound) {
-            let taken = response.unbound_from.unwrap_or_default();
-            if self.best_refusal.as_ref().is_none_or(|(best, ..)| taken > *best) {
-                self.best_refusal = Some((taken, self.past, error.to_owned()));
+    /// Takes the provider's refusal of `attempt`. If there is another to make, its request is ready.
+    pub fn retry_after(
+        &mut self,
+        attempt: &Attempt,
+        status: StatusCode,
+        error: &str,
+        tally: &mut Tally,
+    ) -> Option<Attempt> {
+        let has_own_long_lifetime = self.has_own_long_lifetime();
+        let refusal = Refusal { attempt, status, error, past: self.approach.past, has_own_long_lifetime };
+        let retry = self.retries.after_refusal(refusal)?;
+        self.prepare(&retry, tally);
+        Some(retry)
+    }
+
+    /// Takes the whole reply to `attempt`. If it `is_unseen` by the caller, another can replace it.
+    pub fn take_round(&mut self, attempt: &Attempt, round: &Round, is_unseen: bool, tally: &mut Tally) -> Next {
+        tally.add(round, self.compiled());
+        if matches!(attempt, Attempt::ShortLifetime) {
+            self.exchanger.strict_hosts.insert(self.host.clone());
+            tally.warn("the provider refuses the long cache lifetime, so the short one is used for this model");
+        }
+        if self.observe_dropped_reasoning(round, tally) {
+            if is_unseen && let Some(retry) = self.retries.try_other_past() {
+                self.prepare(&retry, tally);
+                return Next::Retry(retry);
             }
-        } else if !is_bad_request || self.past != Some(Past::Adopt) {
+            tally.warn("the provider dropped earlier reasoning, which no longer matches the history");
+        }
+        self.retries.other_past = None;
+
+        // Asking again in secret would hide a refusal from the caller, so its recalls go unanswered.
+        if round.is_refusal && !round.hidden.is_empty() {
+            self.conversation.end_reply(Ending::default());
+            Next::End
+        } else if round.hidden.is_empty() || round.awaits_caller {
+            self.end_reply(round, tally);
+            Next::End
+        } else {
+            self.go_round(round, tally)
+        }
+    }
+
+    /// Keeps the conversation as it stands after the reply that the caller got, whose `last` round this was.
+    pub fn keep_whole(mut self, shown: Shown, last: &Round, was_streamed: bool) -> Option<Save> {
+        let mut keys = self.keys_after(&shown.messages, was_streamed);
+        // The caller will hold the pieces of a reply that was continued as one.
+        let mut whole_reply = shown.messages;
+        if self.continues_reply {
+            whole_reply.splice(..0, self.origin.unfinished().iter().cloned());
+            keys.extend(self.keys_after(&whole_reply, was_streamed));
+        }
+        keys.extend(shown.token.as_deref().map(|token| self.trail.key_of_handle(token)));
+        let is_unfinished = shown.token.is_some() && self.route.token_holds_reply();
+        let server_reply = self.server_reply(shown.id, last);
+        self.keep(keys, if is_unfinished { whole_reply } else { Vec::new() }, server_reply)
+    }
+
+    /// Keeps the conversation as it stands after the start of a reply.
+    pub fn keep_part(mut self, shown: &Shown) -> Option<Save> {
+        self.trail.extend(&shown.messages);
+        let key = self.trail.key_of_start(self.trail.open_reply()?)?;
+        self.conversation.end_reply(Ending::default());
+        self.keep(vec![key], Vec::new(), None)
+    }
+
+    fn keep(
+        self,
+        keys: Vec<HistoryKey>,
+        unfinished: Vec<String>,
+        server_reply: Option<(HistoryKey, ServerReply)>,
+    ) -> Option<Save> {
+        self.exchanger.log.append(FinishedTurn {
+            origin: self.origin,
+            conversation: self.conversation,
+            keys,
+            unfinished,
+            server_reply,
+            request_bytes: self.given.len(),
+            at: self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs(),
+        })
+    }
+
+    /// The keys of the history once it has gained `messages`.
+    fn keys_after(&self, messages: &[String], may_be_cut: bool) -> Vec<HistoryKey> {
+        let mut trail = self.trail.clone();
+        trail.extend(messages);
+        let Some(reply) = trail.replies().checked_sub(1) else { return Vec::new() };
+        let mut keys = trail.keys(reply);
+        if may_be_cut {
+            keys.extend(trail.key_of_start(reply));
+        }
+        keys
+    }
+
+    /// What a request that goes on from the server's copy of the reply will need, if it needs anything.
+    fn server_reply(&mut self, shown_id: Option<String>, last: &Round) -> Option<(HistoryKey, ServerReply)> {
+        let (shown_id, id) = shown_id.zip(last.id.clone())?;
+        let differs = shown_id != id || !self.open_answers.is_empty();
+        if !differs || !self.compiled()?.account.request.may_be_chained {
+            return None;
+        }
+        let answers = std::mem::take(&mut self.open_answers);
+        Some((self.trail.key_of_handle(&shown_id), ServerReply { id, answers }))
+    }
+
+    /// Lets the conversation learn from a round's usage, and says whether the provider dropped earlier reasoning.
+    fn observe_dropped_reasoning(&mut self, round: &Round, tally: &mut Tally) -> bool {
+        if self.compiled().is_none() {
             return false;
         }
-        self.try_other_past(log) || self.repair(log)
-    }
-
-    /// Takes a whole reply. With `may_retry`, the caller has seen none of it.
-    pub fn take(&mut self, round: &Round, may_retry: bool, log: &mut Log) -> Next {
-        let compiled = match &self.sending {
-            Sending::Compiled(compiled) => Some(&**compiled),
-            Sending::Fallback(_) => None,
-        };
-        log.tally.add(round, compiled);
-        if self.only_watches() {
-            return Next::End;
-        }
         // A Chat Completions stream has usage only if the caller asked for it.
-        if let Some(observed) = compiled.and_then(|_| self.conversation.observe(&round.reply).ok()) {
-            let miss = &mut log.tally.outcome.miss;
-            *miss = miss.take().or(observed.miss.map(|miss| miss.cause));
-            if observed.unbound && may_retry && self.try_other_past(log) {
-                return Next::Retry;
+        let Ok(observed) = self.conversation.observe(&round.reply) else { return false };
+        tally.outcome.miss = tally.outcome.miss.or(observed.miss.map(|miss| miss.cause));
+        observed.unbound
+    }
+
+    /// Answers a round of nothing but recalls, and makes the request for the next.
+    fn go_round(&mut self, round: &Round, tally: &mut Tally) -> Next {
+        let most = self.exchanger.max_recalls;
+        self.recall_rounds += 1;
+        let refusal = match self.recall_rounds.saturating_sub(most) {
+            0 => None,
+            1 => Some(NO_MORE_RECALLS),
+            _ => {
+                return Next::Fail(format!(
+                    "the model kept recalling after {most} rounds and a refusal, so its reply is cut short; \
+                     raise `max_recalls`"
+                ));
             }
-            let dropped = "the provider dropped earlier reasoning, which no longer matches the history";
-            log.warnings.extend(observed.unbound.then(|| dropped.to_owned()));
+        };
+        match self.answer(round, refusal, tally).and_then(|answers| self.follow_up(round, answers, tally)) {
+            Ok(()) => Next::Round,
+            Err(error) => Next::Fail(format!("a recall could not be answered: {error}")),
         }
-        (self.untried, self.is_repaired) = (None, true);
-        let only_recalls = !round.hidden.is_empty() && !round.calls_others;
-        self.recall_rounds += u32::from(only_recalls);
-        let excess =
-            if only_recalls { self.recall_rounds.saturating_sub(self.exchanger.max_recalls) } else { 0 };
-        if excess > 1 {
-            let most = self.exchanger.max_recalls;
-            return Next::Fail(format!(
-                "the model kept recalling after {most} rounds and a refusal, so its reply is cut short; \
-                 raise `max_recalls`"
-            ));
+    }
+
+    fn follow_up(&mut self, round: &Round, answers: Vec<Arc<str>>, tally: &mut Tally) -> Result<()> {
+        let messages = [shared(&round.messages), answers].concat();
+        let Outgoing::Fallback(body) = &mut self.outgoing else {
+            let compiled = self.conversation.follow_up(&round.reply, messages)?;
+            self.set_outgoing(Ok(compiled), tally);
+            return Ok(());
+        };
+        // The conversation may know only a part of this request, so the round is added to its text.
+        let mut document = Document::parse(body, &Document::default())?;
+        document.follow(&round.reply, self.route.format);
+        document.make_list(self.route.format.messages_key()).extend(messages);
+        *body = document.to_json();
+        Ok(())
+    }
+
+    fn end_reply(&mut self, last: &Round, tally: &mut Tally) {
+        if self.compiled().is_none() {
+            return;
         }
-        let calls = round.hidden.iter().filter_map(|call| Call::parse(call, self.route.format));
-        let recalls = calls.filter(|call| excess == 0 && self.conversation.is_recall(&call.name)).count();
-        log.tally.outcome.recalls += recalls as u32;
-        match self.answer(round, (excess > 0).then_some(REFUSAL), log) {
-            Ok(true) => Next::Round,
-            Err(error) if only_recalls => Next::Fail(format!("a recall could not be answered: {error}")),
+        let ending = match self.answer(last, None, tally) {
+            Ok(answers) => Ending { messages: shared(&last.messages), answers, shown: last.shown },
             Err(error) => {
-                log.warnings.push(format!("a recall could not be kept: {error}"));
-                Next::End
+                tally.warn(format!("a recall could not be kept: {error}"));
+                Ending::default()
             }
-            Ok(false) => Next::End,
-        }
+        };
+        self.open_answers.clone_from(&ending.answers);
+        self.conversation.end_reply(ending);
     }
 
-    /// Keeps the conversation as it stands after the reply that the caller got.
-    pub fn keep(mut self, shown: &Shown, last: &Round) -> crate::store::Result<()> {
-        let states = &self.exchanger.states;
-        if let Some((shown, real)) =
-            shown.id.as_ref().zip(last.id.as_ref()).filter(|(shown, real)| shown != real)
-            && matches!(&self.sending, Sending::Compiled(compiled) if compiled.account.request.may_be_chained)
-        {
-            states.alias(shown, real)?;
+    /// The messages that answer a round's hidden calls, with `refusal` in place of each answer if there is one.
+    fn answer(&self, round: &Round, refusal: Option<&str>, tally: &mut Tally) -> Result<Vec<Arc<str>>> {
+        let mut answers = Vec::new();
+        for call in &round.hidden {
+            answers.push(self.conversation.recall(call)?.or_refused(refusal));
+            let is_recall = Call::parse(call, self.format()).is_some_and(|it| self.conversation.is_recall(&it.name));
+            if is_recall && refusal.is_none() {
+                tally.outcome.recalls += 1;
+            }
         }
-        self.conversation.shown(&format!("[{}]", shown.messages.join(",")))?;
-        self.trail.extend(&shown.messages);
-        states.keep(
-            &self.trail,
-            self.from,
-            self.conversation,
-            self.given.len(),
-            since_epoch(self.now).as_secs(),
-        )
+        Ok(crate::recall::messages(answers, self.format()))
     }
 
-    /// Answers the hidden calls of a round, and says whether that makes another request.
-    fn answer(&mut self, round: &Round, refusal: Option<&str>, log: &mut Log) -> Result<bool> {
-        match &mut self.sending {
-            Sending::Compiled(_) if round.hidden.is_empty() && self.recall_rounds == 0 => Ok(false),
-            Sending::Compiled(_) => {
-                let reply = format!("[{}]", round.messages.join(","));
-                let follow_up = self.conversation.answer_reply(&reply, true, refusal)?;
-                Ok(follow_up.map(|compiled| self.send(Ok(compiled), log)).is_some())
-            }
-            Sending::Fallback(_) if round.hidden.is_empty() || round.calls_others => Ok(false),
-            // The conversation may know only a part of this request, so the round is added to its text.
-            Sending::Fallback(body) => {
-                let (mut document, format) =
-                    (Document::parse(body, &Document::default())?, self.route.format);
-                let (messages, mut answers) = (document.make_list(format.messages_key()), Vec::new());
-                for call in &round.hidden {
-                    answers.push(self.conversation.recall(call)?.or_refused(refusal));
-                }
-                messages.extend(round.messages.iter().map(|message| message.as_str().into()));
-                messages.extend(crate::recall::messages(answers, format));
-                *body = document.to_json();
-                Ok(true)
+    /// Makes the request of a retry, from the state as it was before the turn.
+    fn prepare(&mut self, retry: &Attempt, tally: &mut Tally) {
+        match retry {
+            Attempt::First | Attempt::AfterRecall => return,
+            Attempt::OtherPast(past) => self.approach.past = Some(*past),
+            Attempt::ShortLifetime => self.approach.needs_short_lifetime = true,
+            Attempt::WithoutReasoning { past, error } => {
+                self.approach.past = *past;
+                self.approach.refused_reasoning = Some(error.clone());
+                tally.warn("the provider refused earlier reasoning, so it is left out");
             }
         }
+        self.restore(tally);
+        let mut compiled = self.compile();
+        // The error names a message of the request as it was sent, so that is compiled first.
+        if let Some(error) = &self.approach.refused_reasoning {
+            self.conversation.repair(error);
+            compiled = self.compile();
+        }
+        self.set_outgoing(compiled, tally);
     }
 
     /// With bound reasoning and no state, the history went out either as it stands or as it would be compiled.
-    fn guess_past(&mut self, log: &mut Log) -> Result<Compiled> {
-        (self.past, self.untried) = (Some(Past::Adopt), Some(Past::Replay));
-        let fits =
-            |it: &Compiled| it.account.step.usage.total() <= it.account.request.model.profile.limits.input;
+    fn guess_past(&mut self, tally: &mut Tally) -> Result<Compiled> {
+        self.approach.past = Some(Past::Adopt);
+        let fits = |it: &Compiled| it.account.step.usage.total() <= it.account.request.model.profile.limits.input;
         if let Some(adopted) = self.compile().ok().filter(fits) {
+            self.retries.other_past = Some(Past::Replay);
             return Ok(adopted);
         }
-        self.past = self.untried.take();
-        self.restore(log);
+        self.approach.past = Some(Past::Replay);
+        self.restore(tally);
         self.compile()
     }
 
-    fn try_other_past(&mut self, log: &mut Log) -> bool {
-        let Some(past) = self.untried.take() else { return false };
-        self.past = Some(past);
-        self.restore(log);
-        let compiled = self.compile();
-        self.send(compiled, log);
-        true
-    }
-
-    /// Leaves out the reasoning that no guess made valid.
-    fn repair(&mut self, log: &mut Log) -> bool {
-        let Some((_, past, error)) = self.best_refusal.take().filter(|_| !self.is_repaired) else {
-            return false;
-        };
-        if past != self.past {
-            self.untried = past;
-            self.try_other_past(log);
-        }
-        self.is_repaired = self.conversation.repair(&error);
-        log.warnings.push("the provider refused earlier reasoning, so it is left out".into());
-        let compiled = self.compile();
-        self.send(compiled, log);
-        true
-    }
-
-    fn restore(&mut self, log: &mut Log) {
+    fn restore(&mut self, tally: &mut Tally) {
         let compiler = &self.exchanger.compiler;
-        let restored = (!self.from.state.is_empty()).then(|| compiler.restore(&self.from.state));
-        self.conversation = match restored {
-            Some(Ok(conversation)) => conversation,
-            None => compiler.conversation(),
-            Some(Err(cause)) => {
-                log.warnings.push(format!("the conversation's state could not be read: {cause}"));
-                self.from =
-                    Snapshot::new(self.from.conversation.clone(), self.from.is_held_out, String::new());
-                self.past = compiler.options.config.past;
-                compiler.conversation()
-            }
-        };
+        self.conversation = self.origin.restore(compiler).unwrap_or_else(|cause| {
+            tally.warn(format!("the conversation's state could not be read: {cause}"));
+            self.origin.forget_state();
+            self.approach.past = compiler.options.config.past;
+            self.retries.other_past = None;
+            compiler.conversation()
+        });
     }
 
     fn compile(&mut self) -> Result<Compiled> {
-        self.conversation.read_with(reading(&self.exchanger.compiler, &self.route, self.past));
-        self.conversation.compile(Request::from(text(&self.given)).at(self.now))
+        self.conversation.read_with(self.options());
+        let request = Request::from(text(&self.given)).at(self.time);
+        match self.conversation.compile(request) {
+            // The steps after a lost one may not fit what was worked out in its place. They are tried only once.
+            Err(error) if error.kind() == ErrorKind::Bug && self.origin.has_gap() => self.conversation.compile(request),
+            compiled => compiled,
+        }
     }
 
-    fn send(&mut self, compiled: Result<Compiled>, log: &mut Log) {
-        let (outcome, options) = (&mut log.tally.outcome, &self.exchanger.compiler.options);
-        (outcome.mode, outcome.notice, self.sending) = match compiled.map(Arc::new) {
+    /// The compiler's options, with what the route and the approach say. A reply comes in the request's own format.
+    fn options(&self) -> Arc<Options> {
+        let mut options = Options::clone(&self.exchanger.compiler.options);
+        options.addressed_model.clone_from(&self.route.model);
+        options.config.format = Some(self.route.format);
+        options.config.to = None;
+        options.config.past = self.approach.past;
+        // An exchange answers recalls itself, so a chat needs no tool loop of its own to have images left out.
+        if matches!(options.config.recall, None | Some(Recall::Auto)) {
+            options.config.recall = Some(Recall::Images);
+        }
+        if self.approach.needs_short_lifetime {
+            options.settings.lifetime.get_or_insert(Lifetime::Short);
+        }
+        Arc::new(options)
+    }
+
+    fn has_own_long_lifetime(&self) -> bool {
+        let Some(compiled) = self.compiled() else { return false };
+        let has_long = |markers: &[Marker]| markers.iter().any(|marker| marker.lifetime == Lifetime::Long);
+        let frame = &compiled.account.request.lowered.frame;
+        let is_asked_for = has_long(&frame.markers)
+            || frame.lifetime == Some(Lifetime::Long)
+            || self.exchanger.compiler.options.config.lifetime.is_some();
+        has_long(&compiled.account.plan.markers) && !is_asked_for && !self.approach.needs_short_lifetime
+    }
+
+    fn set_outgoing(&mut self, compiled: Result<Compiled>, tally: &mut Tally) {
+        match compiled.map(Arc::new) {
             Ok(compiled) => {
-                log.warnings.extend(compiled.warnings());
-                log.compiled.push(Arc::clone(&compiled));
-                (
-                    Mode::Compiled,
-                    notices::nothing_to_hide(&compiled, &self.route, options),
-                    Sending::Compiled(compiled),
-                )
+                let notice = notices::nothing_to_hide(&compiled, &self.route, &self.exchanger.compiler.options);
+                tally.sending_compiled(Arc::clone(&compiled), notice);
+                self.outgoing = Outgoing::Compiled(compiled);
             }
             Err(error) => {
-                log.warnings.push(format!("compiling failed, so the safest request is sent: {error}"));
-                let safest = self.conversation.fallback(text(&self.given));
-                (Mode::Fallback, Some(notices::failed(&error)), Sending::Fallback(safest))
+                tally.sending_fallback(&error);
+                self.outgoing = Outgoing::Fallback(self.conversation.fallback(text(&self.given)));
             }
-        };
+        }
         if self.only_watches() {
-            outcome.mode = if self.exchanger.shadow { Mode::Shadow } else { Mode::Holdout };
+            tally.outcome.mode = if self.exchanger.shadow { Mode::Shadow } else { Mode::Holdout };
         }
     }
 }
 
-fn find(
-    exchanger: &Exchanger,
-    route: &Route,
-    document: &Document,
-    trail: &Trail,
-    name: &str,
-) -> crate::store::Result<Option<Found>> {
-    let found = exchanger.states.find(trail, !route.counts)?;
-    if found.is_some() || trail.replies() == 0 || exchanger.shadow {
-        return Ok(found);
+impl AsRef<[u8]> for SharedBody {
+    fn as_ref(&self) -> &[u8] {
+        self.0.body().as_bytes()
     }
-    let state = exchanger.states.find_released(&released_keys(route.format, document))?;
-    Ok(state.map(|state| Found {
-        snapshot: Snapshot::new(name.into(), false, state),
-        live: None,
-        is_current: false,
-    }))
 }
 
-/// The compiler's options, with what the route says of a request. A reply comes in the request's own format.
-fn reading(compiler: &Compiler, route: &Route, past: Option<Past>) -> Arc<Options> {
-    let mut options = Options { addressed_model: route.model.clone(), ..Options::clone(&compiler.options) };
-    (options.config.format, options.config.to, options.config.past) = (Some(route.format), None, past);
-    options.config.recall =
-        options.config.recall.filter(|&given| given != Recall::Auto).or(Some(Recall::Images));
-    Arc::new(options)
+fn shared(messages: &[String]) -> Vec<Arc<str>> {
+    messages.iter().map(|message| message.as_str().into()).collect()
 }
 
+/// A request that is not text never gets this far.
 fn text(body: &[u8]) -> &str {
     str::from_utf8(body).unwrap_or_default()
-}
-
-fn since_epoch(time: SystemTime) -> std::time::Duration {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }

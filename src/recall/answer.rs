@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tersec_backends::{Call, Draft, Format, ImageSource, Lowered, Meter, Part, ToolResult};
-use tersec_ir::{Error, ErrorKind, FragmentId, Kind, Result};
+use tersec_backends::{Call, Draft, Format, ImageSource, Part, ToolResult};
+use tersec_ir::{Error, ErrorKind, Result};
 use tersec_passes::Script;
 
 use super::lookup::{Found, Lookup, Query};
@@ -74,26 +74,6 @@ pub(crate) fn answer_json(call: &str, sources: Sources) -> Result<Recalled> {
         Call::parse(call, format).ok_or_else(|| wrong(format!("not a tool call in the {format} format")))?;
     answer(&call, sources)
         .ok_or_else(|| wrong(format!("this is a call of {:?}, not of the recall tool", call.name)))
-}
-
-/// The messages that answer the recall calls in a reply, and whether it calls other tools too.
-pub(crate) fn answer_reply(
-    reply: &[Arc<str>],
-    sources: Sources,
-    meter: &Meter,
-    refusal: Option<&str>,
-) -> Result<(Vec<Arc<str>>, bool)> {
-    let format = sources.request.model.format;
-    let reply = Lowered::stretch(reply, format, meter)?;
-    let mut answers = Vec::new();
-    let mut calls_others = false;
-    for index in (0..reply.fragments.len()).filter(|&index| reply.fragments[index].kind == Kind::Call) {
-        match reply.call(FragmentId::new(index)).and_then(|call| answer(&call, sources)) {
-            Some(answer) => answers.push(answer.or_refused(refusal)),
-            None => calls_others = true,
-        }
-    }
-    Ok((messages(answers, format), calls_others))
 }
 
 /// The messages that carry the answers to the calls of one reply.

@@ -14,7 +14,7 @@ use tersec_passes::Agents;
 
 use crate::read::prepared::Prepared;
 pub use answer::Recalled;
-pub(crate) use answer::{answer_json, answer_reply, intercepts, messages};
+pub(crate) use answer::{answer_json, intercepts, messages};
 pub(crate) use archive::Archive;
 
 /// What a model's calls are judged against, and answered from.

@@ -172,15 +172,39 @@ pub struct Image {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Miss {
-    /// `changed`, `settings`, `expired`, `under_minimum` or `rewritten`.
-    pub cause: String,
+    /// The kind of reason.
+    pub cause: MissCause,
     /// The same in words, with the place.
     pub detail: String,
 }
 
+/// The kinds of [`Miss`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MissCause {
+    /// The caller changed what it had sent before.
+    Changed,
+    /// The model changed, or a setting that the cache is keyed on.
+    Settings,
+    /// The provider no longer had the entry.
+    Expired,
+    /// The request, or the one before it, was too short to be cached.
+    UnderMinimum,
+    /// tersec shortened earlier content.
+    Rewritten,
+}
+
+/// The name that it has in JSON.
+impl std::fmt::Display for MissCause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Miss {
-    pub(crate) fn new(cause: &str, detail: impl Into<String>) -> Self {
-        Self { cause: cause.into(), detail: detail.into() }
+    pub(crate) fn new(cause: MissCause, detail: impl Into<String>) -> Self {
+        Self { cause, detail: detail.into() }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use tersec_backends::{Format, Lowered, Response};
-use tersec_ir::{Error, ErrorKind, FOLD, FragmentId, Kind, Result, Tokens, excerpt};
-use tersec_planner::{Journal, Planner};
+use tersec_ir::{CacheRule, Error, ErrorKind, FOLD, FragmentId, Kind, Result, Role, Tokens, Usage, excerpt};
+use tersec_planner::{Journal, Planner, Step};
 
 use crate::read::prepared::Prepared;
 use crate::read::reader::Reader;
-use crate::report::{Bill, Miss, Observation};
+use crate::report::{Bill, Miss, MissCause, Observation};
 
 /// A read this far under the plain extension of the last request counts as a miss.
 const MISS_BELOW: f64 = 0.8;
@@ -23,44 +23,11 @@ pub(crate) struct Feedback {
 }
 
 impl Feedback {
+    /// Notes a request that is the last of `journal`. `edit` is what the caller changed in it, if anything.
     pub fn sent(&mut self, request: &Prepared, edit: Option<Miss>, journal: &Journal) {
-        let rule = &request.model.profile.cache;
-        let inferred = || match &journal.steps[..] {
-            [.., last] if last.usage.total() < rule.minimum => Some(Miss::new(
-                "under_minimum",
-                format!("the request is under the {} tokens that the model caches", rule.minimum),
-            )),
-            [.., before, last] if before.setup != last.setup => {
-                Some(Miss::new("settings", "the model, or a setting that the cache is keyed on, changed"))
-            }
-            [.., before, last]
-                if before
-                    .at
-                    .zip(last.at)
-                    .is_some_and(|(then, now)| now >= then.saturating_add(rule.seconds))
-                    && last.usage.read.float() < before.usage.total().float() * MISS_BELOW =>
-            {
-                Some(Miss::new(
-                    "expired",
-                    format!(
-                        "the last request was over {} seconds ago, so its entry had expired",
-                        rule.seconds
-                    ),
-                ))
-            }
-            [.., last] if last.rewrite.is_some_and(|rewrite| rewrite.lost > Tokens(0)) => Some(Miss::new(
-                "rewritten",
-                "tersec shortened earlier content, so what follows it is written to the cache again",
-            )),
-            [.., before, _] if before.usage.total() < rule.minimum => Some(Miss::new(
-                "under_minimum",
-                format!("the last request was under the {} tokens that the model caches", rule.minimum),
-            )),
-            _ => None,
-        };
         *self = Self {
             model: Some((request.model.name.clone(), request.model.format)),
-            miss: edit.or_else(inferred),
+            miss: edit.or_else(|| foreseen_miss(&journal.steps, &request.model.profile.cache)),
             unbound_from: None,
         };
     }
@@ -69,29 +36,25 @@ impl Feedback {
         self.miss.as_ref()
     }
 
+    /// That of the last request.
+    pub fn format(&self) -> Option<Format> {
+        self.model.as_ref().map(|(_, format)| *format)
+    }
+
     /// The first fragment whose reasoning has to go.
     pub fn unbind_from(&self, lowered: &Lowered, journal: &Journal) -> Option<usize> {
         let message = self.unbound_from?;
+        let openers = lowered.fragments.iter().filter(|fragment| fragment.opens_message);
+        let roles: Vec<_> = openers.map(|first| first.role).collect();
+        let alternates = !roles.contains(&Role::System)
+            && roles.windows(2).all(|pair| (pair[0] == Role::Assistant) != (pair[1] == Role::Assistant));
+        let mut sent = journal.steps.iter().flat_map(|step| &step.changes).filter_map(|(_, sent)| sent.as_ref());
         // The provider counts messages after merging neighbours of one role, and without those that were folded,
         // so then its index is no guide.
-        let openers: Vec<_> = lowered
-            .fragments
-            .iter()
-            .filter(|fragment| fragment.opens_message)
-            .map(|first| first.role)
-            .collect();
-        let by_model = |role: &tersec_ir::Role| *role == tersec_ir::Role::Assistant;
-        let alternates = openers.windows(2).all(|pair| by_model(&pair[0]) != by_model(&pair[1]))
-            && !openers.contains(&tersec_ir::Role::System);
-        let mut sent =
-            journal.steps.iter().flat_map(|step| &step.changes).filter_map(|(_, sent)| sent.as_ref());
-        let is_folded = sent.any(|sent| sent.pass == FOLD);
-        Some(
-            lowered
-                .first_of_message(message)
-                .filter(|_| alternates && !is_folded)
-                .map_or(0, FragmentId::index),
-        )
+        if !alternates || sent.any(|sent| sent.pass == FOLD) {
+            return Some(0);
+        }
+        Some(lowered.first_of_message(message).map_or(0, FragmentId::index))
     }
 
     /// Sets the provider's response beside the prediction, and lets the planner learn from it.
@@ -99,60 +62,57 @@ impl Feedback {
         let response = Response::parse(response)?;
         let nothing_sent = || Error::new(ErrorKind::State, "there is no request for this response");
         let (name, format) = self.model.as_ref().ok_or_else(nothing_sent)?;
-        let (model, scale) = (reader.model(name, *format), planner.scale());
-        let (step, earlier) = planner.journal().steps.split_last().ok_or_else(nothing_sent)?;
-        let (predicted, before) = (step.usage, earlier.last().map(|before| before.usage.total()));
-        let before = before.filter(|&before| before >= model.profile.cache.minimum);
+        let profile = &reader.model(name, *format).profile;
+        let steps = &planner.journal().steps;
+        let predicted = Bill::new(steps.last().ok_or_else(nothing_sent)?.usage, planner.scale(), profile);
         let Some(billed) = response.usage else {
-            return Ok(Observation {
-                predicted: Bill::new(predicted, scale, &model.profile),
-                billed: None,
-                miss: None,
-                unbound: true,
-            });
+            return Ok(Observation { predicted, billed: None, miss: None, unbound: true });
         };
-        planner.observe(billed, response.prompt, &model.profile);
-
-        let ratio = billed.total().float() / predicted.total().float().max(1.0);
-        let missed = billed.read.float()
-            < before.unwrap_or_default().min(predicted.total()).float() * ratio * MISS_BELOW;
-        let is_short = billed.total() < model.profile.cache.minimum;
+        // A bill that is summed over the server's own steps says nothing of this request's cache.
         let is_telling = response.prompt == Some(billed.total());
-        // A rewrite explains no more of a miss than was predicted.
-        let is_as_predicted = billed.read.float() >= predicted.read.float() * ratio * MISS_BELOW;
-        let foreseen = self.miss.clone().filter(|miss| miss.cause != "rewritten" || is_as_predicted);
-        let unexplained = || match is_short {
-            true => Miss::new(
-                "under_minimum",
-                format!(
-                    "the request is under the {} tokens that the model caches",
-                    model.profile.cache.minimum
-                ),
-            ),
-            false => Miss::new(
-                "expired",
-                "nothing in the request explains it, so the provider must have dropped its entry",
-            ),
-        };
-        Ok(Observation {
-            predicted: Bill::new(predicted, scale, &model.profile),
-            billed: Some(Bill::new(billed, 1.0, &model.profile)),
-            miss: (is_telling && (missed || is_short)).then(|| foreseen.unwrap_or_else(unexplained)),
-            unbound: response.unbound,
-        })
+        let miss = if is_telling { self.billed_miss(billed, steps, &profile.cache) } else { None };
+        planner.observe(billed, response.prompt, profile);
+        Ok(Observation { predicted, billed: Some(Bill::new(billed, 1.0, profile)), miss, unbound: response.unbound })
     }
 
     /// Notes the reasoning that the provider says no longer matches the history, if it says so.
     pub fn repair(&mut self, response: &str) -> bool {
-        let response = Response::parse(response).ok().filter(|response| response.unbound);
-        response.map(|response| self.unbound_from = Some(response.unbound_from.unwrap_or(0))).is_some()
+        let Some(response) = Response::parse(response).ok().filter(|response| response.unbound) else {
+            return false;
+        };
+        self.unbound_from = Some(response.unbound_from.unwrap_or(0));
+        true
+    }
+
+    /// Why the last of `steps` missed the cache, if its bill shows that it did.
+    fn billed_miss(&self, billed: Usage, steps: &[Step], rule: &CacheRule) -> Option<Miss> {
+        let (last, earlier) = steps.split_last()?;
+        let predicted = last.usage;
+        let scale = billed.total().float() / predicted.total().float().max(1.0);
+        let falls_short_of = |tokens: Tokens| billed.read.float() < tokens.float() * scale * MISS_BELOW;
+        let cached = earlier.last().map(|before| before.usage.total()).filter(|&size| size >= rule.minimum);
+        let is_short = billed.total() < rule.minimum;
+        if !is_short && !falls_short_of(cached.unwrap_or_default().min(predicted.total())) {
+            return None;
+        }
+        // A rewrite explains no more of a miss than was predicted.
+        let explains = |miss: &Miss| miss.cause != MissCause::Rewritten || !falls_short_of(predicted.read);
+        Some(match self.miss.clone().filter(explains) {
+            Some(foreseen) => foreseen,
+            None if is_short => under_minimum("the request is", rule),
+            None => Miss::new(
+                MissCause::Expired,
+                "nothing in the request explains it, so the provider must have dropped its entry",
+            ),
+        })
     }
 }
 
 /// The first place at which the caller changed what it had sent.
 pub(crate) fn first_edit(request: &Prepared, journal: &Journal) -> Option<Miss> {
     let common = journal.common_prefix(&request.fragments[..request.stable]);
-    let (old, new) = (journal.digests.get(common)?, request.fragments.get(common)?);
+    let old = journal.digests.get(common)?;
+    let new = request.fragments.get(common)?;
     let path = request.lowered.path(FragmentId::new(common));
     let detail = match new.kind {
         Kind::Tool if request.fragments.iter().any(|fragment| fragment.digest == *old) => {
@@ -164,5 +124,33 @@ pub(crate) fn first_edit(request: &Prepared, journal: &Journal) -> Option<Miss> 
             excerpt(&new.text, 80)
         ),
     };
-    Some(Miss::new("changed", detail))
+    Some(Miss::new(MissCause::Changed, detail))
+}
+
+/// Why the last of `steps` will miss the cache, though the caller has changed nothing.
+fn foreseen_miss(steps: &[Step], rule: &CacheRule) -> Option<Miss> {
+    let has_expired = |before: &Step, last: &Step| {
+        before.at.zip(last.at).is_some_and(|(then, now)| now >= then.saturating_add(rule.seconds))
+            && last.usage.read.float() < before.usage.total().float() * MISS_BELOW
+    };
+    Some(match steps {
+        [.., last] if last.usage.total() < rule.minimum => under_minimum("the request is", rule),
+        [.., before, last] if before.setup != last.setup => {
+            Miss::new(MissCause::Settings, "the model, or a setting that the cache is keyed on, changed")
+        }
+        [.., before, last] if has_expired(before, last) => {
+            let why = format!("the last request was over {} seconds ago, so its entry had expired", rule.seconds);
+            Miss::new(MissCause::Expired, why)
+        }
+        [.., last] if last.rewrite.is_some_and(|rewrite| rewrite.lost > Tokens(0)) => Miss::new(
+            MissCause::Rewritten,
+            "tersec shortened earlier content, so what follows it is written to the cache again",
+        ),
+        [.., before, _] if before.usage.total() < rule.minimum => under_minimum("the last request was", rule),
+        _ => return None,
+    })
+}
+
+fn under_minimum(subject: &str, rule: &CacheRule) -> Miss {
+    Miss::new(MissCause::UnderMinimum, format!("{subject} under the {} tokens that the model caches", rule.minimum))
 }

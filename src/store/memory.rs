@@ -1,6 +1,6 @@
 //! The store in this process's memory.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{Result, Store};
 use crate::store::bounded::Bounded;
@@ -8,13 +8,22 @@ use crate::store::bounded::Bounded;
 /// What the map spends on an entry besides its text.
 const OVERHEAD: usize = 96;
 
-/// This process's memory. Past its size, the entries that were least recently used are dropped.
-pub struct MemoryStore(Mutex<Bounded<String>>);
+/// This process's memory, for several exchangers to share. Past its size, the entries that were least recently used are dropped.
+pub struct MemoryStore(Mutex<Bounded<String, String>>);
 
 impl MemoryStore {
     /// A store of at most `bytes`.
     pub fn new(bytes: usize) -> Self {
         Self(Mutex::new(Bounded::new(bytes)))
+    }
+
+    /// Erases an entry.
+    pub fn remove(&self, key: &str) {
+        self.entries().take_weighed(&key.to_owned());
+    }
+
+    fn entries(&self) -> MutexGuard<'_, Bounded<String, String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -27,12 +36,12 @@ impl Default for MemoryStore {
 
 impl Store for MemoryStore {
     fn get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.entries();
         Ok(keys.iter().map(|key| entries.get(key).cloned()).collect())
     }
 
     fn put(&self, new: &[(String, String)]) -> Result<()> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.entries();
         for (key, text) in new {
             entries.put(key.clone(), text.clone(), key.len() + text.len() + OVERHEAD);
         }

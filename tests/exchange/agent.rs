@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use tersec::Format::{self, Anthropic, OpenAiChat, OpenAiResponses};
-use tersec::exchange::{Action, Exchange, Exchanger, Outcome};
+use tersec::exchange::{Action, Event, Exchange, Exchanger, Outcome};
 use tersec::{Compiler, Config};
 
 use crate::provider::{Answer, FORMATS, Provider};
@@ -152,17 +152,22 @@ impl Agent {
         let nanoseconds = Duration::from_nanos(CLOCK.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(self.seconds) + nanoseconds;
         let mut exchange = self.exchanger.begin(request, now);
-        let (mut status, mut text, mut unread) = (None, Vec::new(), Bytes::new());
-        while let Some(action) = exchange.poll() {
+        let mut status = None;
+        let mut text = Vec::new();
+        let mut unread = Bytes::new();
+        while let Some(action) = exchange.poll(now) {
             match action {
+                Action::Compute => exchange.compute(),
+                Action::Load(load) => exchange.handle(Event::Loaded(load.run())),
+                Action::Save(save) => exchange.handle(Event::Saved(save.run())),
                 Action::Send(request) => {
-                    let Answer { status, content_type, body } = answer(&request);
-                    let head = http::Response::builder().status(status).header("content-type", content_type);
-                    exchange.receive_head(head.body(()).unwrap());
-                    unread = body.into();
+                    let answer = answer(&request);
+                    exchange.handle(Event::Head(answer.head()));
+                    unread = answer.body.into();
                 }
-                Action::Read if unread.is_empty() => exchange.receive_end(),
-                Action::Read => exchange.receive(&unread.split_to(self.piece.min(unread.len()))),
+                Action::Read if unread.is_empty() => exchange.handle(Event::End),
+                Action::Read => exchange.handle(Event::Data(unread.split_to(self.piece.min(unread.len())))),
+                Action::Wait(_) => panic!("no operation is under way"),
                 Action::Head(head) => assert_eq!(status.replace(head.status().as_u16()), None),
                 Action::Data(bytes) => text.extend(status.map(|_| bytes).expect("the head comes first")),
             }

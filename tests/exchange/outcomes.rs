@@ -62,7 +62,7 @@ fn an_outcome_names_a_miss_and_holds_no_content() {
     agent.run(&mut provider, FETCHES);
     agent.system = "The secret is out.";
     let got = agent.step(&mut provider);
-    assert_eq!(got.outcome().miss.as_deref(), Some("changed"));
+    assert_eq!(got.outcome().miss, Some(tersec::report::MissCause::Changed));
     assert!(!json!(got.outcome()).to_string().contains("secret"));
 }
 
@@ -78,7 +78,7 @@ fn whatever_is_left_alone_says_why() {
         change(&mut request);
         let got =
             agent.send(request, |_| Answer { status: 200, content_type: "text/plain", body: "Fine".into() });
-        assert_eq!(got.outcome().notice.as_ref().map(|notice| notice.cause), Some(cause));
+        assert_eq!(got.outcome().notice.as_ref().map(|notice| notice.cause.to_string()), Some(cause.into()));
         assert!(got.warned(cure) && got.text == "Fine", "{:?}", got.exchange.warnings());
     };
     check(

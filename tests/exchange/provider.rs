@@ -28,6 +28,12 @@ pub struct Answer {
     pub body: String,
 }
 
+impl Answer {
+    pub fn head(&self) -> http::Response<()> {
+        http::Response::builder().status(self.status).header("content-type", self.content_type).body(()).unwrap()
+    }
+}
+
 struct Reply {
     id: String,
     text: String,

@@ -1,11 +1,15 @@
 //! Streams in pieces, cut short, and in the shapes that particular hosts give them.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
 use tersec::Format;
-use tersec::exchange::Action;
+use tersec::exchange::{Action, Event, Exchange};
 
 use crate::agent::{Agent, Got, agents, eager, events};
-use crate::provider::{Answer, Provider, history};
+use crate::provider::{Provider, history};
+
+const SILENCE: Duration = Duration::from_secs(10);
 
 pub fn looks_finished(text: &str) -> bool {
     let ends = [
@@ -107,23 +111,38 @@ fn text_passes_at_once_and_a_held_call_is_covered_by_a_ping() {
     for agent in agents(eager()).filter(|agent| agent.streams && agent.format != Format::Gemini) {
         let mut provider = Provider::default();
         provider.expect(&[&["fetch"]]);
-        let mut exchange = agent.exchanger.begin(agent.request(), std::time::SystemTime::UNIX_EPOCH);
-        let Some(Action::Send(request)) = exchange.poll() else { panic!("nothing to send") };
-        let Answer { body, .. } = provider.answer(agent.format, true, request.body());
-        exchange.receive_head(http::Response::new(()));
-        assert!(matches!(exchange.poll(), Some(Action::Head(_))));
-        for event in body.split_inclusive("\n\n") {
-            exchange.receive(event.as_bytes());
+        let now = SystemTime::UNIX_EPOCH;
+        let mut exchange = agent.exchanger.clone().ping_after(SILENCE).begin(agent.request(), now);
+        // What the caller gets until the exchange has to wait.
+        let delivered = |exchange: &mut Exchange, event| {
+            exchange.handle(event);
+            let mut text = String::new();
+            loop {
+                match exchange.poll(now).unwrap() {
+                    Action::Data(data) => text.push_str(str::from_utf8(&data).unwrap()),
+                    Action::Wait(until) => break assert!(until > Some(now)),
+                    _ => {}
+                }
+            }
+            text
+        };
+        exchange.compute();
+        let Some(Action::Send(request)) = exchange.poll(now) else { panic!("nothing to send") };
+        let answer = provider.answer(agent.format, true, request.body());
+        delivered(&mut exchange, Event::Head(answer.head()));
+        let much_later = || Event::Time(now + SILENCE * 10);
+        for event in answer.body.split_inclusive("\n\n") {
+            let passed = delivered(&mut exchange, Event::Data(event.to_owned().into()));
             if event.contains("call_1_0") {
-                assert!(matches!(exchange.poll(), Some(Action::Read)));
+                let ping = delivered(&mut exchange, much_later());
                 // An SDK takes any copy of the response for all that there is so far.
-                assert!(!String::from_utf8_lossy(&exchange.ping().unwrap()).contains("response"));
+                assert!(passed.is_empty() && !ping.is_empty() && !ping.contains("response"));
                 // After that the silence is the provider's.
-                assert_eq!(exchange.ping(), None);
+                assert_eq!(delivered(&mut exchange, much_later()), "");
                 break;
             }
-            assert!(matches!(exchange.poll(), Some(Action::Data(data)) if data == event));
-            assert_eq!(exchange.ping(), None);
+            assert_eq!(passed, event);
+            assert_eq!(delivered(&mut exchange, much_later()), "");
         }
     }
 }

@@ -39,7 +39,7 @@ fn a_cold_cache_makes_a_rewrite_free_and_long_gaps_buy_the_long_lifetime() {
     };
     let cold = last_after(7200);
     assert_eq!((cold.report().sent.read, cold.report().rewrite.as_ref().unwrap().cached_tokens_lost), (0, 0));
-    assert_eq!(cold.report().miss.as_ref().unwrap().cause, "expired");
+    assert_eq!(cold.report().miss.as_ref().unwrap().cause, tersec::report::MissCause::Expired);
     assert!(
         last_after(900).body().contains("\"1h\"")
             && !last_after(10).body().contains("\"1h\"")

@@ -62,18 +62,11 @@ fn the_lines_of_an_edit_come_from_each_of_its_strings_by_name() {
 
 #[test]
 fn a_call_that_copies_a_note_is_answered_with_an_error_and_never_run() {
-    let (mut conversation, ids) = hiding(&mut Agent::new());
+    let (conversation, ids) = hiding(&mut Agent::new());
     let input = json!({"content": format!("[tersec: 40 lines hidden but intact, recall {}]", ids[0])});
     assert!(conversation.intercepts("write", &input.to_string()) && !conversation.intercepts("write", "{}"));
-    let reply = json!([{"role": "assistant", "content": [{"type": "tool_use", "id": "w", "name": "write", "input": input}]}]);
-    assert!(
-        conversation
-            .take_reply(&reply.to_string(), true)
-            .unwrap()
-            .unwrap()
-            .body()
-            .contains("This call was not run")
-    );
+    let call = json!({"type": "tool_use", "id": "w", "name": "write", "input": input});
+    assert!(conversation.recall(&call.to_string()).unwrap().text().contains("This call was not run"));
 }
 
 #[test]
@@ -112,24 +105,4 @@ fn a_turn_that_cannot_recall_gets_back_what_is_likely_needed_and_a_warning_of_th
         assert!((1..hidden(&before)).contains(&hidden(&after)), "{} {}", hidden(&before), hidden(&after));
         assert!(before.warnings().is_empty() && after.warnings()[0].contains("cannot call the recall tool"));
     }
-}
-
-#[test]
-fn a_hidden_round_is_still_there_after_a_fork_and_a_return() {
-    let mut agent = Agent::new();
-    let (mut conversation, ids) = hiding(&mut agent);
-    let call = json!([{"role": "assistant", "content": [parsed(&recall_call(Format::Anthropic, &json!({"id": ids[0]})))]}]);
-    let answer = json!([{"role": "assistant", "content": "Found it."}]).to_string();
-    conversation.take_reply(&call.to_string(), true).unwrap().unwrap();
-    conversation.take_reply(&answer, true).unwrap();
-    conversation.shown(&answer).unwrap();
-
-    let main = agent.push(Piece::assistant("Found it.")).push(Piece::user("Good.")).body(FORMATS[0]);
-    let before = conversation.compile(&main).unwrap();
-    conversation.compile(&Agent::fetches(2, 40).push(Piece::user("Aside.")).body(FORMATS[0])).unwrap();
-    let mut restored =
-        builder().target(Target::SPEED).horizon(200).build().unwrap().restore(&conversation.save()).unwrap();
-    assert!(
-        before.body().contains(r#""id":"r""#) && restored.compile(&main).unwrap().body() == before.body()
-    );
 }

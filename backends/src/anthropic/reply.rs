@@ -3,9 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{Anthropic, stream};
+use crate::document::Document;
 use crate::format::Format;
 use crate::json::{Json, Object};
-use crate::wire::{Event, Framing, Hide, Relay, Route, Said, Voice, Wire, WireFacts, list};
+use crate::wire::{Author, Event, Framing, Hide, Relay, ReplyContent, Route, Wire, WireFacts, list};
+
+const CREDIT: &str = "fallback_credit_token";
+const RESUMPTION: &str = "resumption";
+const CONTAINER: &str = "container";
 
 impl Wire for Anthropic {
     fn wire_facts(&self) -> &'static WireFacts {
@@ -17,6 +22,7 @@ impl Wire for Anthropic {
             previous: None,
             send_history: "send the whole history without `thread`; the SDK's tool runner takes `thread=False`",
             drops_reasoning: false,
+token_holds_reply: false,
         }
     }
 
@@ -38,28 +44,18 @@ impl Wire for Anthropic {
                 // An inference profile's ARN does not say whose model it stands for.
                 let is_claude =
                     ["anthropic", "claude", "inference-profile"].iter().any(|it| model.contains(it));
-                let (model, streams) = (Some(model.into()), last != "invoke");
-                is_claude.then_some(Route { model, streams, framing: Framing::Binary, ..route })
+                let streams = last != "invoke";
+                is_claude.then_some(Route { model: Some(model.into()), streams, framing: Framing::Binary, ..route })
             }
             _ => None,
         }
     }
 
-    fn voice(&self, message: &Object) -> Voice {
+    fn author(&self, message: &Object) -> Author {
         match message.word("role") {
-            Some("assistant") => {
-                let mut said =
-                    Said { words: message.string("content").into_iter().collect(), ..Said::default() };
-                for block in message.whole.items_at(&["content"]).into_iter().filter_map(Json::object) {
-                    let id = block.string("id").filter(|_| block.word("type") == Some("tool_use"));
-                    said.words.extend(block.string("text"));
-                    said.proofs.extend(block.string("signature").or(id.clone()));
-                    said.calls.extend(id);
-                }
-                Voice::Model(said)
-            }
-            Some("system") => Voice::Prompt,
-            _ => Voice::Caller,
+            Some("assistant") => Author::Model(content_of(message)),
+            Some("system") => Author::System,
+            _ => Author::Caller,
         }
     }
 
@@ -77,8 +73,50 @@ impl Wire for Anthropic {
         Some(reply.replacing(content, &list(kept.map(|block| block.0))))
     }
 
-    fn assemble(&self, events: &[Event]) -> Option<String> {
+    fn joined(&self, earlier: Json, last: Json) -> Option<String> {
+        let joined = last.prepending("content", earlier.items_at(&["content"]));
+        Some(match (last.at(&[CONTAINER]), earlier.at(&[CONTAINER])) {
+            (None, Some(container)) => Json(&joined).with(CONTAINER, container.0),
+            _ => joined,
+        })
+    }
+
+    fn is_refusal(&self, reply: Json) -> bool {
+        reply.at(&["stop_reason"]).and_then(Json::word) == Some("refusal")
+    }
+
+    fn issued_token(&self, reply: Json) -> Option<String> {
+        let details = reply.at(&["stop_details"])?;
+        details.at(&[RESUMPTION, "token"]).or(details.at(&[CREDIT]))?.string()
+    }
+
+    fn presented_token(&self, request: &Document) -> Option<String> {
+        let credit = request.at(&[CREDIT, "token"]).or(request.get(CREDIT));
+        request.at(&[RESUMPTION, "token"]).or(credit)?.string()
+    }
+
+    fn follow(&self, request: &mut Document, reply: Json) {
+        request.remove(CREDIT);
+        if let Some(resumption) = request.get(RESUMPTION).filter(|resumption| resumption.at(&["token"]).is_some()) {
+            let without_token = Json(&resumption.without(&["token"])).value();
+            request.set(RESUMPTION, &without_token);
+        }
+        if let Some(id) = reply.at(&[CONTAINER, "id"]) {
+            // A request names its container by a bare id, or by an object that also lists skills.
+            let container = match request.get(CONTAINER) {
+                Some(own) if own.object().is_some() => Json(&own.with("id", id.0)).value(),
+                _ => id.value(),
+            };
+            request.set(CONTAINER, &container);
+        }
+    }
+
+    fn assemble(&self, events: &[Event]) -> String {
         stream::assemble(events)
+    }
+
+    fn closes(&self, event: &Event) -> bool {
+        stream::closes(event)
     }
 
     fn relay(&self) -> Box<dyn Relay> {
@@ -101,4 +139,20 @@ impl Wire for Anthropic {
     fn error_event(&self, error: Value) -> Event {
         Event::new(Some("error"), error.to_string())
     }
+}
+
+fn content_of(message: &Object) -> ReplyContent {
+    let mut content = ReplyContent::saying(message.string("content").into_iter().collect());
+    for block in message.whole.items_at(&["content"]).into_iter().filter_map(Json::object) {
+        content.words.extend(block.string("text"));
+        if let Some(signature) = block.string("signature") {
+            content.add_signature(signature);
+        }
+        if block.word("type") == Some("tool_use")
+            && let Some(id) = block.string("id")
+        {
+            content.add_call(id, block.word("name").unwrap_or_default());
+        }
+    }
+    content
 }

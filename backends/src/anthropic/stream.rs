@@ -21,10 +21,13 @@ impl Stream {
 
 impl Relay for Stream {
     fn take(&mut self, event: Event, hide: Hide, out: &mut Vec<Event>) {
-        let (json, index) = (event.json(), index_of(&event));
-        match (json.kind(), index) {
+        let json = event.json();
+        match (json.kind(), index_of(&event)) {
+            // A stream starts once, however many rounds it has.
+            ("message_start", _) if self.has_started => {}
             ("message_start", _) => {
-                out.extend((!std::mem::replace(&mut self.has_started, true)).then_some(event))
+                self.has_started = true;
+                out.push(event);
             }
             ("content_block_start", Some(index)) => {
                 if json.at(&["content_block"]).is_some_and(|block| block.kind() == "tool_use") {
@@ -76,16 +79,19 @@ impl Relay for Stream {
     }
 }
 
-pub(super) fn assemble(events: &[Event]) -> Option<String> {
-    let (mut message, mut usage, mut is_whole) = (Map::new(), Map::new(), false);
-    let (mut blocks, mut places) = (Vec::<Vec<&Event>>::new(), FxHashMap::default());
+pub(super) fn assemble(events: &[Event]) -> String {
+    let mut message = Map::new();
+    let mut usage = Map::new();
+    let mut blocks = Vec::<Vec<&Event>>::new();
+    // An index is used again after its block was taken back, so it is not the block's place.
+    let mut places = FxHashMap::default();
     for event in events {
         match (event.json().kind(), index_of(event)) {
             ("content_block_start", Some(index)) => {
                 places.insert(index, blocks.len());
                 blocks.push(vec![event]);
             }
-            (_, Some(index)) => places.get(&index).into_iter().for_each(|&place| blocks[place].push(event)),
+            (_, Some(index)) => { if let Some(&place) = places.get(&index) { blocks[place].push(event); } }
             ("message_start" | "message_delta", _) => {
                 let value = event.json().value();
                 let layers = [&value["message"], &value["delta"], &value];
@@ -96,17 +102,17 @@ pub(super) fn assemble(events: &[Event]) -> Option<String> {
             }
             _ => {}
         }
-        is_whole |= closes(event);
     }
     message.insert("usage".into(), usage.into());
     let kept = blocks.into_iter().filter(|events| !events.iter().copied().any(is_withdrawn));
     let content = list(kept.map(|events| block(events.into_iter())));
-    is_whole.then(|| Json(&Value::from(message).to_string()).with("content", &content))
+    Json(&Value::from(message).to_string()).with("content", &content)
 }
 
 /// The block that its events spell out.
 fn block<'a>(events: impl Iterator<Item = &'a Event>) -> String {
-    let (mut block, mut arguments) = (Map::new(), String::new());
+    let mut block = Map::new();
+    let mut arguments = String::new();
     for event in events.map(|event| event.json().value()) {
         block.extend(given(&event["content_block"]));
         for (key, value) in given(&event["delta"]) {
@@ -142,6 +148,6 @@ fn is_withdrawn(event: &Event) -> bool {
     event.json().at(&["incomplete"]).is_some_and(Json::is_true)
 }
 
-fn closes(event: &Event) -> bool {
+pub(super) fn closes(event: &Event) -> bool {
     event.json().kind() == "message_stop" || event.json().at(&["delta", "stop_reason"]).is_some()
 }

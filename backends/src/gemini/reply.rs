@@ -6,9 +6,12 @@ use super::{Gemini, stream};
 use crate::document::Document;
 use crate::format::Format;
 use crate::json::{Json, Object};
-use crate::wire::{Event, Hide, Relay, Route, Said, Voice, Wire, WireFacts, list};
+use crate::wire::{Author, Event, Hide, Relay, ReplyContent, Route, Wire, WireFacts, list};
 
 pub(super) const SIGNATURE: &str = "thoughtSignature";
+const TOKEN: &str = "continuationToken";
+/// Parts of the names of the reasons for which a reply is stopped for safety.
+const REFUSALS: [&str; 5] = ["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII"];
 
 impl Wire for Gemini {
     fn wire_facts(&self) -> &'static WireFacts {
@@ -20,6 +23,7 @@ impl Wire for Gemini {
             previous: None,
             send_history: "send the whole history without `cachedContent`",
             drops_reasoning: false,
+token_holds_reply: true,
         }
     }
 
@@ -27,7 +31,8 @@ impl Wire for Gemini {
         let (resource, method) = path.rsplit_once(':')?;
         // The catalogue tells Vertex AI by this part of a name.
         let start = resource.find("publishers/google/").or(resource.rfind('/').map(|slash| slash + 1))?;
-        let (model, streams) = (Some(resource[start..].to_owned()), method == "streamGenerateContent");
+        let model = Some(resource[start..].to_owned());
+        let streams = method == "streamGenerateContent";
         let route = Route { model, streams, counts: method == "countTokens", ..Route::new(Format::Gemini) };
         (streams || route.counts || method == "generateContent").then_some(route)
     }
@@ -35,38 +40,72 @@ impl Wire for Gemini {
     fn obstacle(&self, document: &Document) -> Option<&'static str> {
         let count = document.at(&["generationConfig", "candidateCount"]).and_then(Json::number);
         let pieces = document.at(&["toolConfig", "functionCallingConfig", "streamFunctionCallArguments"]);
-        let pieces = pieces.is_some_and(Json::is_true).then_some("`streamFunctionCallArguments`");
-        (count > Some(1)).then_some("several candidates (`candidateCount`)").or(pieces)
+        if count > Some(1) {
+            return Some("several candidates (`candidateCount`)");
+        }
+        pieces.is_some_and(Json::is_true).then_some("`streamFunctionCallArguments`")
     }
 
-    fn voice(&self, message: &Object) -> Voice {
+    fn author(&self, message: &Object) -> Author {
         if message.word("role") != Some("model") {
-            return Voice::Caller;
+            return Author::Caller;
         }
-        let mut said = Said::default();
+        let mut content = ReplyContent::default();
         for part in message.whole.items_at(&["parts"]).into_iter().filter_map(Json::object) {
-            said.words
-                .extend(part.string("text").filter(|_| !part.get("thought").is_some_and(Json::is_true)));
+            if !part.get("thought").is_some_and(Json::is_true) {
+                content.words.extend(part.string("text"));
+            }
             // Callers make up ids where there are none, so the name stands for a call.
-            said.calls.extend(part.whole.at(&["functionCall", "name"]).and_then(Json::string));
-            // The Python SDK sends a signature back in the other alphabet of base64.
-            let signature = part.string(SIGNATURE).filter(|signature| signature != super::FOREIGN_CALL);
-            said.proofs.extend(signature.map(|it| it.replace(|letter: char| !letter.is_alphanumeric(), "")));
+            content.calls.extend(part.whole.at(&["functionCall", "name"]).and_then(Json::string));
+            if let Some(signature) = part.string(SIGNATURE).filter(|signature| signature != super::FOREIGN_CALL) {
+                // The Python SDK sends a signature back in the other alphabet of base64.
+                content.add_signature(signature.replace(|letter: char| !letter.is_alphanumeric(), ""));
+            }
         }
-        Voice::Model(said)
+        Author::Model(content)
     }
 
     fn gained(&self, reply: Json) -> Option<Vec<String>> {
-        Some(vec![format!(r#"{{"role":"model","parts":{}}}"#, parts_of(reply)?.0)])
+        // A reply that was stopped at once has no parts.
+        let parts = parts_of(reply).or(finish_of(reply).and(Some(Json("[]"))))?;
+        Some(vec![format!(r#"{{"role":"model","parts":{}}}"#, parts.0)])
     }
 
     fn without(&self, reply: Json, hide: Hide) -> Option<String> {
-        let parts = parts_of(reply)?;
+        let Some(parts) = parts_of(reply) else { return Some(reply.0.into()) };
         Some(reply.replacing(parts, &list(kept(parts, hide, &mut None))))
     }
 
-    fn assemble(&self, events: &[Event]) -> Option<String> {
+    fn joined(&self, earlier: Json, last: Json) -> Option<String> {
+        let candidate = candidate_of(last)?;
+        let content = candidate.at(&["content"]).unwrap_or(Json(r#"{"role":"model"}"#));
+        let content = content.prepending("parts", parts_of(earlier)?.items()?);
+        Some(last.replacing(candidate, &candidate.with("content", &content)))
+    }
+
+    fn is_refusal(&self, reply: Json) -> bool {
+        finish_of(reply).is_some_and(|reason| REFUSALS.iter().any(|word| reason.contains(word)))
+    }
+
+    fn issued_token(&self, reply: Json) -> Option<String> {
+        candidate_of(reply)?.at(&[TOKEN]).map(token_letters)
+    }
+
+    fn presented_token(&self, request: &Document) -> Option<String> {
+        request.get(TOKEN).map(token_letters)
+    }
+
+    fn follow(&self, request: &mut Document, _reply: Json) {
+        request.remove(TOKEN);
+        request.remove("continuation_token");
+    }
+
+    fn assemble(&self, events: &[Event]) -> String {
         stream::assemble(events)
+    }
+
+    fn closes(&self, event: &Event) -> bool {
+        stream::closes(event)
     }
 
     fn relay(&self) -> Box<dyn Relay> {
@@ -77,6 +116,15 @@ impl Wire for Gemini {
         let name = if status >= 500 { "UNAVAILABLE" } else { "FAILED_PRECONDITION" };
         json!({"error": {"code": status, "message": message, "status": name}})
     }
+}
+
+/// The Python SDK sends a token back in the other alphabet of base64.
+fn token_letters(token: Json) -> String {
+    token.string().unwrap_or_default().replace(|letter: char| !letter.is_alphanumeric(), "")
+}
+
+fn finish_of(reply: Json<'_>) -> Option<&str> {
+    candidate_of(reply)?.at(&[stream::FINISH])?.word()
 }
 
 pub(super) fn candidate_of(reply: Json) -> Option<Json> {
@@ -97,8 +145,10 @@ pub(super) fn kept(parts: Json, hide: Hide, signature: &mut Option<String>) -> V
         } else if hide(part) {
             *signature = signature.take().or(own.map(|own| own.0.to_owned()));
         } else {
-            let moved = signature.take().filter(|_| own.is_none());
-            kept.push(moved.map_or(part.0.to_owned(), |moved| part.with(SIGNATURE, &moved)));
+            kept.push(match (signature.take(), own) {
+                (Some(moved), None) => part.with(SIGNATURE, &moved),
+                _ => part.0.to_owned(),
+            });
         }
     }
     kept

@@ -7,7 +7,7 @@ use crate::json::Json;
 use crate::wire::{Event, Hide, Relay, list};
 
 pub(super) const USAGE: &str = "usageMetadata";
-const FINISH: &str = "finishReason";
+pub(super) const FINISH: &str = "finishReason";
 /// What Gemini itself sends in an event that has nothing to say.
 const NOTHING: &str = r#"[{"text":""}]"#;
 
@@ -25,11 +25,10 @@ impl Relay for Stream {
         if let Some(parts) = parts_of(event.json()) {
             let kept = kept(parts, hide, &mut self.signature);
             if !parts.items().into_iter().flatten().map(|part| part.0).eq(&kept) {
-                let shown = match kept.is_empty() {
-                    true if !is_tail => return,
-                    true => NOTHING.to_owned(),
-                    false => list(kept),
-                };
+                if kept.is_empty() && !is_tail {
+                    return;
+                }
+                let shown = if kept.is_empty() { NOTHING.to_owned() } else { list(kept) };
                 event = event.with(event.json().replacing(parts, &shown));
             }
         }
@@ -39,7 +38,7 @@ impl Relay for Stream {
     fn go_on(&mut self, out: &mut Vec<Event>) {
         for event in std::mem::take(self).tail {
             let says = parts_of(event.json()).is_some_and(|parts| parts.minified() != NOTHING);
-            if let Some(candidate) = candidate_of(event.json()).filter(|_| says) {
+            if says && let Some(candidate) = candidate_of(event.json()) {
                 let unfinished =
                     event.json().replacing(candidate, &candidate.without(&[FINISH, "finishMessage"]));
                 out.push(event.with(Json(&unfinished).without(&[USAGE])));
@@ -49,9 +48,9 @@ impl Relay for Stream {
 
     fn end(&mut self, usage: Option<&Value>, out: &mut Vec<Event>) {
         out.extend(self.tail.drain(..).map(
-            |event| match usage.filter(|_| event.json().object().is_some()) {
-                Some(usage) => event.with(event.json().with(USAGE, &usage.to_string())),
-                None => event,
+            |event| match usage {
+                Some(usage) if event.json().object().is_some() => event.with(event.json().with(USAGE, &usage.to_string())),
+                _ => event,
             },
         ));
     }
@@ -70,7 +69,7 @@ impl Relay for Stream {
     }
 }
 
-pub(super) fn assemble(events: &[Event]) -> Option<String> {
+pub(super) fn assemble(events: &[Event]) -> String {
     let mut parts = Vec::<String>::new();
     let all = events.iter().filter_map(|event| parts_of(event.json())?.items()).flatten().collect::<Vec<_>>();
     // A part with anything more than text, such as a signature, is never merged.
@@ -78,18 +77,19 @@ pub(super) fn assemble(events: &[Event]) -> Option<String> {
     let is_thought = |part: Json| part.at(&["thought"]).is_some_and(Json::is_true);
     for run in all.chunk_by(|&a, &b| is_text(a) && is_text(b) && is_thought(a) == is_thought(b)) {
         let text: String = run.iter().filter_map(|part| part.at(&["text"])?.lossy_string()).collect();
-        match is_text(run[0]) {
-            true if text.is_empty() => {}
-            true => parts.push(run[0].with("text", &json!(text).to_string())),
-            false => parts.push(run[0].0.to_owned()),
+        if !is_text(run[0]) {
+            parts.push(run[0].0.to_owned());
+        } else if !text.is_empty() {
+            parts.push(run[0].with("text", &json!(text).to_string()));
         }
     }
     let usage =
         events.iter().rev().find_map(|event| event.json().at(&[USAGE])).map_or("null", |usage| usage.0);
-    let reply = format!(r#"{{"candidates":[{{"content":{{"parts":{}}}}}],"{USAGE}":{usage}}}"#, list(parts));
-    events.iter().any(closes).then_some(reply)
+    let ending = events.iter().rfind(|event| closes(event)).and_then(|event| candidate_of(event.json()));
+    let candidate = ending.unwrap_or(Json("{}")).with("content", &format!(r#"{{"parts":{}}}"#, list(parts)));
+    format!(r#"{{"candidates":[{candidate}],"{USAGE}":{usage}}}"#)
 }
 
-fn closes(event: &Event) -> bool {
+pub(super) fn closes(event: &Event) -> bool {
     candidate_of(event.json()).is_some_and(|candidate| candidate.at(&[FINISH]).is_some())
 }

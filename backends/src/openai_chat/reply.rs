@@ -7,7 +7,7 @@ use crate::document::Document;
 use crate::format::Format;
 use crate::json::{Json, Object};
 use crate::openai;
-use crate::wire::{Event, Hide, Relay, Route, Said, Voice, Wire, WireFacts, list};
+use crate::wire::{Author, Event, Hide, Relay, ReplyContent, Route, Wire, WireFacts, list};
 
 impl Wire for Chat {
     fn wire_facts(&self) -> &'static WireFacts {
@@ -19,6 +19,7 @@ impl Wire for Chat {
             previous: None,
             send_history: "send the whole history",
             drops_reasoning: false,
+token_holds_reply: false,
         }
     }
 
@@ -30,15 +31,11 @@ impl Wire for Chat {
         (document.get("n").and_then(Json::number) > Some(1)).then_some("several choices (`n`)")
     }
 
-    fn voice(&self, message: &Object) -> Voice {
+    fn author(&self, message: &Object) -> Author {
         match message.word("role") {
-            Some("assistant") => {
-                let calls = message.whole.items_at(&["tool_calls"]).into_iter();
-                let calls: Vec<_> = calls.filter_map(|call| call.at(&["id"])?.string()).collect();
-                Voice::Model(Said { words: openai::words(message), proofs: calls.clone(), calls })
-            }
-            Some("system" | "developer") => Voice::Prompt,
-            _ => Voice::Caller,
+            Some("assistant") => Author::Model(content_of(message)),
+            Some("system" | "developer") => Author::System,
+            _ => Author::Caller,
         }
     }
 
@@ -53,8 +50,28 @@ impl Wire for Chat {
         Some(reply.replacing(calls, &list(kept.map(|call| call.0))))
     }
 
-    fn assemble(&self, events: &[Event]) -> Option<String> {
+    fn joined(&self, earlier: Json, last: Json) -> Option<String> {
+        let own = message_of(last)?;
+        // The messages add up as the deltas of a stream would.
+        let mut message = Json(&message_of(earlier)?.without(&["tool_calls"])).value();
+        stream::merge(&mut message, Json(&own.without(&["tool_calls"])).value());
+        let message = message.to_string();
+        let with_calls = own.at(&["tool_calls"]).map(|calls| Json(&message).with("tool_calls", calls.0));
+        Some(last.replacing(own, &with_calls.unwrap_or(message)))
+    }
+
+    fn is_refusal(&self, reply: Json) -> bool {
+        let finish = choice_of(reply).and_then(|choice| choice.at(&["finish_reason"])?.word());
+        let refusal = message_of(reply).and_then(|message| message.at(&["refusal"]));
+        finish == Some("content_filter") || refusal.is_some_and(|words| !words.is_blank())
+    }
+
+    fn assemble(&self, events: &[Event]) -> String {
         stream::assemble(events)
+    }
+
+    fn closes(&self, event: &Event) -> bool {
+        stream::closes(event)
     }
 
     fn relay(&self) -> Box<dyn Relay> {
@@ -66,6 +83,28 @@ impl Wire for Chat {
     }
 }
 
+fn content_of(message: &Object) -> ReplyContent {
+    let mut content = ReplyContent::saying(openai::words(message));
+    // Gateways carry signed reasoning in members of their own.
+    for key in ["reasoning_details", "thinking_blocks"] {
+        for block in message.whole.items_at(&[key]) {
+            if let Some(signature) = block.at(&["signature"]).or(block.at(&["data"])).and_then(Json::string) {
+                content.add_signature(signature);
+            }
+        }
+    }
+    for call in message.whole.items_at(&["tool_calls"]) {
+        if let Some(id) = call.at(&["id"]).and_then(Json::string) {
+            content.add_call(id, call.at(&["function", "name"]).and_then(Json::word).unwrap_or_default());
+        }
+    }
+    content
+}
+
+pub(super) fn choice_of(reply: Json) -> Option<Json> {
+    reply.items_at(&["choices"]).first().copied()
+}
+
 fn message_of(reply: Json) -> Option<Json> {
-    reply.items_at(&["choices"]).first()?.at(&["message"])
+    choice_of(reply)?.at(&["message"])
 }

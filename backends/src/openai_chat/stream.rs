@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::reply::choice_of;
 use crate::json::Json;
 use crate::wire::{Event, Hide, Relay, list};
 
@@ -26,8 +27,8 @@ impl Relay for Stream {
         if self.drops_role && delta_of(&event).is_some_and(|delta| delta.at(&["role"]).is_some()) {
             event = with_delta(&event, |delta| delta.without(&["role"]));
         }
-        let (closes, pieces) =
-            (closes(&event), delta_of(&event).map_or(Vec::new(), |it| it.items_at(&[CALLS])));
+        let closes = closes(&event);
+        let pieces = delta_of(&event).map_or(Vec::new(), |delta| delta.items_at(&[CALLS]));
         let places: Vec<_> = pieces.into_iter().map(|piece| add(&mut self.calls, piece.value())).collect();
         self.has_role |= delta_of(&event).is_some_and(|delta| delta.at(&["role"]).is_some());
         if places.is_empty() && !closes && self.tail.is_empty() {
@@ -91,13 +92,16 @@ impl Stream {
                     pieces => delta.with(CALLS, &pieces),
                 }
             });
-            out.extend(delta_of(&event).is_some_and(|delta| says_more(delta, &[])).then_some(event));
+            if delta_of(&event).is_some_and(|delta| says_more(delta, &[])) {
+out.push(event);
+}
         }
     }
 }
 
-pub(super) fn assemble(events: &[Event]) -> Option<String> {
-    let (mut message, mut usage) = (json!({"role": "assistant"}), Value::Null);
+pub(super) fn assemble(events: &[Event]) -> String {
+    let mut message = json!({"role": "assistant"});
+    let mut usage = Value::Null;
     for event in events {
         merge(&mut message, delta_of(event).map(Json::value).unwrap_or_default());
         usage = event.json().at(&["usage"]).map_or(usage, Json::value);
@@ -105,11 +109,12 @@ pub(super) fn assemble(events: &[Event]) -> Option<String> {
     if let Some(Value::Array(calls)) = message.get_mut(CALLS) {
         *calls = calls.drain(..).map(whole).collect();
     }
-    events.iter().any(closes).then(|| json!({"choices": [{"message": message}], "usage": usage}).to_string())
+    let finish = events.iter().find_map(finish_of).map(Json::value);
+    json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage}).to_string()
 }
 
 /// Adds a delta, with whatever members a gateway has put in it.
-fn merge(into: &mut Value, delta: Value) {
+pub(super) fn merge(into: &mut Value, delta: Value) {
     match (into, delta) {
         (_, Value::Null) => {}
         (Value::Object(members), Value::Object(more)) => {
@@ -122,7 +127,7 @@ fn merge(into: &mut Value, delta: Value) {
             }
         }
         (Value::String(text), Value::String(more)) => text.push_str(&more),
-        (Value::Array(items), Value::Array(more)) => more.into_iter().for_each(|piece| _ = add(items, piece)),
+        (Value::Array(items), Value::Array(more)) => { for piece in more { add(items, piece); } }
         (into, Value::Array(more)) => {
             *into = json!([]);
             merge(into, more.into());
@@ -162,12 +167,12 @@ fn whole(mut call: Value) -> Value {
     call
 }
 
-fn choice_of(event: &Event) -> Option<Json<'_>> {
-    event.json().items_at(&["choices"]).first().copied()
+fn finish_of(event: &Event) -> Option<Json<'_>> {
+    choice_of(event.json())?.at(&["finish_reason"]).filter(|reason| !reason.is_blank())
 }
 
 fn delta_of(event: &Event) -> Option<Json<'_>> {
-    choice_of(event)?.at(&["delta"])
+    choice_of(event.json())?.at(&["delta"])
 }
 
 fn with_delta(event: &Event, change: impl FnOnce(Json) -> String) -> Event {
@@ -178,14 +183,13 @@ fn says_more(delta: Json, than: &[&str]) -> bool {
     delta.keeping(|key, value| !than.contains(&key) && !value.is_blank()) != "{}"
 }
 
-fn closes(event: &Event) -> bool {
-    event.is_done
-        || choice_of(event).and_then(|it| it.at(&["finish_reason"])).is_some_and(|it| !it.is_blank())
+pub(super) fn closes(event: &Event) -> bool {
+    event.is_done || finish_of(event).is_some()
 }
 
 /// The chunk without what ends a reply.
 fn unfinished(event: &Event) -> Event {
-    let Some(choice) = choice_of(event) else { return event.clone() };
+    let Some(choice) = choice_of(event.json()) else { return event.clone() };
     event.with(
         Json(&event.json().replacing(choice, &choice.with("finish_reason", "null"))).without(&["usage"]),
     )

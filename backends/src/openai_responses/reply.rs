@@ -7,7 +7,7 @@ use crate::document::Document;
 use crate::format::Format;
 use crate::json::{Json, Object};
 use crate::openai;
-use crate::wire::{Event, Hide, Relay, Route, Said, Voice, Wire, WireFacts, list};
+use crate::wire::{Author, Event, Hide, Relay, ReplyContent, Route, Wire, WireFacts, list};
 
 impl Wire for Responses {
     fn wire_facts(&self) -> &'static WireFacts {
@@ -19,30 +19,54 @@ impl Wire for Responses {
             previous: Some("previous_response_id"),
             send_history: "send the whole history without `previous_response_id`, `conversation` or item references",
             drops_reasoning: true,
+token_holds_reply: false,
         }
     }
 
     fn route(&self, path: &str) -> Option<Route> {
         let counts = path.ends_with("/responses/input_tokens");
-        (counts || path.ends_with("/responses"))
-            .then(|| Route { counts, ..Route::new(Format::OpenAiResponses) })
+        let route = Route { counts, ..Route::new(Format::OpenAiResponses) };
+        (counts || path.ends_with("/responses")).then_some(route)
     }
 
     fn obstacle(&self, document: &Document) -> Option<&'static str> {
         document.get("background").is_some_and(Json::is_true).then_some("a `background` response")
     }
 
-    fn voice(&self, item: &Object) -> Voice {
-        match (item.word("role"), item.whole.kind()) {
-            (Some("system" | "developer"), _) | (_, "additional_tools") => Voice::Prompt,
-            (Some("assistant"), _) => Voice::Model(Said { words: openai::words(item), ..Said::default() }),
-            (Some(_), _) => Voice::Caller,
-            (None, kind) if kind.ends_with("_output") => Voice::Caller,
+    fn author(&self, item: &Object) -> Author {
+        match (item.word("role"), item.word("type").unwrap_or_default()) {
+            (Some("system" | "developer"), _) | (_, "additional_tools") => Author::System,
+            (Some("assistant"), _) => Author::Model(ReplyContent::saying(openai::words(item))),
+            (Some(_), _) => Author::Caller,
+            (None, kind) if kind.ends_with("_output") => Author::Caller,
             (None, _) => {
-                let calls: Vec<_> = item.string("call_id").into_iter().collect();
-                Voice::Model(Said { words: Vec::new(), proofs: calls.clone(), calls })
+                let mut content = ReplyContent::default();
+                if let Some(signature) = item.string("encrypted_content") {
+                    content.add_signature(signature);
+                }
+                if let Some(id) = item.string("call_id") {
+                    content.add_call(id, item.word("name").unwrap_or_default());
+                }
+                Author::Model(content)
             }
         }
+    }
+
+    fn open_calls(&self, items: &[String]) -> usize {
+        let mut open = Vec::new();
+        for item in items.iter().filter_map(|item| Json(item).object()) {
+            let kind = item.word("type").unwrap_or_default();
+            let id = item.word("call_id");
+            if kind.ends_with("_output") {
+                // The server ran that call itself.
+                open.retain(|&call| call != id);
+            } else if kind == "mcp_approval_request" {
+                open.push(item.word("id"));
+            } else if id.is_some() && item.word("execution") != Some("server") {
+                open.push(id);
+            }
+        }
+        open.len()
     }
 
     fn gained(&self, reply: Json) -> Option<Vec<String>> {
@@ -55,8 +79,22 @@ impl Wire for Responses {
         Some(reply.replacing(output, &list(kept.map(|item| item.0))))
     }
 
-    fn assemble(&self, events: &[Event]) -> Option<String> {
+    fn joined(&self, earlier: Json, last: Json) -> Option<String> {
+        Some(last.prepending("output", earlier.items_at(&["output"])))
+    }
+
+    fn is_refusal(&self, reply: Json) -> bool {
+        let reason = reply.at(&["incomplete_details", "reason"]).and_then(Json::word);
+        let mut parts = reply.items_at(&["output"]).into_iter().flat_map(|item| item.items_at(&["content"]));
+        reason == Some("content_filter") || parts.any(|part| part.kind() == "refusal")
+    }
+
+    fn assemble(&self, events: &[Event]) -> String {
         stream::assemble(events)
+    }
+
+    fn closes(&self, event: &Event) -> bool {
+        stream::closes(event)
     }
 
     fn relay(&self) -> Box<dyn Relay> {

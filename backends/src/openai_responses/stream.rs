@@ -40,12 +40,15 @@ impl Stream {
     }
 
     fn take_item(&mut self, index: u64, event: Event, hide: Hide, out: &mut Vec<Event>) {
-        let (item, is_done) = (event.json().at(&["item"]), event.json().kind() == DONE);
+        let item = event.json().at(&["item"]);
+        let is_done = event.json().kind() == DONE;
         if item.is_some_and(is_call) && self.blocks.held(index).is_none() {
             self.blocks.hold(index);
         }
         let is_hidden = is_done && item.is_some_and(|item| is_call(item) && hide(item));
-        self.items.extend(item.filter(|_| is_done && !is_hidden).map(|item| item.0.to_owned()));
+        if is_done && !is_hidden {
+self.items.extend(item.map(|item| item.0.to_owned()));
+}
         self.blocks.take(index, event, out);
         if is_done {
             self.blocks.release(index, is_hidden, out);
@@ -55,34 +58,54 @@ impl Stream {
     /// Passes events on, with no gap in their numbers.
     fn pass(&mut self, events: impl IntoIterator<Item = Event>, out: &mut Vec<Event>) {
         for event in events {
-            let own = event.json().at(&[SEQUENCE]).and_then(Json::number);
-            let number = own.map(|own| self.sequence.map_or(own, |last| last.saturating_add(1)));
-            self.sequence = number.or(self.sequence);
-            out.push(number.into_iter().fold(event, |event, number| event.numbered(SEQUENCE, number)));
+            let Some(own) = event.json().at(&[SEQUENCE]).and_then(Json::number) else {
+                out.push(event);
+                continue;
+            };
+            let number = self.sequence.map_or(own, |last| last.saturating_add(1));
+            self.sequence = Some(number);
+            out.push(event.numbered(SEQUENCE, number));
         }
+    }
+
+    /// The last round's closing copy of the response, made to stand for all rounds.
+    fn whole_response(&self, last: Json, usage: Option<&Value>) -> String {
+        let mut output: Vec<_> = last.items_at(&["output"]).iter().map(|item| item.0.to_owned()).collect();
+        if output.is_empty() {
+            output.clone_from(&self.items);
+        }
+        let mut response = last.with("output", &list([&self.earlier[..], &output].concat()));
+        if let Some(id) = self.opening.as_deref().and_then(|opening| Json(opening).at(&["id"])) {
+            response = Json(&response).with("id", id.0);
+        }
+        if let Some(usage) = usage {
+            response = Json(&response).with("usage", &usage.to_string());
+        }
+        response
     }
 }
 
 impl Relay for Stream {
     fn take(&mut self, event: Event, hide: Hide, out: &mut Vec<Event>) {
-        let (json, mut passed) = (event.json(), Vec::new());
+        let json = event.json();
+        let mut passed = Vec::new();
         if json.kind().starts_with("response.output_item.") {
             self.begun += u64::from(!self.is_open);
             self.is_open = json.kind() != DONE;
         }
         let is_of_item = json.at(&["item"]).is_some()
             || self.is_open && json.at(&["delta"]).or(json.at(&["item_id"])).is_some();
-        let index = json.at(&["output_index"]).and_then(Json::number);
-        match (index.or(self.begun.checked_sub(1).filter(|_| is_of_item)), json.at(&["response"])) {
+        let mut index = json.at(&["output_index"]).and_then(Json::number);
+        if index.is_none() && is_of_item {
+            index = self.begun.checked_sub(1);
+        }
+        match (index, json.at(&["response"])) {
             (Some(index), _) => self.take_item(index, event, hide, &mut passed),
             (None, Some(response)) if closes(&event) || json.kind() == "response.failed" => {
                 let output = response.items_at(&["output"]);
                 let kept: Vec<_> =
                     output.iter().filter(|&&it| !is_call(it) || !hide(it)).map(|it| it.0).collect();
-                self.tail.push(match kept.len() == output.len() {
-                    true => event.clone(),
-                    false => event.with(json.replacing(response, &response.with("output", &list(kept)))),
-                });
+                self.tail.push(if kept.len() == output.len() { event.clone() } else { event.with(json.replacing(response, &response.with("output", &list(kept)))) });
             }
             _ if !self.tail.is_empty() => self.tail.push(event),
             (None, Some(_)) if !self.is_first_round => {}
@@ -97,30 +120,22 @@ impl Relay for Stream {
     fn go_on(&mut self, _out: &mut Vec<Event>) {
         self.blocks.next_round();
         self.earlier.append(&mut self.items);
-        (self.begun, self.is_open, self.tail, self.is_first_round) = (0, false, Vec::new(), false);
+        self.begun = 0;
+self.is_open = false;
+self.tail.clear();
+self.is_first_round = false;
     }
 
     fn end(&mut self, usage: Option<&Value>, out: &mut Vec<Event>) {
-        let id = self.opening.as_deref().and_then(|opening| Json(opening).at(&["id"]));
-        let joined = |event: Event| {
-            let Some(own) = event.json().at(&["response"]).filter(|_| !self.is_first_round) else {
-                return event;
-            };
-            let output = own.items_at(&["output"]).into_iter().map(|item| item.0.to_owned()).collect();
-            let output =
-                Some(output).filter(|items: &Vec<_>| !items.is_empty()).unwrap_or(self.items.clone());
-            let changes = [
-                ("output", Some(list([&self.earlier[..], &output].concat()))),
-                ("id", id.map(|id| id.0.to_owned())),
-                ("usage", usage.map(Value::to_string)),
-            ];
-            let changes = changes.into_iter().filter_map(|(key, value)| Some((key, value?)));
-            let response =
-                changes.fold(own.0.to_owned(), |response, (key, value)| Json(&response).with(key, &value));
-            event.with(event.json().replacing(own, &response))
-        };
-        let events: Vec<_> = std::mem::take(&mut self.tail).into_iter().map(joined).collect();
-        self.pass(events, out);
+        let mut tail = std::mem::take(&mut self.tail);
+        if !self.is_first_round {
+            for event in &mut tail {
+                if let Some(own) = event.json().at(&["response"]) {
+                    *event = event.with(event.json().replacing(own, &self.whole_response(own, usage)));
+                }
+            }
+        }
+        self.pass(tail, out);
     }
 
     fn is_closing(&self) -> bool {
@@ -140,14 +155,15 @@ impl Relay for Stream {
     }
 }
 
-pub(super) fn assemble(events: &[Event]) -> Option<String> {
-    let response = events.iter().rfind(|event| closes(event))?.json().at(&["response"])?;
+pub(super) fn assemble(events: &[Event]) -> String {
+    let closing = events.iter().rfind(|event| closes(event));
+    let response = closing.and_then(|event| event.json().at(&["response"])).unwrap_or(Json("{}"));
     // Some hosts leave the output out of the closing event.
     let done = events.iter().map(Event::json).filter(|event| event.kind() == DONE);
-    Some(match list(done.filter_map(|event| Some(event.at(&["item"])?.0))) {
+    match list(done.filter_map(|event| Some(event.at(&["item"])?.0))) {
         items if items == "[]" && response.at(&["output"]).is_some() => response.0.to_owned(),
         items => response.with("output", &items),
-    })
+    }
 }
 
 pub(super) fn is_call(item: Json) -> bool {

@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, Uri};
 
-use super::Route;
+use super::{Route, caller};
 use crate::dialect::Vendor;
 use crate::format::Format;
 
@@ -25,10 +25,9 @@ impl Addressee {
     /// Reads a request's head.
     pub fn of(uri: &Uri, headers: &HeaderMap) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let (key, path) = (header("authorization").trim_start_matches("Bearer "), uri.path());
+        let key = header("authorization").trim_start_matches("Bearer ");
+        let path = uri.path();
         let has_any = |names: &[&str]| names.iter().any(|name| headers.contains_key(*name));
-        let has_key_in_query =
-            uri.query().is_some_and(|query| query.split('&').any(|it| it.starts_with("key=")));
         let format = Route::find(uri).map(|route| route.format);
         let vendor = match format {
             _ if key.starts_with("sk-ant-") => Vendor::Anthropic,
@@ -37,7 +36,7 @@ impl Addressee {
             None if has_any(&["anthropic-version", "x-api-key"]) || path.starts_with("/api/") => {
                 Vendor::Anthropic
             }
-            None if has_key_in_query || path.contains("/v1beta") => Vendor::Google,
+            None if caller::key_in_query(uri).is_some() || path.contains("/v1beta") => Vendor::Google,
             None => Vendor::OpenAi,
         };
         let is_clouds_key = has_any(&["api-key"])

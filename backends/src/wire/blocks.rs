@@ -46,12 +46,16 @@ impl Blocks {
         if is_hidden {
             self.places.insert(index, None);
         }
-        self.held.remove(&index).into_iter().flatten().for_each(|event| self.take(index, event, out));
+        for event in self.held.remove(&index).unwrap_or_default() {
+ self.take(index, event, out);
+}
     }
 
     /// Frees the number of the last block, which the provider has taken back.
     pub fn withdraw(&mut self, index: u64) {
-        self.shown -= u64::from(self.places.remove(&index).flatten().is_some());
+        if let Some(Some(_)) = self.places.remove(&index) {
+self.shown -= 1;
+}
     }
 
     pub fn next_round(&mut self) {

@@ -51,6 +51,12 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// This object with `earlier` ahead of the elements of its list at `key`.
+    pub fn prepending(self, key: &str, earlier: Vec<Json>) -> String {
+        let own = self.items_at(&[key]);
+        self.with(key, &list(earlier.iter().map(|item| item.0).chain(own.iter().map(|item| item.0))))
+    }
+
     /// This object without some members.
     pub fn without(self, keys: &[&str]) -> String {
         self.keeping(|key, _| !keys.contains(&key))

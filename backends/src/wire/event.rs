@@ -52,7 +52,7 @@ impl Event {
 
     /// The same event with other data.
     pub fn with(&self, data: String) -> Self {
-        let raw = self.raw.clone().filter(|_| data == self.data);
+        let raw = if data == self.data { self.raw.clone() } else { None };
         Self { raw, fields: self.fields.clone(), data, ..*self }
     }
 
@@ -95,7 +95,8 @@ impl Event {
 
     fn from_text(raw: Vec<u8>) -> Self {
         let text = String::from_utf8_lossy(&raw);
-        let (mut fields, mut data) = (String::new(), Vec::new());
+        let mut fields = String::new();
+        let mut data = Vec::new();
         for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']).filter(|line| !line.is_empty()) {
             match line.strip_prefix("data:") {
                 Some(line) => data.push(line),
@@ -103,10 +104,7 @@ impl Event {
             }
         }
         // Gemini writes an error as bare JSON.
-        let event = match data.is_empty() {
-            true => Self::holding(&fields),
-            false => Self { fields, ..Self::holding(&data.join("\n")) },
-        };
+        let event = if data.is_empty() { Self::holding(&fields) } else { Self { fields, ..Self::holding(&data.join("\n")) } };
         Self { raw: Some(raw), ..event }
     }
 
@@ -133,7 +131,8 @@ pub(crate) struct Decoder {
 impl Decoder {
     pub fn take(&mut self, bytes: &[u8], framing: Framing) -> Vec<Event> {
         self.buffer.extend(bytes);
-        let (mut events, mut start) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut start = 0;
         while let Some(end) = self.end_of_event(start, framing) {
             let raw = self.buffer[start..end].to_vec();
             events.push(if framing == Framing::Text {
@@ -144,13 +143,19 @@ impl Decoder {
             start = end;
         }
         self.buffer.drain(..start);
-        (self.line, self.searched) = (self.line.saturating_sub(start), self.searched.saturating_sub(start));
+        self.line = self.line.saturating_sub(start);
+        self.searched = self.searched.saturating_sub(start);
         events
+    }
+
+    /// The bytes after the last whole event.
+    pub fn rest(&mut self) -> Vec<u8> {
+        std::mem::take(self).buffer
     }
 
     /// The event that lacked only its blank line, and whether the stream ended in the middle of one.
     pub fn end(&mut self, framing: Framing) -> (Option<Event>, bool) {
-        let mut rest = std::mem::take(self).buffer;
+        let mut rest = self.rest();
         if framing == Framing::Binary {
             return (None, !rest.is_empty());
         }
@@ -198,7 +203,8 @@ fn write_frame(headers: [(&str, &str); 2], payload: &str, out: &mut Vec<u8>) {
         written.extend(name.bytes().chain([STRING_HEADER]).chain((value.len() as u16).to_be_bytes()));
         written.extend(value.bytes());
     }
-    let (start, length) = (out.len(), PRELUDE + written.len() + payload.len() + CHECKSUM);
+    let start = out.len();
+    let length = PRELUDE + written.len() + payload.len() + CHECKSUM;
     out.extend([length, written.len()].into_iter().flat_map(|length| (length as u32).to_be_bytes()));
     out.extend(crc32fast::hash(&out[start..]).to_be_bytes());
     out.extend(written.into_iter().chain(payload.bytes()));

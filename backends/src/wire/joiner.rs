@@ -4,12 +4,15 @@ use serde_json::Value;
 use tersec_ir::Tokens;
 
 use super::event::Decoder;
-use super::{Event, Framing, Relay, Voice, usage};
+use super::{Event, Framing, Relay, ReplyDigest, usage};
 use crate::draft::Call;
 use crate::format::Format;
 use crate::json::Json;
 
 const BAD_GATEWAY: u16 = 502;
+
+/// Picks the calls to keep from the caller.
+type Hides<'a> = &'a dyn Fn(&Call) -> bool;
 
 /// Takes the provider's bytes and yields the caller's, plain or streamed.
 pub struct Joiner {
@@ -17,6 +20,8 @@ pub struct Joiner {
     stream: Option<Stream>,
     /// The body of this round, if it is not streamed.
     body: Vec<u8>,
+    /// The reply that the earlier rounds add up to, if they were not streamed.
+    earlier: Option<String>,
     /// The calls of this round that were hidden.
     hidden: Vec<String>,
     usages: Vec<Value>,
@@ -31,6 +36,8 @@ struct Stream {
     received: Vec<Event>,
     /// The events of all rounds, as the caller got them.
     shown: Vec<Event>,
+    has_last_event: bool,
+    /// It ended in the middle of an event.
     is_torn: bool,
 }
 
@@ -42,19 +49,24 @@ pub struct Round {
     pub id: Option<String>,
     /// What a history gains from it.
     pub messages: Vec<String>,
+    /// The identity of what the caller sees of it.
+    pub shown: ReplyDigest,
     /// The calls in it that the caller does not see.
     pub hidden: Vec<String>,
-    /// It has calls that the caller does see.
-    pub calls_others: bool,
+    /// Something in it waits for the caller's answer.
+    pub awaits_caller: bool,
+    /// The provider stopped it for safety.
+    pub is_refusal: bool,
     /// The tokens that the model wrote.
     pub output: Tokens,
 }
 
 /// The reply as the caller got it.
-#[derive(Default)]
 pub struct Shown {
     /// Its id.
     pub id: Option<String>,
+    /// The token with which the caller can have it go on.
+    pub token: Option<String>,
     /// What the caller's history gains from it.
     pub messages: Vec<String>,
 }
@@ -68,9 +80,18 @@ impl Joiner {
             relay: format.dialect().relay(),
             received: Vec::new(),
             shown: Vec::new(),
+            has_last_event: false,
             is_torn: false,
         });
-        Self { format, stream, body: Vec::new(), hidden: Vec::new(), usages: Vec::new(), out: Vec::new() }
+        Self {
+            format,
+            stream,
+            body: Vec::new(),
+            earlier: None,
+            hidden: Vec::new(),
+            usages: Vec::new(),
+            out: Vec::new(),
+        }
     }
 
     /// Whether it joins streams.
@@ -85,8 +106,7 @@ impl Joiner {
 
     /// Whether this round's stream has had its last event.
     pub fn has_last_event(&self) -> bool {
-        let last = self.stream.as_ref().and_then(|stream| stream.received.last());
-        last.is_some_and(|event| self.format.dialect().is_last(event))
+        self.stream.as_ref().is_some_and(|stream| stream.has_last_event)
     }
 
     /// The bytes that are ready for the caller.
@@ -94,8 +114,8 @@ impl Joiner {
         std::mem::take(&mut self.out)
     }
 
-    /// Takes the next bytes of this round. `hides` picks the calls to keep from the caller.
-    pub fn take(&mut self, bytes: &[u8], hides: &dyn Fn(&Call) -> bool) {
+    /// Takes the next bytes of this round.
+    pub fn take(&mut self, bytes: &[u8], hides: Hides) {
         match &mut self.stream {
             None => self.body.extend(bytes),
             Some(stream) => {
@@ -105,63 +125,78 @@ impl Joiner {
         }
     }
 
-    /// Takes the end of this round's body, and returns its reply if that is whole.
-    pub fn close_round(&mut self, hides: &dyn Fn(&Call) -> bool) -> Option<Round> {
-        let (dialect, facts) = (self.format.dialect(), self.format.dialect().wire_facts());
-        if let Some(stream) = &mut self.stream {
-            let last;
-            (last, stream.is_torn) = stream.decoder.end(stream.framing);
-            self.relay(last, hides);
-        }
-        let reply = match &self.stream {
-            Some(stream) if stream.received.iter().any(|event| event.is_error) => return None,
-            Some(stream) => dialect.assemble(&stream.received)?,
-            None => Json::checked(str::from_utf8(&self.body).ok()?)?.0.to_owned(),
-        };
+    /// Takes the end of this round, and returns its reply if that is whole.
+    pub fn close_round(&mut self, hides: Hides) -> Option<Round> {
+        let dialect = self.format.dialect();
+        let reply = self.whole_reply(hides)?;
         let messages = dialect.gained(Json(&reply))?;
         if self.stream.is_none() {
             let shown = dialect.without(Json(&reply), &mut hiding(self.format, hides, &mut self.hidden))?;
-            self.body = if self.hidden.is_empty() { std::mem::take(&mut self.body) } else { shown.into() };
+            // A reply with nothing to hide or to add keeps its very bytes.
+            if let Some(joined) = self.earlier.as_ref().and_then(|it| dialect.joined(Json(it), Json(&shown))) {
+                self.body = joined.into();
+            } else if !self.hidden.is_empty() {
+                self.body = shown.into();
+            }
         }
+        let facts = dialect.wire_facts();
         let usage = Json(&reply).at(&[facts.usage]).map(Json::value).unwrap_or_default();
-        let (id, output) = (id_of(&reply), usage::output(&usage, facts));
-        self.usages.push(usage);
-        let calls = |message: &String| match Json(message).object().map(|it| dialect.voice(&it)) {
-            Some(Voice::Model(said)) => said.calls.len(),
-            _ => 0,
-        };
         let hidden = std::mem::take(&mut self.hidden);
-        let calls_others = messages.iter().map(calls).sum::<usize>() > hidden.len();
-        Some(Round { reply, id, messages, hidden, calls_others, output })
+        let hidden_calls: Vec<_> = hidden.iter().filter_map(|call| Call::parse(call, self.format)).collect();
+        let round = Round {
+            id: id_of(&reply),
+            shown: ReplyDigest::of(&messages, self.format, &hidden_calls),
+            awaits_caller: dialect.open_calls(&messages) > hidden.len(),
+            is_refusal: dialect.is_refusal(Json(&reply)),
+            output: usage::output(&usage, facts),
+            reply,
+            messages,
+            hidden,
+        };
+        self.usages.push(usage);
+        Some(round)
     }
 
     /// Goes on to another round.
     pub fn go_on(&mut self) {
-        self.body.clear();
+        self.earlier = String::from_utf8(std::mem::take(&mut self.body)).ok();
         self.show(|stream, out| {
+            stream.decoder = Decoder::default();
             stream.received.clear();
+            stream.has_last_event = false;
             stream.relay.go_on(out);
         });
     }
 
     /// Ends the reply. Its usage has the output of all rounds, and the input of all or of the last.
     pub fn end(&mut self, sums_input: bool) -> Shown {
-        let (dialect, facts) = (self.format.dialect(), self.format.dialect().wire_facts());
-        let joined =
-            || if sums_input { usage::sum(&self.usages) } else { usage::last_input(&self.usages, facts) };
-        let usage = (self.usages.len() > 1).then(joined).filter(Value::is_object);
+        let usage = self.joined_usage(sums_input);
         self.show(|stream, out| stream.relay.end(usage.as_ref(), out));
-        let reply = match &self.stream {
-            Some(stream) => dialect.assemble(&stream.shown).unwrap_or_default(),
-            None => {
-                let body = String::from_utf8_lossy(&self.body);
-                let body =
-                    usage.map_or(body.to_string(), |it| Json(body.trim()).with(facts.usage, &it.to_string()));
-                self.out.extend(body.bytes());
-                body
+        if let Some(stream) = &mut self.stream {
+            // Whatever follows the last event passes as it is.
+            self.out.extend(stream.decoder.rest());
+        } else {
+            if let Some(usage) = usage {
+                let key = self.format.dialect().wire_facts().usage;
+                self.body = Json(String::from_utf8_lossy(&self.body).trim()).with(key, &usage.to_string()).into();
             }
+            self.out.extend(&self.body);
+        }
+        self.shown()
+    }
+
+    /// What there is for the caller of the reply so far.
+    pub fn shown(&self) -> Shown {
+        let dialect = self.format.dialect();
+        let reply = match &self.stream {
+            Some(stream) => dialect.assemble(&stream.shown),
+            None => String::from_utf8_lossy(&self.body).into_owned(),
         };
-        Shown { id: id_of(&reply), messages: dialect.gained(Json(&reply)).unwrap_or_default() }
+        Shown {
+            id: id_of(&reply),
+            token: dialect.issued_token(Json(&reply)),
+            messages: dialect.gained(Json(&reply)).unwrap_or_default(),
+        }
     }
 
     /// Ends a reply that is not whole, so that it looks no more finished than it is.
@@ -190,13 +225,46 @@ impl Joiner {
     /// Bytes that only keep a stream alive.
     pub fn ping(&mut self) -> Vec<u8> {
         let mut ping = Vec::new();
-        if let Some(stream) = &mut self.stream {
-            // While output is waiting, the caller may not even have the event that opens the stream.
-            let comment = || Some(Event::filler(": ping\n\n")).filter(|_| stream.framing == Framing::Text);
-            let event = if self.out.is_empty() { stream.relay.ping() } else { comment() };
-            event.iter().for_each(|event| event.write(stream.framing, &mut ping));
+        let Some(stream) = &mut self.stream else { return ping };
+        // While output is waiting, the caller may not even have the event that opens the stream.
+        let event = if self.out.is_empty() {
+            stream.relay.ping()
+        } else if stream.framing == Framing::Text {
+            Some(Event::filler(": ping\n\n"))
+        } else {
+            None
+        };
+        if let Some(event) = event {
+            event.write(stream.framing, &mut ping);
         }
         ping
+    }
+
+    fn whole_reply(&mut self, hides: Hides) -> Option<String> {
+        let Some(stream) = &mut self.stream else {
+            return Some(Json::checked(str::from_utf8(&self.body).ok()?)?.0.to_owned());
+        };
+        if !stream.has_last_event {
+            let (last, is_torn) = stream.decoder.end(stream.framing);
+            stream.is_torn = is_torn;
+            self.relay(last, hides);
+        }
+        let dialect = self.format.dialect();
+        let events = &self.stream.as_ref()?.received;
+        if events.iter().any(|event| event.is_error) || !events.iter().rev().any(|it| dialect.closes(it)) {
+            return None;
+        }
+        Some(dialect.assemble(events))
+    }
+
+    /// The usage of all rounds, if there were several.
+    fn joined_usage(&self, sums_input: bool) -> Option<Value> {
+        if self.usages.len() < 2 {
+            return None;
+        }
+        let facts = self.format.dialect().wire_facts();
+        let usage = if sums_input { usage::sum(&self.usages) } else { usage::last_input(&self.usages, facts) };
+        usage.is_object().then_some(usage)
     }
 
     fn fail_with(&mut self, error: Value) {
@@ -206,10 +274,12 @@ impl Joiner {
         }
     }
 
-    fn relay(&mut self, events: impl IntoIterator<Item = Event>, hides: &dyn Fn(&Call) -> bool) {
-        let (format, mut hidden) = (self.format, std::mem::take(&mut self.hidden));
+    fn relay(&mut self, events: impl IntoIterator<Item = Event>, hides: Hides) {
+        let format = self.format;
+        let mut hidden = std::mem::take(&mut self.hidden);
         self.show(|stream, out| {
             for event in events {
+                stream.has_last_event |= format.dialect().is_last(&event);
                 stream.received.push(event.clone());
                 stream.relay.take(event, &mut hiding(format, hides, &mut hidden), out);
             }
@@ -217,30 +287,30 @@ impl Joiner {
         self.hidden = hidden;
     }
 
+    /// Passes the events that `produce` makes on to the caller, if this is a stream.
     fn show(&mut self, produce: impl FnOnce(&mut Stream, &mut Vec<Event>)) {
-        let (Some(stream), mut events) = (&mut self.stream, Vec::new()) else { return };
+        let Some(stream) = &mut self.stream else { return };
+        let mut events = Vec::new();
         produce(stream, &mut events);
-        events.iter().for_each(|event| event.write(stream.framing, &mut self.out));
+        for event in &events {
+            event.write(stream.framing, &mut self.out);
+        }
         stream.shown.append(&mut events);
     }
 }
 
-/// Picks calls by their JSON, and notes each that it picks once.
-fn hiding(
-    format: Format,
-    hides: &dyn Fn(&Call) -> bool,
-    hidden: &mut Vec<String>,
-) -> impl FnMut(Json) -> bool {
+/// Picks calls by their JSON, and adds each that it picks to `hidden`.
+fn hiding(format: Format, hides: Hides, hidden: &mut Vec<String>) -> impl FnMut(Json) -> bool {
     move |json| {
-        let call = json.object().and_then(|call| format.dialect().call(&call)).filter(hides);
-        let is_noted = |other: &String| {
-            let other = Call::parse(other, format).and_then(|other| other.id);
-            other.is_some() && call.as_ref().is_some_and(|call| call.id == other)
+        let Some(call) = json.object().and_then(|call| format.dialect().call(&call)).filter(hides) else {
+            return false;
         };
-        if call.is_some() && !hidden.iter().any(is_noted) {
+        // A stream of Responses holds each call twice.
+        let is_same = |other: &String| Call::parse(other, format).is_some_and(|other| other.id == call.id);
+        if call.id.is_none() || !hidden.iter().any(is_same) {
             hidden.push(json.0.to_owned());
         }
-        call.is_some()
+        true
     }
 }
 

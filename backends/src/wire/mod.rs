@@ -4,11 +4,14 @@
 
 mod addressee;
 mod blocks;
+mod caller;
+mod content;
 mod edit;
 mod event;
 #[cfg(test)]
 mod fuzz;
 mod joiner;
+mod lead;
 mod released;
 mod route;
 mod trail;
@@ -16,15 +19,17 @@ mod usage;
 
 pub use addressee::Addressee;
 pub(crate) use blocks::Blocks;
+pub use content::ReplyDigest;
+pub(crate) use content::{Author, ReplyContent};
 pub(crate) use edit::list;
 pub(crate) use event::Event;
 pub use event::Framing;
 pub use joiner::{Joiner, Round, Shown};
-pub use released::released_keys;
+pub use lead::{Lead, unfinished_reply};
+pub use released::{ReleasedKeys, whole_state_keys};
 pub use route::Route;
 use serde_json::Value;
-pub use trail::Trail;
-pub(crate) use trail::{Said, Voice};
+pub use trail::{HistoryKey, Trail};
 
 use crate::document::Document;
 use crate::json::{Json, Object};
@@ -37,14 +42,20 @@ pub(crate) trait Wire {
     fn wire_facts(&self) -> &'static WireFacts;
     /// What a path asks for, if it is this API's.
     fn route(&self, path: &str) -> Option<Route>;
-    /// Who speaks in a message of a history.
-    fn voice(&self, message: &Object) -> Voice;
+    /// Who wrote a message of a history.
+    fn author(&self, message: &Object) -> Author;
     /// What a history gains from a reply.
     fn gained(&self, reply: Json) -> Option<Vec<String>>;
     /// A reply without the calls that are hidden.
     fn without(&self, reply: Json, hide: Hide) -> Option<String>;
-    /// The reply that a stream spells out, if it is whole.
-    fn assemble(&self, events: &[Event]) -> Option<String>;
+    /// The reply `last`, with the content of the reply `earlier` ahead of its own.
+    fn joined(&self, earlier: Json, last: Json) -> Option<String>;
+    /// Whether the provider stopped a reply for safety.
+    fn is_refusal(&self, reply: Json) -> bool;
+    /// The reply that a stream has spelled out so far.
+    fn assemble(&self, events: &[Event]) -> String;
+    /// Whether an event says that the reply is whole.
+    fn closes(&self, event: &Event) -> bool;
     fn relay(&self) -> Box<dyn Relay>;
     /// The body of an error.
     fn error(&self, status: u16, message: &str) -> Value;
@@ -53,6 +64,26 @@ pub(crate) trait Wire {
     fn is_last(&self, event: &Event) -> bool {
         event.is_done
     }
+
+    /// How many things in the messages of a reply wait for an answer.
+    fn open_calls(&self, messages: &[String]) -> usize {
+        let authors = messages.iter().filter_map(|message| Some(self.author(&Json(message).object()?)));
+        let calls = |author| if let Author::Model(content) = author { content.calls.len() } else { 0 };
+        authors.map(calls).sum()
+    }
+
+    /// The token with which a later request can go on from an unfinished reply.
+    fn issued_token(&self, _reply: Json) -> Option<String> {
+        None
+    }
+
+    /// Such a token in a request.
+    fn presented_token(&self, _request: &Document) -> Option<String> {
+        None
+    }
+
+    /// Makes the settings of a request those of the round after `reply`: its token is spent, and its container stays.
+    fn follow(&self, _request: &mut Document, _reply: Json) {}
 
     /// The event that carries the body of an error.
     fn error_event(&self, error: Value) -> Event {
@@ -97,4 +128,6 @@ pub(crate) struct WireFacts {
     pub send_history: &'static str,
     /// Reasoning that no longer matches is dropped, and only the end of the reply says so.
     pub drops_reasoning: bool,
+    /// A token stands for the reply so far, so that a request which presents it holds none of that reply.
+    pub token_holds_reply: bool,
 }

@@ -1,18 +1,59 @@
-//! The keys under which the first release's Python package kept states. They must never change.
+//! The keys under which earlier releases kept states. They must never change.
 
+use http::{HeaderMap, Uri};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::{HistoryKey, Trail, caller};
 use crate::document::Document;
 use crate::format::Format;
 use crate::json::Json;
 
-/// It kept the states of this many replies.
+/// The first release kept the states of this many replies.
 const KEPT: usize = 4;
+const CREDENTIALS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
-/// The keys that may hold a state of this conversation, the newest first.
-pub fn released_keys(format: Format, request: &Document) -> Vec<String> {
-    let (mut keys, mut chain, mut in_reply) = (Vec::new(), Sha256::new_with_prefix(format.name()), false);
+/// Makes the keys of entries of version 1.
+pub struct ReleasedKeys {
+    /// The prompt, the credential and the session.
+    setting: [u8; 32],
+}
+
+impl ReleasedKeys {
+    /// For the request that has `trail` and this head.
+    pub fn new(trail: &Trail, uri: &Uri, headers: &HeaderMap) -> Self {
+        let mut setting = Sha256::new_with_prefix(trail.prompt_in_session.0.to_le_bytes());
+        let names = CREDENTIALS.iter().chain(&caller::SESSIONS);
+        let values = names.filter_map(|name| Some(headers.get(*name)?.as_bytes()));
+        for value in values.chain(caller::key_in_query(uri).map(str::as_bytes)) {
+            setting.update([value, b"\n"].concat());
+        }
+        Self { setting: setting.finalize().into() }
+    }
+
+    /// The keys of the conversation after one of its replies, the surest first.
+    pub fn keys(&self, trail: &Trail, index: usize) -> Vec<HistoryKey> {
+        let reply = trail.replies[index];
+        let said = trail.owner.then(reply.said.words).then(reply.said.calls);
+        let mut keys = vec![HistoryKey::of(&[&said.then(reply.asked).0.to_le_bytes(), &self.setting])];
+        // The second key covers no credential, so it is followed only for a history that nobody could guess.
+        if reply.proof.is_some() {
+            let first_id = match trail.format {
+                Format::Anthropic => reply.signature.or(reply.call),
+                Format::Gemini => reply.signature,
+                _ => reply.call,
+            };
+            keys.push(HistoryKey::of(&[&said.then(first_id.unwrap_or(reply.asked)).0.to_le_bytes()]));
+        }
+        keys
+    }
+}
+
+/// The keys under which the first release's Python package may hold a whole state, the newest first.
+pub fn whole_state_keys(format: Format, request: &Document) -> Vec<String> {
+    let mut keys = Vec::new();
+    let mut chain = Sha256::new_with_prefix(format.name());
+    let mut in_reply = false;
     for message in request.list(format.messages_key()).iter().map(|message| Json(message).value()) {
         let said = said(&message);
         match &said {
@@ -21,7 +62,9 @@ pub fn released_keys(format: Format, request: &Document) -> Vec<String> {
                 let is_space = |letter: char| letter.is_whitespace() || ('\x1c'..='\x1f').contains(&letter);
                 let quoted = ascii(&json!(said.replace(is_space, "")));
                 chain.update(&quoted[1..quoted.len() - 1]);
-                keys.pop_if(|_| in_reply);
+                if in_reply {
+ keys.pop();
+}
                 keys.push(format!("{:x}", chain.clone().finalize()));
             }
         }

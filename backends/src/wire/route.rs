@@ -1,5 +1,7 @@
 //! What a request's address and headers say.
 
+use std::sync::Arc;
+
 use http::{HeaderMap, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
@@ -53,7 +55,8 @@ impl Route {
 
     /// How the reply to `request` is framed, if it is streamed.
     pub fn framing(&self, request: &Document) -> Option<Framing> {
-        (self.streams || request.get("stream").is_some_and(Json::is_true)).then_some(self.framing)
+        let streams = self.streams || request.get("stream").is_some_and(Json::is_true);
+        streams.then_some(self.framing)
     }
 
     /// What a request asks for that keeps it from being compiled.
@@ -61,7 +64,10 @@ impl Route {
         let is_list = self.streams
             && self.format == Format::Gemini
             && !uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "alt=sse"));
-        is_list.then_some("a stream without `alt=sse`").or(self.format.dialect().obstacle(request))
+        if is_list {
+            return Some("a stream without `alt=sse`");
+        }
+        self.format.dialect().obstacle(request)
     }
 
     /// How a caller keeps the history off the server.
@@ -72,6 +78,11 @@ impl Route {
     /// Whether reasoning that no longer matches is dropped, instead of being refused.
     pub fn drops_reasoning(&self) -> bool {
         self.format.dialect().wire_facts().drops_reasoning
+    }
+
+    /// Whether a token stands for the reply so far, which the caller joins with the rest by itself.
+    pub fn token_holds_reply(&self) -> bool {
+        self.format.dialect().wire_facts().token_holds_reply
     }
 
     /// The member by which `request` goes on from a reply on the server, and that reply's id.
@@ -94,6 +105,24 @@ impl Route {
         if let Ok(value) = HeaderValue::try_from([&betas[..], &[beta]].concat().join(",")) {
             headers.insert(BETAS, value);
         }
+    }
+}
+
+impl Document {
+    /// The token with which this request goes on from an unfinished reply.
+    pub fn token(&self, format: Format) -> Option<String> {
+        format.dialect().presented_token(self)
+    }
+
+    /// Makes its settings those of the round after `reply`: a token is spent, and a container stays.
+    pub fn follow(&mut self, reply: &str, format: Format) {
+        format.dialect().follow(self, Json(reply));
+    }
+
+    /// Adds messages ahead of its own.
+    pub fn prepend(&mut self, messages: &[Arc<str>], format: Format) {
+        self.spell_out_input();
+        self.make_list(format.messages_key()).splice(..0, messages.iter().cloned());
     }
 }
 

@@ -1,101 +1,91 @@
 //! Keys for a conversation as it stood after each reply, made from nothing but a request.
 //!
-//! Callers drop reasoning, split replies, respell arguments and move markers, so none of that counts.
+//! Every key covers the caller's credential, or else a proof: an id or a signature that nobody can guess.
+
+use std::fmt;
 
 use http::{HeaderMap, Uri};
 use sha2::{Digest as _, Sha256};
 use tersec_ir::Digest;
 
+use super::caller::{self, Credential};
+use super::content::{Author, ReplyDigest, looks_random};
 use crate::dialect::Section;
 use crate::document::Document;
 use crate::format::Format;
 use crate::json::Json;
 
-/// Headers that tell callers apart: credentials, and the ids that coding agents give their threads.
-const CALLER: [&str; 8] = [
-    "authorization",
-    "x-api-key",
-    "api-key",
-    "x-goog-api-key",
-    "x-claude-code-session-id",
-    "x-claude-code-agent-id",
-    "thread-id",
-    "x-opencode-session-id",
-];
-
-/// Who speaks in a message.
-pub(crate) enum Voice {
-    /// The system prompt, a reminder, or a list of tools.
-    Prompt,
-    /// The user, or a tool.
-    Caller,
-    Model(Said),
-}
-
-#[derive(Default)]
-pub(crate) struct Said {
-    pub words: Vec<String>,
-    /// The ids of its calls, or their names in an API without ids.
-    pub calls: Vec<String>,
-    /// What only the provider could have made up: ids and signatures.
-    pub proofs: Vec<String>,
-}
-
 /// A history, reduced to what identifies it.
 #[derive(Clone)]
 pub struct Trail {
-    format: Format,
+    pub(super) format: Format,
     /// What never changes in a conversation: the API, the end user, and the kind of run.
-    owner: Digest,
-    /// What may: the credential, the system prompt and the tools.
-    setting: [u8; 32],
-    replies: Vec<Reply>,
+    pub(super) owner: Digest,
+    credential: Credential,
+    session: Option<Digest>,
+    /// The system prompt and the tools.
+    prompt: Digest,
+    /// Those, and the session if the body names one.
+    pub(super) prompt_in_session: Digest,
+    pub(super) replies: Vec<Reply>,
     /// All that the caller has said.
     asked: Digest,
     in_reply: bool,
 }
 
+/// The history up to the end of one reply.
 #[derive(Clone, Copy, Default)]
-struct Reply {
-    asked: Digest,
-    /// The words and the calls of every reply up to this one.
-    words: Digest,
-    calls: Digest,
-    proof: Option<Digest>,
+pub(super) struct Reply {
+    pub asked: Digest,
+    /// What the model said in the replies before this one, and with it.
+    said_before: ReplyDigest,
+    pub said: ReplyDigest,
+    /// The first of each in this reply.
+    pub signature: Option<Digest>,
+    pub call: Option<Digest>,
+    /// The latest in the history.
+    pub proof: Option<Digest>,
 }
+
+/// Names a place in one caller's conversation, and reveals nothing of either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HistoryKey(pub u128);
 
 impl Trail {
     /// The trail of a request. Those with another `namespace` share no key with it.
     pub fn new(format: Format, uri: &Uri, headers: &HeaderMap, request: &Document, namespace: &str) -> Self {
-        let (dialect, messages) = (format.dialect(), units(request, format.messages_key()));
-        // Claude Code names its session in the user's place, and a conversation can be resumed in another.
-        let users = dialect.wire_facts().user.iter().filter_map(|path| request.at(path));
-        let (sessions, users): (Vec<_>, Vec<_>) = users.partition(|user| user.0.contains("session"));
+        let messages = units(request, format.messages_key());
         let sections = format.facts().sections.iter().filter(|(_, section)| *section != Section::Messages);
-        let is_prompt =
-            |message: &Json| message.object().is_some_and(|it| matches!(dialect.voice(&it), Voice::Prompt));
-        let prompt =
-            sections.flat_map(|(key, _)| units(request, key)).chain(messages.clone().take_while(is_prompt));
-        let mut setting =
-            Sha256::new_with_prefix(prompt.chain(sessions).fold(Digest::default(), content).0.to_le_bytes());
-        let key = uri.query().and_then(|query| query.split('&').find(|pair| pair.starts_with("key=")));
-        let headers = CALLER.iter().filter_map(|name| Some(headers.get(*name)?.as_bytes()));
-        headers.chain(key.map(str::as_bytes)).for_each(|value| setting.update([value, b"\n"].concat()));
+        let is_system = |message: &Json| matches!(Author::of(message.0, format), Author::System);
+        let leading = messages.clone().take_while(is_system);
+        let prompt = sections.flat_map(|(key, _)| units(request, key)).chain(leading);
+        let prompt = prompt.fold(Digest::default(), add_values);
+
+        // Claude Code names its session in the user's place, and a conversation can be resumed in another.
+        let users = format.dialect().wire_facts().user.iter().filter_map(|path| request.at(path));
+        let (sessions, users): (Vec<_>, Vec<_>) = users.partition(|user| user.0.contains("session"));
         let mut trail = Self {
             format,
-            owner: users.into_iter().fold(Digest::of(format.name()).and(namespace), content),
-            setting: setting.finalize().into(),
+            owner: users.into_iter().fold(Digest::of(format.name()).and(namespace), add_values),
+            credential: Credential::of(uri, headers),
+            session: caller::session(headers),
+            prompt,
+            prompt_in_session: sessions.into_iter().fold(prompt, add_values),
             replies: Vec::new(),
             asked: Digest::default(),
             in_reply: false,
         };
-        messages.for_each(|message| trail.push(message));
+        for message in messages {
+            trail.push(message);
+        }
         trail
     }
 
     /// Adds the messages of the reply.
     pub fn extend(&mut self, messages: &[String]) {
-        messages.iter().for_each(|message| self.push(Json(message)));
+        for message in messages {
+            self.push(Json(message));
+        }
     }
 
     /// The number of replies in the history.
@@ -103,59 +93,115 @@ impl Trail {
         self.replies.len()
     }
 
+    /// The index of the reply that the history ends in, if it ends in one.
+    pub fn open_reply(&self) -> Option<usize> {
+        if self.in_reply { self.replies.len().checked_sub(1) } else { None }
+    }
+
+    /// The identity of the system prompt and the tools.
+    pub fn prompt(&self) -> Digest {
+        self.prompt
+    }
+
     /// The keys of the conversation after one of its replies, the surest first.
-    ///
-    /// The first is for this very caller, prompt and history. The second outlasts a change to those, and
-    /// so is given only where the history is more than a greeting that anyone might have had.
-    pub fn keys(&self, reply: usize) -> Vec<String> {
-        let Reply { asked, words, calls, proof } = self.replies[reply];
-        let said = self.owner.then(words).then(calls);
-        let loose = proof.map(|proof| said.then(proof)).or((reply > 0).then(|| said.then(asked)));
-        let exact = key(&[&said.then(asked).0.to_le_bytes(), &self.setting]);
-        [exact].into_iter().chain(loose.map(|loose| key(&[&loose.0.to_le_bytes()]))).collect()
+    pub fn keys(&self, index: usize) -> Vec<HistoryKey> {
+        let reply = self.replies[index];
+        let said = reply.said.whole();
+        let signature = reply.signature.unwrap_or_default();
+        let exact = self.private_key("exact", &[self.setting(), reply.asked, said, signature]);
+
+        // This one outlasts a new token, and edits to the caller's own messages.
+        let proven = reply.proof.map(|proof| HistoryKey::of(&[b"proven", &self.bytes(&[said, proof])]));
+
+        // This one outlasts dropped reasoning and a new prompt, except after a greeting that anyone may have had.
+        let is_greeting = index == 0 && !reply.said.has_calls();
+        let setting = if is_greeting { self.setting() } else { Digest::default() };
+        let loose = self.private_key("loose", &[setting, reply.asked, said]);
+        [Some(exact), proven, Some(loose)].into_iter().flatten().collect()
+    }
+
+    /// A key that needs only the start of a reply, which is all that the caller keeps if its user stops a stream.
+    pub fn key_of_start(&self, index: usize) -> Option<HistoryKey> {
+        let reply = self.replies[index];
+        let start = reply.signature.or(reply.call)?;
+        Some(self.private_key("start", &[reply.asked, reply.said_before.whole(), start]))
+    }
+
+    /// The key of a token or an id that the provider gave out for going on with a reply.
+    pub fn key_of_handle(&self, handle: &str) -> HistoryKey {
+        if looks_random(handle) {
+            HistoryKey::of(&[b"handle", &self.bytes(&[]), handle.as_bytes()])
+        } else {
+            self.private_key("handle", &[Digest::of(handle)])
+        }
+    }
+
+    /// A name for a conversation that starts with this history. `nonce` tells it from others that do.
+    pub fn name(&self, nonce: u128) -> u64 {
+        self.private_key("name", &[self.setting(), self.asked, Digest::of(nonce.to_le_bytes())]).0 as u64
     }
 
     /// The identity of each request that led to this history, and of itself unless it ends in a reply.
     ///
     /// Only the first covers the prompt, which some callers change from one request to the next.
     pub fn requests(&self) -> Vec<Digest> {
-        let asked =
-            self.replies.iter().map(|reply| reply.asked).chain((!self.in_reply).then_some(self.asked));
-        let said = self.replies.iter().map(|reply| reply.words.then(reply.calls));
-        let before = [Digest::of(self.setting)].into_iter().chain(said);
+        let mut asked: Vec<_> = self.replies.iter().map(|reply| reply.asked).collect();
+        if !self.in_reply {
+            asked.push(self.asked);
+        }
+        let said = self.replies.iter().map(|reply| reply.said.whole());
+        let before = [self.setting()].into_iter().chain(said);
         before.zip(asked).map(|(before, asked)| self.owner.then(before).then(asked)).collect()
     }
 
-    /// A name for a conversation that starts with this history. `nonce` tells it from others that do.
-    pub fn name(&self, nonce: u128) -> String {
-        key(&[&self.owner.then(self.asked).0.to_le_bytes(), &self.setting, &nonce.to_le_bytes()])[..16]
-            .to_owned()
+    /// The prompt and the session.
+    fn setting(&self) -> Digest {
+        self.prompt_in_session.then(self.session.unwrap_or_default())
+    }
+
+    /// A key that only the same credential can make.
+    fn private_key(&self, purpose: &str, parts: &[Digest]) -> HistoryKey {
+        HistoryKey::of(&[purpose.as_bytes(), &self.credential.0, &self.bytes(parts)])
+    }
+
+    fn bytes(&self, parts: &[Digest]) -> Vec<u8> {
+        [&self.owner].into_iter().chain(parts).flat_map(|part| part.0.to_le_bytes()).collect()
     }
 
     fn push(&mut self, message: Json) {
-        let said = match message.object().map_or(Voice::Caller, |it| self.format.dialect().voice(&it)) {
-            Voice::Prompt => return,
-            Voice::Model(said) => said,
-            Voice::Caller => {
-                (self.asked, self.in_reply) = (content(self.asked, message), false);
+        let content = match Author::of(message.0, self.format) {
+            Author::System => return,
+            Author::Caller => {
+                self.asked = add_values(self.asked, message);
+                self.in_reply = false;
                 return;
             }
+            Author::Model(content) => content,
         };
-        let mut reply = match self.replies.pop_if(|_| self.in_reply) {
-            Some(begun) => begun,
-            None => {
-                Reply { asked: self.asked, proof: None, ..self.replies.last().copied().unwrap_or_default() }
-            }
-        };
-        // Byte by byte, since a stream and its caller cut the text at different places.
-        let letters = said.words.iter().flat_map(|text| text.split_whitespace()).flat_map(str::bytes);
-        reply.words.0 =
-            letters.fold(reply.words.0, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
-        reply.calls = said.calls.iter().fold(reply.calls, Digest::and);
-        let first_proof = said.proofs.iter().find(|proof| !proof.is_empty());
-        reply.proof = reply.proof.or(first_proof.map(Digest::of));
-        self.replies.push(reply);
-        self.in_reply = true;
+        if !self.in_reply {
+            let Reply { said, proof, .. } = self.replies.last().copied().unwrap_or_default();
+            self.replies.push(Reply { asked: self.asked, said_before: said, said, proof, ..Reply::default() });
+            self.in_reply = true;
+        }
+        if let Some(reply) = self.replies.last_mut() {
+            reply.said.add(&content);
+            reply.signature = reply.signature.or(content.signatures.first().map(Digest::of));
+            reply.call = reply.call.or(content.calls.first().map(Digest::of));
+            reply.proof = content.proof.or(reply.proof);
+        }
+    }
+}
+
+impl HistoryKey {
+    pub(super) fn of(parts: &[&[u8]]) -> Self {
+        let hash = Sha256::digest(parts.concat());
+        Self(hash[..16].iter().fold(0, |key, &byte| key << 8 | u128::from(byte)))
+    }
+}
+
+impl fmt::Display for HistoryKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
     }
 }
 
@@ -164,19 +210,15 @@ fn units<'a>(request: &'a Document, key: &str) -> impl Iterator<Item = Json<'a>>
 }
 
 /// Adds the values in `json`, so that a text and a list of one block of text come out alike.
-fn content(digest: Digest, json: Json) -> Digest {
+fn add_values(digest: Digest, json: Json) -> Digest {
     let counts = |key: &str| !matches!(key, "type" | "role" | "id") && !key.contains("cache_");
     match json.object() {
         Some(object) => {
             let members = object.members.into_iter().filter(|(key, _)| key.word().is_none_or(counts));
-            members.map(|(_, value)| value).fold(digest, content)
+            members.map(|(_, value)| value).fold(digest, add_values)
         }
-        None if json.is_list() => json.items().into_iter().flatten().fold(digest, content),
+        None if json.is_list() => json.items().into_iter().flatten().fold(digest, add_values),
         None if json.is_blank() => digest,
         None => digest.and(json.0),
     }
-}
-
-fn key(parts: &[&[u8]]) -> String {
-    format!("{:x}", Sha256::digest(parts.concat()))[..32].to_owned()
 }

@@ -13,7 +13,8 @@ pub(super) fn sum(usages: &[Value]) -> Value {
 /// The input of the last round, which is the size of the context, with the output of all.
 pub(super) fn last_input(usages: &[Value], facts: &WireFacts) -> Value {
     let Some((Value::Object(last), earlier)) = usages.split_last() else { return Value::Null };
-    let (mut usage, earlier) = (last.clone(), sum(earlier));
+    let mut usage = last.clone();
+    let earlier = sum(earlier);
     for &key in facts.output.iter().filter(|&&key| !earlier[key].is_null()) {
         usage.insert(key.into(), added(earlier[key].clone(), last.get(key).unwrap_or_default()));
     }

@@ -1,0 +1,151 @@
+//! The caller's request: reading it, and finding the conversation that it belongs to.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::Request;
+use http::header::CONTENT_LENGTH;
+use http::request::Parts;
+use tersec_backends::{Document, Framing, ReleasedKeys, Route, Trail};
+
+use super::exchanger::Exchanger;
+use super::notices::{self, Notice};
+use super::tally::Tally;
+use crate::context::{Annotations, Context};
+use crate::read::prepared::Model;
+use crate::state::log::{Missing, Origin, Search};
+
+const SCORERS_IGNORED: &str = "a scorer that came with a request is not run; only the proxy's own settings can name one";
+
+/// The request as it came, but for what the provider must not get or cannot know.
+pub(super) struct CallerRequest {
+    pub head: Parts,
+    pub body: Bytes,
+    /// When it was made.
+    pub time: SystemTime,
+    /// How it asks for the reply to be framed, once it has been read.
+    pub framing: Option<Framing>,
+    /// The body without what a context has added to it, if one has.
+    plain: Option<Bytes>,
+}
+
+/// A request that has been read, while its conversation is being looked for.
+pub(super) struct Incoming {
+    pub route: Route,
+    pub trail: Trail,
+    pub search: Search,
+    document: Document,
+    /// Its reference to a reply on the server, if it has one, has been put right.
+    is_linked: bool,
+}
+
+impl CallerRequest {
+    pub fn new(request: Request<Bytes>, time: SystemTime) -> Self {
+        let (head, body) = request.into_parts();
+        Self { head, body, time, framing: None, plain: None }
+    }
+
+    /// The request to send if it is not compiled.
+    pub fn uncompiled(&self) -> Request<Bytes> {
+        Request::from_parts(self.head.clone(), self.plain.as_ref().unwrap_or(&self.body).clone())
+    }
+
+    pub fn since_epoch(&self) -> Duration {
+        self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+
+    fn rewrite(&mut self, document: &Document) {
+        self.body = document.to_json().into();
+        self.head.headers.remove(CONTENT_LENGTH);
+    }
+
+    /// A provider would refuse what a context has added, should the request go out uncompiled.
+    fn make_plain(&mut self, document: &Document, route: &Route) {
+        if let Some(plain) = Annotations::plain(document, route.format) {
+            self.plain = Some(plain.to_json().into());
+            self.head.headers.remove(CONTENT_LENGTH);
+        }
+    }
+}
+
+impl Incoming {
+    /// The error says why the request is sent as it is.
+    pub fn read(
+        request: &mut CallerRequest,
+        route: Route,
+        exchanger: &Exchanger,
+        tally: &mut Tally,
+    ) -> Result<Self, Notice> {
+        let options = &exchanger.compiler.options;
+        let text = str::from_utf8(&request.body).ok();
+        let document = text.and_then(|text| Document::parse(text, &Document::default()).ok());
+        let named = document.as_ref().and_then(Document::model);
+        let model = options.config.model.clone().or(named).or(route.model.clone()).unwrap_or_default();
+        tally.price_for(Model::find(&model, route.format, &options.catalogue));
+
+        let sealed = notices::sealed(&request.head);
+        let Some(mut document) = document.filter(|document| !Context::is_saved(document)) else {
+            return Err(sealed.unwrap_or_else(notices::unreadable));
+        };
+        request.framing = route.framing(&document);
+        request.make_plain(&document, &route);
+        if let Some(notice) = sealed {
+            return Err(notice);
+        }
+        if !exchanger.runs_request_scorers && Annotations::remove_scorers(&mut document) {
+            request.rewrite(&document);
+            tally.warn(SCORERS_IGNORED);
+        }
+        if options.config.to.is_some_and(|to| to != route.format) {
+            tally.warn("a reply comes in its request's format, so conversion (--to) is left out");
+        }
+        // A conversation that was only watched has sent other bytes than its state says.
+        let namespace = if exchanger.shadow { "shadow" } else { "" };
+        let trail = Trail::new(route.format, &request.head.uri, &request.head.headers, &document, namespace);
+        Ok(Self { route, trail, search: Search::new(Arc::clone(&exchanger.log)), document, is_linked: false })
+    }
+
+    /// Where the turn starts from, or why the request is sent as it is. Call it again once what is missing is loaded.
+    pub fn find(
+        &mut self,
+        request: &mut CallerRequest,
+        exchanger: &Exchanger,
+    ) -> Result<Result<Origin, Notice>, Missing> {
+        if !self.is_linked {
+            self.link_to_server(request)?;
+            self.is_linked = true;
+        }
+        if let Some(what) = self.route.obstacle(&request.head.uri, &self.document) {
+            return Ok(Err(notices::unsupported(what)));
+        }
+        let token = self.document.token(self.route.format);
+        let released = ReleasedKeys::new(&self.trail, &request.head.uri, &request.head.headers);
+        if let Some(origin) = self.search.origin(&self.trail, token.as_deref(), &released)? {
+            return Ok(Ok(origin));
+        }
+        let new = Origin::new(&self.trail, request.since_epoch().as_nanos(), exchanger.holdout);
+        if self.trail.replies() == 0 || exchanger.shadow {
+            return Ok(Ok(new));
+        }
+        self.search.whole_state(&self.document, self.route.format, new).map(Ok)
+    }
+
+    /// Whether it asks, by a token alone, for the rest of a reply.
+    pub fn continues_reply(&self) -> bool {
+        self.route.token_holds_reply() && self.document.token(self.route.format).is_some()
+    }
+
+    /// A request that goes on from a reply on the server must name its last round, and answer its recalls.
+    fn link_to_server(&mut self, request: &mut CallerRequest) -> Result<(), Missing> {
+        let Some((member, id)) = self.route.previous(&self.document) else { return Ok(()) };
+        let Some(reply) = self.search.server_reply(&self.trail, &id)? else { return Ok(()) };
+        self.document.set(member, &reply.id);
+        if !reply.answers.is_empty() {
+            self.document.prepend(&reply.answers, self.route.format);
+        }
+        request.rewrite(&self.document);
+        request.make_plain(&self.document, &self.route);
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! The sums of outcomes. Every front that shows a total gets it from here.
+
+use serde::Serialize;
+
+use super::outcome::{Mode, Outcome};
+
+/// The sums of some exchanges. Money is in US dollars.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// How many there were.
+    pub requests: u32,
+    /// Those that went out compiled.
+    pub compiled: u32,
+    /// Those that gave no whole reply.
+    pub failed: u32,
+    /// Those for which the provider gave no usage, so that their cost is an estimate.
+    pub estimated: u32,
+    /// What was billed.
+    pub dollars: f64,
+    /// What was saved against the plain requests, after recalls. A loss is negative.
+    pub saved_dollars: f64,
+    /// What would have been, of those that were only watched.
+    pub would_save_dollars: f64,
+    /// The recalls that were answered.
+    pub recalls: u32,
+    /// What they cost.
+    pub recall_dollars: f64,
+    /// Those that missed the cache.
+    pub misses: u32,
+}
+
+impl Totals {
+    /// Adds an exchange.
+    pub fn add(&mut self, outcome: &Outcome) {
+        self.requests += 1;
+        self.compiled += u32::from(outcome.mode == Mode::Compiled);
+        self.failed += u32::from(!outcome.complete);
+        self.estimated += u32::from(outcome.billed.estimated);
+        self.dollars += outcome.billed.dollars;
+        match outcome.mode {
+            Mode::Shadow => self.would_save_dollars += outcome.saved_dollars,
+            _ => self.saved_dollars += outcome.saved_dollars,
+        }
+        self.recalls += outcome.recalls;
+        self.recall_dollars += outcome.recall_dollars;
+        self.misses += u32::from(outcome.miss.is_some());
+    }
+}
