@@ -58,4 +58,7 @@ pub use lower::Lowered;
 pub use picture::{ImageSource, MAX_PIXELS};
 pub use reply::Reply;
 pub use response::Response;
-pub use wire::{Addressee, Framing, HistoryKey, Joiner, Lead, ReleasedKeys, ReplyDigest, Round, Route, Shown, Trail, unfinished_reply, whole_state_keys};
+pub use wire::{
+    Addressee, Framing, HistoryKey, Joiner, Lead, ReleasedKeys, ReplyDigest, Round, Route, Shown, Trail,
+    unfinished_reply, whole_state_keys,
+};

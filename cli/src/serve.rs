@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use tersec_eval::Recording;
 use tersec::exchange::Totals;
 use tersec::{Compiler, Past, Recall, Target};
+use tersec_eval::Recording;
 use tersec_serve::{Data, Guard, Logging, Options, Row, Upstream, Upstreams};
 
 use crate::figures::counted;
@@ -170,7 +170,16 @@ impl Stats {
             ("conversation", &summary.by_conversation),
         ];
         for (name, rows) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()) {
-            let numbers = ["spent", "saved", "would save", "requests", "conversations", "recalls", "their cost", "misses"];
+            let numbers = [
+                "spent",
+                "saved",
+                "would save",
+                "requests",
+                "conversations",
+                "recalls",
+                "their cost",
+                "misses",
+            ];
             let mut header = vec![Column::Text(name, 22)];
             header.extend(numbers.map(Column::Number));
             if !shadows {

@@ -76,7 +76,9 @@ impl JournalChange {
 
     /// Whether it leaves all of `journal` as it is.
     pub(crate) fn only_extends(&self, journal: &Journal) -> bool {
-        self.steps.kept == journal.steps.len() && self.steps.edited.is_empty() && self.digests.edited.is_empty()
+        self.steps.kept == journal.steps.len()
+            && self.steps.edited.is_empty()
+            && self.digests.edited.is_empty()
     }
 
     pub(crate) fn stranded(&self) -> Stranded {
@@ -110,7 +112,11 @@ impl<T: Clone> ListChange<T> {
     fn between(same: usize, old: &[T], new: &[T], is_same: impl Fn(&T, &T) -> bool) -> Self {
         let kept = new.len().min(same + old.len());
         let edited = (same..kept).filter(|&index| !is_same(&old[index - same], &new[index]));
-        Self { kept, edited: edited.map(|index| (index, new[index].clone())).collect(), added: new[kept..].to_vec() }
+        Self {
+            kept,
+            edited: edited.map(|index| (index, new[index].clone())).collect(),
+            added: new[kept..].to_vec(),
+        }
     }
 
     fn apply(&self, list: &mut Vec<T>) -> bool {

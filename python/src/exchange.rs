@@ -54,7 +54,8 @@ impl Exchanger {
         let request = http::Request::builder().method(method).uri(url);
         let mut request = request.body(body.to_vec().into()).map_err(wrong)?;
         *request.headers_mut() = header_map(headers)?;
-        let driver = Driver { exchange: self.inner.begin(request, SystemTime::now()), ready: VecDeque::new() };
+        let driver =
+            Driver { exchange: self.inner.begin(request, SystemTime::now()), ready: VecDeque::new() };
         Ok(Exchange { driver: Mutex::new(driver), totals: Arc::clone(&self.totals) })
     }
 

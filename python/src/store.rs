@@ -33,7 +33,8 @@ impl Place {
             Self::Batches(batches) => return Ok(Arc::new(PythonStore { batches, lifetime })),
             Self::File(path) => path,
         };
-        let store = work(py, || SqliteStore::open(path).map_err(|cause| Error::new(ErrorKind::State, cause)))?;
+        let store =
+            work(py, || SqliteStore::open(path).map_err(|cause| Error::new(ErrorKind::State, cause)))?;
         if let Some(damage) = store.damage() {
             let category = py.import("tersec._errors")?.getattr("CompileWarning")?;
             py.import("warnings")?.call_method1("warn", (damage, category))?;

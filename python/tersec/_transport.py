@@ -88,7 +88,9 @@ class Transport(_Base):
         if not _native.Exchanger.concerns(request.method, str(request.url)):
             return await send(request)
         exchange = self._begin(request, await request.aread())
-        return await AsyncRounds(request, exchange, self._listeners).run(sign_and_send if self._signs(request) else send)
+        return await AsyncRounds(request, exchange, self._listeners).run(
+            sign_and_send if self._signs(request) else send
+        )
 
     def close(self) -> None:
         for sender in self._senders("close"):

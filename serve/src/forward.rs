@@ -32,8 +32,13 @@ type Refusal = (StatusCode, String);
 pub(crate) async fn forward(State(proxy): State<Arc<Proxy>>, mut request: Request) -> Response {
     let is_admitted = proxy.guard.admits(&mut request);
     let addressee = Addressee::of(request.uri(), request.headers());
-    let response = if is_admitted { send(proxy, request, addressee).await } else {
-        Err((StatusCode::UNAUTHORIZED, "give this proxy's token in `x-tersec-token`, or after /token/".into()))
+    let response = if is_admitted {
+        send(proxy, request, addressee).await
+    } else {
+        Err((
+            StatusCode::UNAUTHORIZED,
+            "give this proxy's token in `x-tersec-token`, or after /token/".into(),
+        ))
     };
     response.unwrap_or_else(|(status, why)| {
         (status, [(CONTENT_TYPE, "application/json")], addressee.error(status.as_u16(), &why)).into_response()
@@ -57,7 +62,9 @@ async fn send(proxy: Arc<Proxy>, request: Request, addressee: Addressee) -> Resu
         *request.body_mut() = Some(read(&mut head.headers, body, proxy.options.max_body).await?.into());
         let exchanger = if addressee.is_subscription { &proxy.unmarked } else { &proxy.exchanger };
         let noting = Arc::clone(&proxy);
-        Middleware::new(exchanger.clone()).on_end(move |exchange| noting.note(exchange)).around(proxy.client.clone())
+        Middleware::new(exchanger.clone())
+            .on_end(move |exchange| noting.note(exchange))
+            .around(proxy.client.clone())
     } else {
         if !body.is_end_stream() {
             *request.body_mut() = Some(reqwest::Body::wrap_stream(body.into_data_stream()));
@@ -134,6 +141,6 @@ async fn read(headers: &mut HeaderMap, body: Body, limit: usize) -> Result<Bytes
 fn drop_hop_by_hop(headers: &mut HeaderMap) {
     let named = headers.get(CONNECTION).and_then(|names| names.to_str().ok()).unwrap_or_default().to_owned();
     for name in named.split(',').map(str::trim).chain(HOP_BY_HOP) {
-headers.remove(name);
-}
+        headers.remove(name);
+    }
 }

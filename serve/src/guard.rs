@@ -54,7 +54,8 @@ impl Guard {
     /// Whether a request may be forwarded. The token is taken out of it.
     pub(crate) fn admits<B>(&self, request: &mut Request<B>) -> bool {
         let in_header = request.headers_mut().remove(HEADER);
-        let mut is_admitted = self.token.is_none() || in_header.is_some_and(|it| is(&self.token, it.as_bytes()));
+        let mut is_admitted =
+            self.token.is_none() || in_header.is_some_and(|it| is(&self.token, it.as_bytes()));
         let target = request.uri().path_and_query().and_then(|target| target.as_str().strip_prefix(PREFIX));
         if let Some((token, rest)) = target.and_then(|target| target.split_at_checked(target.find('/')?)) {
             is_admitted |= is(&self.token, token.as_bytes());
@@ -94,7 +95,10 @@ fn presents(headers: &HeaderMap, token: &Option<String>) -> bool {
     let scheme = |name| text(headers, AUTHORIZATION.as_str())?.strip_prefix(name);
     let login = scheme("Basic ").and_then(|login| String::from_utf8(STANDARD.decode(login).ok()?).ok());
     let password = login.as_deref().and_then(|login| Some(login.split_once(':')?.1));
-    [text(headers, HEADER), scheme("Bearer "), password].into_iter().flatten().any(|it| is(token, it.as_bytes()))
+    [text(headers, HEADER), scheme("Bearer "), password]
+        .into_iter()
+        .flatten()
+        .any(|it| is(token, it.as_bytes()))
 }
 
 fn is(token: &Option<String>, given: &[u8]) -> bool {

@@ -105,8 +105,10 @@ impl Ledger {
     /// Erases the recordings that are older than `lifetime`, and very old outcomes.
     pub fn expire(&self, lifetime: Duration) -> Result<()> {
         self.with(|connection| {
-            connection.execute("DELETE FROM requests WHERE time <= unixepoch() - ?", [lifetime.as_secs_f64()])?;
-            connection.execute("DELETE FROM outcomes WHERE time <= unixepoch() - ? * 86400", [OUTCOME_DAYS])?;
+            connection
+                .execute("DELETE FROM requests WHERE time <= unixepoch() - ?", [lifetime.as_secs_f64()])?;
+            connection
+                .execute("DELETE FROM outcomes WHERE time <= unixepoch() - ? * 86400", [OUTCOME_DAYS])?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
         })?;
         self.0.erase_damaged(lifetime).map_err(|cause| anyhow!(cause))
@@ -135,7 +137,12 @@ fn read_line(row: &rusqlite::Row) -> rusqlite::Result<Line> {
     outcome.recall_dollars = row.get("recall_dollars")?;
     outcome.saved_dollars = row.get("saved_dollars")?;
     outcome.miss = named(row.get("miss")?);
-    Ok(Line { day: row.get("day")?, outcome, notice: row.get("notice")?, is_recorded: row.get("is_recorded")? })
+    Ok(Line {
+        day: row.get("day")?,
+        outcome,
+        notice: row.get("notice")?,
+        is_recorded: row.get("is_recorded")?,
+    })
 }
 
 /// The variant of an enum that has this name in JSON.

@@ -30,14 +30,19 @@ impl Metrics {
         let model = if outcome.rounds > 0 { &*outcome.model } else { "" };
         let model = model.replace(|letter: char| !letter.is_ascii_graphic() || "\"\\".contains(letter), "_");
         let add = |family: &Counters, label: Option<(&'static str, String)>, amount: f64| {
-            let labels = [("model", model.clone()), ("mode", outcome.mode.to_string())].into_iter().chain(label);
+            let labels =
+                [("model", model.clone()), ("mode", outcome.mode.to_string())].into_iter().chain(label);
             family.get_or_create(&labels.collect()).inc_by(amount);
         };
         let status = outcome.status.map_or("none".into(), |status| status.to_string());
         add(&self.exchanges, Some(("status", status)), 1.0);
         let billed = outcome.billed;
-        let tokens =
-            [("input", billed.input), ("read", billed.read), ("written", billed.written), ("output", billed.output)];
+        let tokens = [
+            ("input", billed.input),
+            ("read", billed.read),
+            ("written", billed.written),
+            ("output", billed.output),
+        ];
         for (kind, count) in tokens {
             add(&self.tokens, Some(("kind", kind.into())), count.into());
         }
@@ -59,7 +64,11 @@ impl Metrics {
             ("exchanges", "Requests to a model", &self.exchanges),
             ("tokens", "Billed tokens; `input` includes `read` and `written`", &self.tokens),
             ("billed_dollars", "What was billed", &self.billed_dollars),
-            ("plain_dollars", "An estimate of what the callers' own requests would have cost", &self.plain_dollars),
+            (
+                "plain_dollars",
+                "An estimate of what the callers' own requests would have cost",
+                &self.plain_dollars,
+            ),
             ("recall_dollars", "What rounds of recall cost", &self.recall_dollars),
             ("recalls", "Recalls that were answered", &self.recalls),
             ("cache_misses", "Exchanges that missed the cache", &self.misses),
@@ -71,7 +80,11 @@ impl Metrics {
         failures.inc_by(store.failures);
         registry.register("store_failures", "Calls of the store that failed or stalled", failures);
         registry.register("store_up", "Whether the store works", gauge(store.failure.is_none().into()));
-        registry.register("store_unsaved_turns", "Turns that wait for the store", gauge(store.unsaved as i64));
+        registry.register(
+            "store_unsaved_turns",
+            "Turns that wait for the store",
+            gauge(store.unsaved as i64),
+        );
 
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");

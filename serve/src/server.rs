@@ -149,7 +149,8 @@ impl Proxy {
 
     /// Every outage is news, however like the last it is.
     fn tell_of_store(&self, failure: Option<&str>) {
-        let warning = failure.map(|cause| format!("the store is failing, so conversations go on from memory: {cause}"));
+        let warning =
+            failure.map(|cause| format!("the store is failing, so conversations go on from memory: {cause}"));
         match warning {
             Some(warning) if self.logs => tracing::warn!("{warning}"),
             Some(warning) => self.warn(&warning),

@@ -62,8 +62,8 @@ impl Conversation {
                 Document::parse(self.send(readable, Mode::Verbatim).ok()?.body(), &Document::default())
                     .ok()?;
             if let Some(messages) = sent.list_mut(key) {
-messages.append(&mut rest);
-}
+                messages.append(&mut rest);
+            }
             Some(sent.to_json())
         };
         let plain = || {
@@ -121,7 +121,8 @@ messages.append(&mut rest);
     pub(crate) fn is_callers_recall(&self, call: &Call) -> bool {
         let Some(last) = self.last.as_deref().filter(|last| last.recall.is_given) else { return false };
         let is_note = |text: &str| text.contains("[tersec:") && RecallId::written_in(text).next().is_some();
-        let has_notes = last.fragments.iter().any(|given| given.role != Role::Assistant && is_note(&given.text));
+        let has_notes =
+            last.fragments.iter().any(|given| given.role != Role::Assistant && is_note(&given.text));
         let ids: Vec<_> = RecallId::written_in(&call.arguments).collect();
         let is_ours = |id: &&str| RecallId::find(id, |id| last.fragments.get(id.index())).is_some();
         last.recall.matches(&call.name) && has_notes && (ids.is_empty() || !ids.iter().all(is_ours))
@@ -238,8 +239,8 @@ messages.append(&mut rest);
             if left.shown_in(&best.converted, best.model.format) > best.hidden.len() {
                 let other = self.reader(left).read(request)?;
                 if other.hidden.len() > best.hidden.len() {
-best = other;
-}
+                    best = other;
+                }
             }
         }
         Ok(best)

@@ -42,7 +42,17 @@ pub enum Usage {
 impl Exchanger {
     /// An exchanger that keeps its state in memory.
     pub fn new(compiler: Compiler) -> Self {
-        Self { compiler, log: Arc::new(Log::new(None)), strict_hosts: Arc::new(StrictHosts::new()), max_recalls: 4, usage: Usage::Sum, shadow: false, holdout: 0.0, ping_after: None, runs_request_scorers: true }
+        Self {
+            compiler,
+            log: Arc::new(Log::new(None)),
+            strict_hosts: Arc::new(StrictHosts::new()),
+            max_recalls: 4,
+            usage: Usage::Sum,
+            shadow: false,
+            holdout: 0.0,
+            ping_after: None,
+            runs_request_scorers: true,
+        }
     }
 
     /// Compiles with `compiler` from now on, and shares its state with those that it was cloned from.

@@ -16,7 +16,8 @@ use crate::context::{Annotations, Context};
 use crate::read::prepared::Model;
 use crate::state::log::{Missing, Origin, Search};
 
-const SCORERS_IGNORED: &str = "a scorer that came with a request is not run; only the proxy's own settings can name one";
+const SCORERS_IGNORED: &str =
+    "a scorer that came with a request is not run; only the proxy's own settings can name one";
 
 /// The request as it came, but for what the provider must not get or cannot know.
 pub(super) struct CallerRequest {

@@ -65,7 +65,10 @@ enum Phase {
     Sending(Attempt),
     Receiving(Attempt, Body),
     /// The end of the reply waits for the store, since the caller may answer at once, and through another worker.
-    Saving { end: Vec<u8>, is_still_open: bool },
+    Saving {
+        end: Vec<u8>,
+        is_still_open: bool,
+    },
     /// The caller has the whole reply, and the provider has yet to close its response.
     Draining,
     Done,
@@ -76,7 +79,11 @@ enum Task {
     Read,
     Find(Box<Incoming>),
     /// Decide what follows a response. If it is still open, it has had its last event.
-    Judge { attempt: Attempt, body: Body, is_still_open: bool },
+    Judge {
+        attempt: Attempt,
+        body: Body,
+        is_still_open: bool,
+    },
 }
 
 /// What is done with the body of a response.
@@ -211,11 +218,13 @@ impl Exchange {
     /// Whatever goes wrong before the first request is sent, a panic included, the caller's own can still go out.
     fn or_unchanged(&mut self, work: impl FnOnce(&mut Self) -> Result<Phase, Notice>) -> Phase {
         let outcome = catch_unwind(AssertUnwindSafe(|| work(self)));
-        outcome.unwrap_or_else(|_| Err(notices::failed(&Error::new(ErrorKind::Bug, "")))).unwrap_or_else(|notice| {
-            self.turn = None;
-            self.tally.unchanged(notice);
-            self.send(Attempt::First)
-        })
+        outcome.unwrap_or_else(|_| Err(notices::failed(&Error::new(ErrorKind::Bug, "")))).unwrap_or_else(
+            |notice| {
+                self.turn = None;
+                self.tally.unchanged(notice);
+                self.send(Attempt::First)
+            },
+        )
     }
 
     fn read_request(&mut self) -> Result<Phase, Notice> {
@@ -274,7 +283,8 @@ impl Exchange {
             return self.read(Phase::Receiving(attempt, Body::Refusal(head, Vec::new())));
         }
         if head.headers().get(CONTENT_ENCODING).is_some_and(|name| name != "identity") {
-            return self.fail(StatusCode::BAD_GATEWAY, "the provider's reply is compressed, and cannot be read");
+            return self
+                .fail(StatusCode::BAD_GATEWAY, "the provider's reply is compressed, and cannot be read");
         }
         head.headers_mut().remove(CONTENT_LENGTH);
         if self.delivery.streams() {
@@ -317,7 +327,9 @@ impl Exchange {
                 self.note_stall(Access::Write);
                 self.on_saved(Err(NO_ANSWER.into()), end, is_still_open)
             }
-            (Timer::Ping, phase @ (Phase::Sending(_) | Phase::Receiving(..))) if self.relayed_turn().is_some() => {
+            (Timer::Ping, phase @ (Phase::Sending(_) | Phase::Receiving(..)))
+                if self.relayed_turn().is_some() =>
+            {
                 self.delivery.ping();
                 self.start_ping_timer(now);
                 phase
@@ -359,7 +371,9 @@ impl Exchange {
     }
 
     fn judge_round(&mut self, attempt: &Attempt, head: Response<()>, is_still_open: bool) -> Phase {
-        let (Some(turn), Some(joiner)) = (&mut self.turn, &mut self.delivery.joiner) else { return Phase::Done };
+        let (Some(turn), Some(joiner)) = (&mut self.turn, &mut self.delivery.joiner) else {
+            return Phase::Done;
+        };
         let Some(round) = joiner.close_round(&|call| turn.hides(call)) else {
             joiner.cut();
             self.delivery.give_head(head);

@@ -67,7 +67,12 @@ struct Attached {
 
 #[async_trait::async_trait]
 impl reqwest_middleware::Middleware for Attached {
-    async fn handle(&self, mut request: Request, extensions: &mut Extensions, next: Next<'_>) -> Result<Response> {
+    async fn handle(
+        &self,
+        mut request: Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<Response> {
         let uri = request.url().as_str().parse().ok();
         let Some(uri) = uri.filter(|uri| Exchanger::concerns(request.method(), uri)) else {
             return next.run(request, extensions).await;

@@ -82,7 +82,10 @@ pub(super) fn unsupported(what: &str) -> Notice {
 pub(super) fn failed(error: &Error) -> Notice {
     let kind = format!("{:?}", error.kind()).to_lowercase();
     let place = error.place().unwrap_or("$");
-    Notice::new(NoticeCause::Failed, format!("compiling failed ({kind}, at {place}), so the safest request is sent"))
+    Notice::new(
+        NoticeCause::Failed,
+        format!("compiling failed ({kind}, at {place}), so the safest request is sent"),
+    )
 }
 
 /// What in its headers keeps a request's body from being changed.

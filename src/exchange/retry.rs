@@ -16,7 +16,10 @@ pub(super) enum Attempt {
     /// The same again, without the long cache lifetime that tersec chose.
     ShortLifetime,
     /// The same again, without the reasoning that `error` named under `past`.
-    WithoutReasoning { past: Option<Past>, error: String },
+    WithoutReasoning {
+        past: Option<Past>,
+        error: String,
+    },
     /// A further round, with the answers to recalls.
     AfterRecall,
 }
@@ -66,7 +69,8 @@ impl Retries {
             return Some(Attempt::ShortLifetime);
         }
         // A history that only ever went out shortened may be too long as it stands.
-        let is_bad_request = matches!(refusal.status, StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE);
+        let is_bad_request =
+            matches!(refusal.status, StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE);
         if is_bad_request && refusal.past == Some(Past::Adopt) {
             return self.try_other_past().or_else(|| self.drop_reasoning());
         }

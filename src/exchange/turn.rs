@@ -130,7 +130,9 @@ impl Turn {
             None => turn.restore(tally),
         }
         let compiled = match turn.compile() {
-            Err(error) if error.kind() == ErrorKind::Settings && turn.approach.past.is_none() => turn.guess_past(tally),
+            Err(error) if error.kind() == ErrorKind::Settings && turn.approach.past.is_none() => {
+                turn.guess_past(tally)
+            }
             compiled => compiled,
         };
         turn.set_outgoing(compiled, tally);
@@ -179,7 +181,8 @@ impl Turn {
 
     /// Whether a call is tersec's to answer, and kept from the caller.
     pub fn hides(&self, call: &Call) -> bool {
-        self.conversation.intercepts(&call.name, &call.arguments) && !self.conversation.is_callers_recall(call)
+        self.conversation.intercepts(&call.name, &call.arguments)
+            && !self.conversation.is_callers_recall(call)
     }
 
     /// Takes the provider's refusal of `attempt`. If there is another to make, its request is ready.
@@ -198,11 +201,19 @@ impl Turn {
     }
 
     /// Takes the whole reply to `attempt`. If it `is_unseen` by the caller, another can replace it.
-    pub fn take_round(&mut self, attempt: &Attempt, round: &Round, is_unseen: bool, tally: &mut Tally) -> Next {
+    pub fn take_round(
+        &mut self,
+        attempt: &Attempt,
+        round: &Round,
+        is_unseen: bool,
+        tally: &mut Tally,
+    ) -> Next {
         tally.add(round, self.compiled());
         if matches!(attempt, Attempt::ShortLifetime) {
             self.exchanger.strict_hosts.insert(self.host.clone());
-            tally.warn("the provider refuses the long cache lifetime, so the short one is used for this model");
+            tally.warn(
+                "the provider refuses the long cache lifetime, so the short one is used for this model",
+            );
         }
         if self.observe_dropped_reasoning(round, tally) {
             if is_unseen && let Some(retry) = self.retries.try_other_past() {
@@ -354,7 +365,8 @@ impl Turn {
         let mut answers = Vec::new();
         for call in &round.hidden {
             answers.push(self.conversation.recall(call)?.or_refused(refusal));
-            let is_recall = Call::parse(call, self.format()).is_some_and(|it| self.conversation.is_recall(&it.name));
+            let is_recall =
+                Call::parse(call, self.format()).is_some_and(|it| self.conversation.is_recall(&it.name));
             if is_recall && refusal.is_none() {
                 tally.outcome.recalls += 1;
             }
@@ -387,7 +399,8 @@ impl Turn {
     /// With bound reasoning and no state, the history went out either as it stands or as it would be compiled.
     fn guess_past(&mut self, tally: &mut Tally) -> Result<Compiled> {
         self.approach.past = Some(Past::Adopt);
-        let fits = |it: &Compiled| it.account.step.usage.total() <= it.account.request.model.profile.limits.input;
+        let fits =
+            |it: &Compiled| it.account.step.usage.total() <= it.account.request.model.profile.limits.input;
         if let Some(adopted) = self.compile().ok().filter(fits) {
             self.retries.other_past = Some(Past::Replay);
             return Ok(adopted);
@@ -413,7 +426,9 @@ impl Turn {
         let request = Request::from(text(&self.given)).at(self.time);
         match self.conversation.compile(request) {
             // The steps after a lost one may not fit what was worked out in its place. They are tried only once.
-            Err(error) if error.kind() == ErrorKind::Bug && self.origin.has_gap() => self.conversation.compile(request),
+            Err(error) if error.kind() == ErrorKind::Bug && self.origin.has_gap() => {
+                self.conversation.compile(request)
+            }
             compiled => compiled,
         }
     }
@@ -448,7 +463,8 @@ impl Turn {
     fn set_outgoing(&mut self, compiled: Result<Compiled>, tally: &mut Tally) {
         match compiled.map(Arc::new) {
             Ok(compiled) => {
-                let notice = notices::nothing_to_hide(&compiled, &self.route, &self.exchanger.compiler.options);
+                let notice =
+                    notices::nothing_to_hide(&compiled, &self.route, &self.exchanger.compiler.options);
                 tally.sending_compiled(Arc::clone(&compiled), notice);
                 self.outgoing = Outgoing::Compiled(compiled);
             }

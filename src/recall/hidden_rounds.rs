@@ -111,7 +111,8 @@ impl HiddenRounds {
                 let end = splice.replaced.start + splice.messages.len();
                 messages.splice(splice.replaced, splice.messages);
                 if !splice.answers.is_empty() {
-                    let results = messages[end..].iter().take_while(|it| is_result(it, format, meter)).count();
+                    let results =
+                        messages[end..].iter().take_while(|it| is_result(it, format, meter)).count();
                     format.insert_answers(messages, end..end + results, splice.answers);
                 }
             }
@@ -247,7 +248,8 @@ impl HiddenReply {
 /// Without the lead, which is only worked out from the rest.
 impl PartialEq for HiddenReply {
     fn eq(&self, other: &Self) -> bool {
-        (self.at, self.follows, &self.rounds, &self.ending) == (other.at, other.follows, &other.rounds, &other.ending)
+        (self.at, self.follows, &self.rounds, &self.ending)
+            == (other.at, other.follows, &other.rounds, &other.ending)
     }
 }
 

@@ -68,7 +68,11 @@ impl State {
     /// Applies the change that followed this state. After an error the state is of no further use.
     pub fn apply(&mut self, change: &Change) -> Result<()> {
         if let Some(start) = &change.start {
-            *self = Self { recall_tool: start.recall_tool.clone(), logged: Some(Logged::default()), ..Self::default() };
+            *self = Self {
+                recall_tool: start.recall_tool.clone(),
+                logged: Some(Logged::default()),
+                ..Self::default()
+            };
         }
         if !self.planner.apply(&change.journal) {
             return Err(damaged("its parts do not fit together"));

@@ -16,7 +16,8 @@ struct Envelope<'a> {
 
 pub(super) fn seal(version: u32, content: &impl Serialize) -> String {
     let conversation = serde_json::value::to_raw_value(content).expect("a state has string keys only");
-    let envelope = Envelope { version, checksum: Digest::of(conversation.get()), conversation: &conversation };
+    let envelope =
+        Envelope { version, checksum: Digest::of(conversation.get()), conversation: &conversation };
     serde_json::to_string(&envelope).expect("a state has string keys only")
 }
 

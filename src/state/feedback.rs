@@ -48,7 +48,8 @@ impl Feedback {
         let roles: Vec<_> = openers.map(|first| first.role).collect();
         let alternates = !roles.contains(&Role::System)
             && roles.windows(2).all(|pair| (pair[0] == Role::Assistant) != (pair[1] == Role::Assistant));
-        let mut sent = journal.steps.iter().flat_map(|step| &step.changes).filter_map(|(_, sent)| sent.as_ref());
+        let mut sent =
+            journal.steps.iter().flat_map(|step| &step.changes).filter_map(|(_, sent)| sent.as_ref());
         // The provider counts messages after merging neighbours of one role, and without those that were folded,
         // so then its index is no guide.
         if !alternates || sent.any(|sent| sent.pass == FOLD) {
@@ -72,7 +73,12 @@ impl Feedback {
         let is_telling = response.prompt == Some(billed.total());
         let miss = if is_telling { self.billed_miss(billed, steps, &profile.cache) } else { None };
         planner.observe(billed, response.prompt, profile);
-        Ok(Observation { predicted, billed: Some(Bill::new(billed, 1.0, profile)), miss, unbound: response.unbound })
+        Ok(Observation {
+            predicted,
+            billed: Some(Bill::new(billed, 1.0, profile)),
+            miss,
+            unbound: response.unbound,
+        })
     }
 
     /// Notes the reasoning that the provider says no longer matches the history, if it says so.
@@ -139,7 +145,8 @@ fn foreseen_miss(steps: &[Step], rule: &CacheRule) -> Option<Miss> {
             Miss::new(MissCause::Settings, "the model, or a setting that the cache is keyed on, changed")
         }
         [.., before, last] if has_expired(before, last) => {
-            let why = format!("the last request was over {} seconds ago, so its entry had expired", rule.seconds);
+            let why =
+                format!("the last request was over {} seconds ago, so its entry had expired", rule.seconds);
             Miss::new(MissCause::Expired, why)
         }
         [.., last] if last.rewrite.is_some_and(|rewrite| rewrite.lost > Tokens(0)) => Miss::new(
@@ -152,5 +159,8 @@ fn foreseen_miss(steps: &[Step], rule: &CacheRule) -> Option<Miss> {
 }
 
 fn under_minimum(subject: &str, rule: &CacheRule) -> Miss {
-    Miss::new(MissCause::UnderMinimum, format!("{subject} under the {} tokens that the model caches", rule.minimum))
+    Miss::new(
+        MissCause::UnderMinimum,
+        format!("{subject} under the {} tokens that the model caches", rule.minimum),
+    )
 }

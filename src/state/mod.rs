@@ -33,6 +33,7 @@ pub(crate) struct State {
 impl State {
     /// Whether this release could have made it. One that fails this could make a compile panic.
     pub fn is_sound(&self) -> bool {
-        self.planner.journal().is_sound() && self.left.iter().chain([&self.hidden]).all(HiddenRounds::is_sound)
+        self.planner.journal().is_sound()
+            && self.left.iter().chain([&self.hidden]).all(HiddenRounds::is_sound)
     }
 }

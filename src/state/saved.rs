@@ -100,7 +100,8 @@ fn migrate(released: Saved<Vec<ReleasedReply>>) -> Saved<HiddenRounds> {
 impl ReleasedReply {
     fn migrate(self, format: Format) -> HiddenReply {
         let mut rounds = self.messages;
-        let last = Reply { format, messages: rounds.split_off(rounds.len() - unfinished_reply(&rounds, format)) };
+        let last =
+            Reply { format, messages: rounds.split_off(rounds.len() - unfinished_reply(&rounds, format)) };
         // Those releases hid recalls, and calls that copied a note.
         let mut hidden: Vec<_> = last.calls().into_iter().map(|(call, _)| call).collect();
         hidden.retain(|call| call.name.contains("tersec_recall") || call.arguments.contains("[tersec:"));

@@ -28,7 +28,8 @@ pub struct Database {
 impl Database {
     /// Opens the file at `path`, whose tables have `version`, or creates it so that only this user can read it.
     pub fn open(path: &Path, version: u32, schema: &'static str) -> Result<Self> {
-        let mut database = Self { path: path.into(), version, schema, connection: Mutex::new(None), damage: None };
+        let mut database =
+            Self { path: path.into(), version, schema, connection: Mutex::new(None), damage: None };
         match database.connect() {
             Ok(connection) => database.connection = Mutex::new(Some(connection)),
             Err(cause) if is_damage(&*cause) => database.damage = Some(database.set_aside()?),
@@ -45,7 +46,9 @@ impl Database {
         loop {
             match self.try_with(&work) {
                 // The wait is outside the mutex, so that a write which is locked out holds up no read.
-                Err(cause) if is_lock(&*cause) && Instant::now() < deadline => std::thread::sleep(PAUSE_WHILE_LOCKED),
+                Err(cause) if is_lock(&*cause) && Instant::now() < deadline => {
+                    std::thread::sleep(PAUSE_WHILE_LOCKED)
+                }
                 outcome => return outcome,
             }
         }
@@ -95,7 +98,10 @@ impl Database {
         let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if found > self.version {
             let newest = self.version;
-            return Err(format!("it has version {found}, and this release reads {newest}; use a newer tersec").into());
+            return Err(format!(
+                "it has version {found}, and this release reads {newest}; use a newer tersec"
+            )
+            .into());
         }
         connection.execute_batch(SETTINGS)?;
         connection.execute_batch(self.schema)?;
@@ -116,7 +122,8 @@ impl Database {
     fn set_aside(&self) -> Result<String> {
         let path = self.path.display();
         let aside = format!("{path}{SET_ASIDE}{}", now_in_millis());
-        fs::rename(&self.path, &aside).map_err(|cause| format!("{path} is damaged, and cannot be moved: {cause}"))?;
+        fs::rename(&self.path, &aside)
+            .map_err(|cause| format!("{path} is damaged, and cannot be moved: {cause}"))?;
         // SQLite may have removed these two by itself.
         let _ = fs::rename(format!("{path}-wal"), format!("{aside}-wal"));
         let _ = fs::remove_file(format!("{path}-shm"));

@@ -132,7 +132,11 @@ impl Link {
         }
     }
 
-    fn call<T>(&self, access: Access, call: impl FnOnce(&dyn Store) -> super::Result<T>) -> Result<T, String> {
+    fn call<T>(
+        &self,
+        access: Access,
+        call: impl FnOnce(&dyn Store) -> super::Result<T>,
+    ) -> Result<T, String> {
         let mut status = self.status();
         let lane = &mut status.lanes[access as usize];
         if lane.is_stalled && lane.open_calls >= MOST_HANGING {
@@ -143,7 +147,8 @@ impl Link {
         drop(status);
 
         let answer = catch_unwind(AssertUnwindSafe(|| call(&*self.store)));
-        let answer = answer.unwrap_or_else(|_| Err("the store panicked".into())).map_err(|cause| cause.to_string());
+        let answer =
+            answer.unwrap_or_else(|_| Err("the store panicked".into())).map_err(|cause| cause.to_string());
 
         let mut status = self.status();
         let lane = &mut status.lanes[access as usize];

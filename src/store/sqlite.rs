@@ -64,7 +64,9 @@ impl Store for SqliteStore {
     fn get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
         self.database.with(|connection| {
             let mut select = connection.prepare_cached(SELECT)?;
-            keys.iter().map(|key| select.query_row((key, self.seconds()), |row| row.get(0)).optional()).collect()
+            keys.iter()
+                .map(|key| select.query_row((key, self.seconds()), |row| row.get(0)).optional())
+                .collect()
         })
     }
 

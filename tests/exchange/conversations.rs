@@ -25,7 +25,8 @@ fn tenants_with_one_greeting_share_nothing() {
         |agent| agent.extra = json!({"user": "other"}),
     ];
     for differ in differences {
-        let (mut first, mut provider) = (Agent::new(Format::OpenAiChat, eager()), Provider::default());
+        let mut first = Agent::new(Format::OpenAiChat, eager());
+        let mut provider = Provider { counts_ids: true, ..Provider::default() };
         let mut second = first.clone();
         differ(&mut second);
         provider.expect(&[&["recall"]]);
@@ -33,13 +34,79 @@ fn tenants_with_one_greeting_share_nothing() {
         let mut canned = Agent { history: first.history.clone(), ..second.clone() };
         assert_ne!(id(&canned.step(&mut provider)), id(&opening));
 
-        provider.greeting = Some("Réply 2.");
+        provider.greeting = Some("Réply 1.Réply 2.");
         let other = second.step(&mut provider);
         assert_eq!(id(&second.step(&mut provider)), id(&other));
         assert!(!provider.last().contains("call_1_0"));
         assert_eq!(id(&first.step(&mut provider)), id(&opening));
         assert!(provider.last().contains("call_1_0") && id(&opening) != id(&other));
     }
+}
+
+#[test]
+fn counted_ids_carry_nothing_to_another_credential_or_task() {
+    for mut ann in agents(eager()) {
+        let mut provider = Provider { counts_ids: true, ..Provider::default() };
+        let opening = ann.run(&mut provider, &[&["fetch"], &["recall"], &["fetch"]]).remove(0);
+        let mut bob = Agent { key: "other", ..ann.clone() };
+        let mut other_task = ann.clone();
+        other_task.history.remove(0);
+        other_task.say("Plan a meal.");
+        other_task.history.rotate_right(1);
+        for stranger in [&mut bob, &mut other_task] {
+            assert_ne!(id(&stranger.step(&mut provider)), id(&opening));
+            assert!(!provider.last().contains("call_2_0"));
+        }
+        ann.system = "It is noon.";
+        assert_eq!(id(&ann.step(&mut provider)), id(&opening));
+    }
+}
+
+#[test]
+fn replies_with_the_same_words_are_told_apart_by_their_reasoning() {
+    let (mut first, mut provider) = bound(exchanger(""));
+    first.run(&mut provider, &[&["fetch"]]);
+    let mut second = first.clone();
+    first.run(&mut provider, &[&["recall"], &[]]);
+    provider.greeting = Some("Réply 2.Réply 3.");
+    second.step(&mut provider);
+    first.step(&mut provider);
+    second.step(&mut provider);
+    assert_eq!(provider.refusals, 0);
+}
+
+#[test]
+fn a_prompt_that_comes_back_finds_what_was_sent_under_it() {
+    let mut agent = Agent::new(Format::Anthropic, exchanger(""));
+    let mut provider = Provider::default();
+    agent.run(&mut provider, &[&["recall"], &["fetch"], &["fetch"]]);
+    let (prompt, before) = (agent.system, provider.bodies[2].clone());
+    agent.system = "Only plan.";
+    agent.run(&mut provider, &[&["fetch"], &["fetch"]]);
+    agent.system = prompt;
+    agent.step(&mut provider);
+    assert!(extends(&provider.bodies[5], &before));
+}
+
+#[test]
+fn a_long_lifetime_that_the_host_refuses_is_given_up_for_good() {
+    let mut agent = Agent::new(Format::Anthropic, exchanger(""));
+    let mut provider = Provider::default();
+    let mut refused = 0;
+    for turn in 0..8 {
+        agent.seconds = turn * 600;
+        provider.expect(&[&["fetch"]]);
+        let got = agent.ask_with(|request| {
+            if str::from_utf8(request.body()).unwrap().contains("\"ttl\"") {
+                refused += 1;
+                provider.script.push_front(vec!["400"]);
+            }
+            provider.answer(Format::Anthropic, false, request.body())
+        });
+        assert_eq!(got.status, 200);
+        agent.take(&got.text);
+    }
+    assert_eq!(refused, 1);
 }
 
 #[test]

@@ -7,5 +7,9 @@ mod middleware;
 mod outcomes;
 mod provider;
 mod recalls;
+#[cfg(feature = "sqlite")]
+mod released;
+mod simulation;
 mod stores;
 mod streams;
+mod unfinished;

@@ -1,6 +1,6 @@
 //! A scripted provider. It refuses what a real one would: bad pairing, and reasoning after a changed history.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Value, json};
@@ -20,6 +20,13 @@ pub struct Provider {
     /// Reasoning is valid only after the history that it was made for.
     pub binds: bool,
     pub greeting: Option<&'static str>,
+    /// Its ids and signatures are counted, as some local servers' are, and so prove nothing.
+    pub counts_ids: bool,
+    /// The time at which each cached prefix expires, if it caches. Only its Messages API does.
+    pub cache: Option<HashMap<u64, u64>>,
+    pub seconds: u64,
+    /// The refusals that were for reasoning.
+    pub unbound: usize,
 }
 
 pub struct Answer {
@@ -30,7 +37,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn head(&self) -> http::Response<()> {
-        http::Response::builder().status(self.status).header("content-type", self.content_type).body(()).unwrap()
+        http::Response::builder()
+            .status(self.status)
+            .header("content-type", self.content_type)
+            .body(())
+            .unwrap()
     }
 }
 
@@ -40,6 +51,8 @@ struct Reply {
     signature: String,
     calls: Vec<(String, &'static str, Value)>,
     input: u64,
+    /// What was read from the cache, and what was written to it.
+    cached: Option<(u64, u64)>,
     drops_reasoning: bool,
 }
 
@@ -55,17 +68,23 @@ impl Provider {
     pub fn answer(&mut self, format: Format, streams: bool, body: &[u8]) -> Answer {
         let body: Value = serde_json::from_slice(body).unwrap();
         check_pairing(format, &body);
-        let stale = (0..history(&body).len()).find(|&index| {
-            let message = history(&body)[index].to_string();
-            self.binds && message.contains("\"sig") && !message.contains(&signature(&body, index))
-        });
-        if let Some(index) = stale.filter(|_| format == Anthropic) {
+        let prefixes = prefixes(&body);
+        let is_stale = |(message, prefix): (&Value, &u64)| {
+            signatures(&message.to_string())
+                .any(|signature| !signature.starts_with(&format!("{prefix:016x}")))
+        };
+        let stale = if self.binds { history(&body).iter().zip(&prefixes).position(is_stale) } else { None };
+        if format == Anthropic
+            && let Some(index) = stale
+        {
+            self.unbound += 1;
             return self.refuse(
                 400,
                 &format!("messages.{index}.content.0: The block is bound to a different conversation"),
             );
         }
-        let (names, number) = (self.script.pop_front().unwrap_or_default(), self.bodies.len() + 1);
+        let names = self.script.pop_front().unwrap_or_default();
+        let number = self.bodies.len() + 1;
         if let Some(status) = names.first().and_then(|name| name.parse().ok()) {
             return self.refuse(status, "Overloaded");
         }
@@ -78,7 +97,12 @@ impl Provider {
         let reply = Reply {
             id: format!("reply_{number}"),
             text: self.greeting.take().map_or(format!("Réply {number}."), str::to_owned),
-            signature: signature(&body, history(&body).len()),
+            signature: if self.counts_ids {
+                format!("sig-{number}")
+            } else {
+                format!("sig-{:016x}{:016x}", prefixes[history(&body).len()], hash(number))
+            },
+            cached: self.use_cache(&body, &prefixes),
             calls: names.into_iter().enumerate().map(call).collect(),
             input: input_tokens(&body),
             drops_reasoning: stale.is_some(),
@@ -94,6 +118,25 @@ impl Provider {
             true => Answer { status: 200, content_type: "text/event-stream", body: stream(format, &events) },
             false => Answer { status: 200, content_type: "application/json", body: format!("{plain:#}") },
         }
+    }
+
+    /// Reads the longest prefix that is cached, and writes those that end in a marked message.
+    fn use_cache(&mut self, body: &Value, prefixes: &[u64]) -> Option<(u64, u64)> {
+        let cache = self.cache.as_mut()?;
+        cache.retain(|_, expiry| *expiry > self.seconds);
+        let tokens = |count: usize| json!(history(body)[..count]).to_string().len() as u64 / 4;
+        let hit = prefixes.iter().rposition(|prefix| cache.contains_key(prefix)).unwrap_or(0);
+        let mut end = hit;
+        for (index, message) in history(body).iter().map(Value::to_string).enumerate() {
+            if message.contains("cache_control") {
+                cache.insert(
+                    prefixes[index + 1],
+                    self.seconds + if message.contains("\"1h\"") { 3600 } else { 300 },
+                );
+                end = end.max(index + 1);
+            }
+        }
+        Some((tokens(hit), tokens(end) - tokens(hit)))
     }
 
     fn refuse(&mut self, status: u16, message: &str) -> Answer {
@@ -130,7 +173,13 @@ impl Reply {
             blocks.push((block(arguments), block(&json!({})), deltas.into()));
         }
         let stop = if self.calls.is_empty() { "end_turn" } else { "tool_use" };
-        let usage = |output| json!({"input_tokens": self.input, "output_tokens": output});
+        let usage = |output| match self.cached {
+            None => json!({"input_tokens": self.input, "output_tokens": output}),
+            Some((read, written)) => {
+                json!({"input_tokens": self.input - read - written, "output_tokens": output,
+                "cache_read_input_tokens": read, "cache_creation_input_tokens": written})
+            }
+        };
         let start = json!({"id": self.id, "role": "assistant", "content": [], "usage": usage(1)});
         let mut events = vec![json!({"type": "message_start", "message": start}), json!({"type": "novelty"})];
         for (index, (_, start, deltas)) in blocks.iter().enumerate() {
@@ -257,10 +306,27 @@ fn unmarked(value: &Value) -> Value {
     }
 }
 
-fn signature(body: &Value, messages: usize) -> String {
-    let mut ahead = unmarked(&json!([body["system"], body["tools"], history(body)[..messages]]));
-    ahead.sort_all_objects();
-    format!("sig{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(ahead.to_string()))
+/// The hash of all that stands ahead of each message, and of the end.
+fn prefixes(body: &Value) -> Vec<u64> {
+    let text = |value: &Value| {
+        let mut value = unmarked(value);
+        value.sort_all_objects();
+        value.to_string()
+    };
+    let mut prefixes = vec![hash(text(&json!([body["system"], body["tools"]])))];
+    for (index, message) in history(body).iter().enumerate() {
+        prefixes.push(hash((prefixes[index], text(message))));
+    }
+    prefixes
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// The signatures in some JSON.
+pub fn signatures(json: &str) -> impl Iterator<Item = &str> {
+    json.split("\"sig-").skip(1).filter_map(|rest| rest.split('"').next())
 }
 
 /// Every call has its result in what comes next. Gemini wants them in one message, in order, and the first signed.

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tersec::Format;
-use tersec::store::{MemoryStore, Result, Store};
+use tersec::store::{LIFETIME, MemoryStore, Result, Store, entry_lifetime};
 
-use crate::agent::{Agent, eager};
-use crate::provider::Provider;
+use crate::agent::{Agent, eager, exchanger};
+use crate::provider::{Provider, extends};
 
 /// A store that notes the size of each write, and can be made to fail.
 #[derive(Default)]
@@ -62,52 +62,140 @@ fn memory_drops_what_was_least_recently_used() {
     assert!(store.get(&keys).unwrap().iter().map(Option::is_some).eq([true, false, true]));
 }
 
-#[test]
-fn a_write_is_as_large_as_its_turn_and_holds_no_key() {
+/// The bytes that each of some turns writes, under the prompt of that turn.
+fn writes(turns: usize, prompt: impl Fn(usize) -> String) -> Vec<usize> {
     let store = Arc::new(Watched::default());
     let mut agent =
-        Agent { key: "sk-secret", ..Agent::new(Format::OpenAiChat, eager().store(Arc::clone(&store))) };
-    agent.run(&mut Provider::default(), &[&["fetch"][..]; 80]);
-    let writes = store.writes.lock().unwrap();
-    let [early, late] = [&writes[20..40], &writes[60..]].map(|writes| writes.iter().sum::<usize>());
-    assert!(late < early * 5 / 4, "{writes:?}");
+        Agent { key: "sk-secret", ..Agent::new(Format::Anthropic, eager().store(Arc::clone(&store))) };
+    let mut provider = Provider::default();
+    for turn in 0..turns {
+        agent.system = prompt(turn).leak();
+        agent.run(&mut provider, &[&["fetch"]]);
+    }
     assert!(!format!("{:?}", store.entries).contains("secret"));
+    store.writes.lock().unwrap().clone()
 }
 
 #[test]
-fn a_long_conversation_does_not_depend_on_entries_that_expire() {
+fn a_write_is_as_large_as_its_turn_and_holds_no_key() {
+    let writes = writes(64, |_| "Be brief.".into());
+    let [early, late] = [&writes[18..32], &writes[50..]].map(|writes| writes.iter().sum::<usize>());
+    assert!(late < early * 5 / 4, "{writes:?}");
+}
+
+#[test]
+fn a_prompt_that_changes_at_every_turn_does_not_have_the_past_written_again() {
+    let fixed = writes(30, |_| "Be brief.".into());
+    let changing = writes(30, |turn| format!("Be brief. Changed files: {}", "a.rs ".repeat(turn)));
+    assert!(changing[29] < fixed[29] * 3, "{changing:?} {fixed:?}");
+}
+
+#[test]
+fn a_conversation_needs_no_entry_that_is_much_older_than_its_last_reply() {
     let store = Arc::new(Watched::default());
-    let (mut agent, mut provider) =
-        (Agent::new(Format::Anthropic, eager().store(Arc::clone(&store))), Provider::default());
+    let mut agent = Agent::new(Format::Anthropic, eager().store(Arc::clone(&store)));
+    let mut provider = Provider::default();
     agent.run(&mut provider, &[&["recall"], &["fetch"]]);
-    store.entries.lock().unwrap().retain(|key, _| key.starts_with("reply:"));
-    agent.seconds = 2 * 24 * 3600;
+    let early: Vec<_> = store.entries.lock().unwrap().keys().cloned().collect();
+    agent.seconds = (entry_lifetime(LIFETIME) - LIFETIME).as_secs();
     agent.step(&mut provider);
+    store.entries.lock().unwrap().retain(|key, _| !early.contains(key));
     agent.exchanger = eager().store(store);
     assert!(agent.step(&mut provider).exchange.warnings().is_empty() && provider.last().contains("call_1_0"));
 }
 
 #[test]
+fn a_lost_turn_costs_neither_the_hidden_rounds_nor_the_plans_after_it() {
+    let last_body = |lost: Option<usize>| {
+        let store = Arc::new(Watched::default());
+        let worker = || exchanger("horizon = 3").store(Arc::clone(&store));
+        let mut agent = Agent::new(Format::Anthropic, worker());
+        let mut provider = Provider { cache: Some(HashMap::new()), ..Provider::default() };
+        let mut forgotten = Vec::new();
+        for turn in 0..14 {
+            // The pause makes a rewrite pay, which no replay could know.
+            agent.seconds = if turn >= 12 { 7200 } else { 0 };
+            provider.seconds = agent.seconds;
+            let before = store.entries.lock().unwrap().clone();
+            agent.run(&mut provider, if turn == 13 { &[&["recall"], &["fetch"]] } else { &[&["fetch"]] });
+            if lost == Some(turn) {
+                forgotten.extend(
+                    store.entries.lock().unwrap().keys().filter(|key| !before.contains_key(*key)).cloned(),
+                );
+            }
+        }
+        assert!(!extends(&provider.bodies[12], &provider.bodies[11]));
+        store.entries.lock().unwrap().retain(|key, _| !forgotten.contains(key));
+        for _ in 0..2 {
+            agent.exchanger = worker();
+            agent.run(&mut provider, &[&["fetch"]]);
+        }
+        assert!(extends(&provider.bodies[16], &provider.bodies[14]), "{lost:?}");
+        provider.last()
+    };
+    let whole = last_body(None);
+    for lost in [0, 5, 11] {
+        assert!(last_body(Some(lost)) == whole, "{lost}");
+    }
+}
+
+#[test]
 fn a_store_that_is_down_or_damaged_fails_no_request() {
     let store = Arc::new(Watched::default());
-    let (mut agent, mut provider) =
-        (Agent::new(Format::Anthropic, eager().store(Arc::clone(&store))), Provider::default());
-    agent.run(&mut provider, &[&["recall"], &["fetch"]]);
+    let mut agent = Agent::new(Format::Anthropic, eager().store(Arc::clone(&store)));
+    let mut provider = Provider::default();
     store.is_down.store(true, Ordering::Relaxed);
-    assert!(agent.step(&mut provider).warned("could not be kept: it is down"));
+    let got = agent.run(&mut provider, &[&["recall"], &["fetch"]]).remove(0);
+    assert!(got.warned("could not be kept: it is down"));
+    let health = agent.exchanger.store_health();
+    assert_eq!((health.failure.as_deref(), health.unsaved), (Some("it is down"), 1));
+
     store.is_down.store(false, Ordering::Relaxed);
     agent.step(&mut provider);
+    assert_eq!(agent.exchanger.store_health().failure, None);
     agent.exchanger = eager().store(Arc::clone(&store));
     agent.step(&mut provider);
     assert!(provider.last().contains("call_1_0"));
 
     for (old, new, complaint) in
-        [("journal", "diary", "damaged"), ("\"version\":1", "\"version\":9", "newer tersec")]
+        [("journal", "diary", "damaged"), ("\"version\":2", "\"version\":9", "newer tersec")]
     {
         store.entries.lock().unwrap().values_mut().for_each(|text| *text = text.replace(old, new));
         agent.exchanger = eager().store(Arc::clone(&store));
         assert!(agent.step(&mut provider).warned(complaint));
     }
+}
+
+#[cfg(feature = "sqlite")]
+#[test]
+fn a_damaged_file_is_set_aside_when_it_is_opened_or_found_out() {
+    use tersec::store::SqliteStore;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.sqlite");
+    let set_aside = || {
+        let names =
+            folder.path().read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name.contains("damaged") && !name.ends_with("-wal")).count()
+    };
+    let entries: Vec<_> = (0..200).map(|key| (key.to_string(), "text ".repeat(200))).collect();
+    let keys: Vec<_> = entries.iter().map(|(key, _)| key.clone()).collect();
+
+    std::fs::write(&path, "This is no database, though it is long enough to be read as one.".repeat(99))
+        .unwrap();
+    let store = SqliteStore::open(&path).unwrap();
+    assert!(store.damage().unwrap().contains("set aside") && set_aside() == 1);
+    store.put(&entries).unwrap();
+    drop(store);
+
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[40_000..].fill(0xff);
+    std::fs::write(&path, bytes).unwrap();
+    let store = SqliteStore::open(&path).unwrap();
+    assert!(store.get(&keys).unwrap_err().to_string().contains("set aside") && set_aside() == 2);
+    store.put(&entries).unwrap();
+    assert!(store.get(&keys).unwrap().iter().all(Option::is_some));
+    store.purge().unwrap();
+    assert_eq!(set_aside(), 0);
 }
 
 #[cfg(feature = "sqlite")]
@@ -140,9 +228,24 @@ fn redis_serves_every_replica() {
     command.args(["--port", "0", "--save", "", "--loglevel", "warning", "--unixsocket"]).arg(&socket);
     let mut server = command.current_dir(&folder).spawn().unwrap();
     let checked = std::panic::catch_unwind(|| {
-        let open = || RedisStore::connect(&format!("redis+unix://{}", socket.display())).unwrap();
+        let url = format!("redis+unix://{}", socket.display());
+        for _ in (0..500).take_while(|_| !socket.exists()) {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        let open = || RedisStore::connect(&url).unwrap();
         check_restarts(open);
-        open().put(&[("key".into(), "text".into())]).unwrap();
+        let idle = open();
+        let mut kill = std::process::Command::new("redis-cli");
+        assert!(
+            kill.arg("-s")
+                .arg(&socket)
+                .args(["client", "kill", "type", "normal"])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        idle.put(&[("key".into(), "text".into())]).unwrap();
         open().purge().unwrap();
         assert_eq!(open().get(&["key".into()]).unwrap(), [None]);
     });

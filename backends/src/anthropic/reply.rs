@@ -22,7 +22,7 @@ impl Wire for Anthropic {
             previous: None,
             send_history: "send the whole history without `thread`; the SDK's tool runner takes `thread=False`",
             drops_reasoning: false,
-token_holds_reply: false,
+            token_holds_reply: false,
         }
     }
 
@@ -45,7 +45,12 @@ token_holds_reply: false,
                 let is_claude =
                     ["anthropic", "claude", "inference-profile"].iter().any(|it| model.contains(it));
                 let streams = last != "invoke";
-                is_claude.then_some(Route { model: Some(model.into()), streams, framing: Framing::Binary, ..route })
+                is_claude.then_some(Route {
+                    model: Some(model.into()),
+                    streams,
+                    framing: Framing::Binary,
+                    ..route
+                })
             }
             _ => None,
         }
@@ -97,7 +102,9 @@ token_holds_reply: false,
 
     fn follow(&self, request: &mut Document, reply: Json) {
         request.remove(CREDIT);
-        if let Some(resumption) = request.get(RESUMPTION).filter(|resumption| resumption.at(&["token"]).is_some()) {
+        if let Some(resumption) =
+            request.get(RESUMPTION).filter(|resumption| resumption.at(&["token"]).is_some())
+        {
             let without_token = Json(&resumption.without(&["token"])).value();
             request.set(RESUMPTION, &without_token);
         }

@@ -91,7 +91,11 @@ pub(super) fn assemble(events: &[Event]) -> String {
                 places.insert(index, blocks.len());
                 blocks.push(vec![event]);
             }
-            (_, Some(index)) => { if let Some(&place) = places.get(&index) { blocks[place].push(event); } }
+            (_, Some(index)) => {
+                if let Some(&place) = places.get(&index) {
+                    blocks[place].push(event);
+                }
+            }
             ("message_start" | "message_delta", _) => {
                 let value = event.json().value();
                 let layers = [&value["message"], &value["delta"], &value];

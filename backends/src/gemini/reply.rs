@@ -23,7 +23,7 @@ impl Wire for Gemini {
             previous: None,
             send_history: "send the whole history without `cachedContent`",
             drops_reasoning: false,
-token_holds_reply: true,
+            token_holds_reply: true,
         }
     }
 
@@ -57,7 +57,9 @@ token_holds_reply: true,
             }
             // Callers make up ids where there are none, so the name stands for a call.
             content.calls.extend(part.whole.at(&["functionCall", "name"]).and_then(Json::string));
-            if let Some(signature) = part.string(SIGNATURE).filter(|signature| signature != super::FOREIGN_CALL) {
+            if let Some(signature) =
+                part.string(SIGNATURE).filter(|signature| signature != super::FOREIGN_CALL)
+            {
                 // The Python SDK sends a signature back in the other alphabet of base64.
                 content.add_signature(signature.replace(|letter: char| !letter.is_alphanumeric(), ""));
             }

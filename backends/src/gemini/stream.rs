@@ -47,12 +47,12 @@ impl Relay for Stream {
     }
 
     fn end(&mut self, usage: Option<&Value>, out: &mut Vec<Event>) {
-        out.extend(self.tail.drain(..).map(
-            |event| match usage {
-                Some(usage) if event.json().object().is_some() => event.with(event.json().with(USAGE, &usage.to_string())),
-                _ => event,
-            },
-        ));
+        out.extend(self.tail.drain(..).map(|event| match usage {
+            Some(usage) if event.json().object().is_some() => {
+                event.with(event.json().with(USAGE, &usage.to_string()))
+            }
+            _ => event,
+        }));
     }
 
     fn is_closing(&self) -> bool {

@@ -19,7 +19,7 @@ impl Wire for Chat {
             previous: None,
             send_history: "send the whole history",
             drops_reasoning: false,
-token_holds_reply: false,
+            token_holds_reply: false,
         }
     }
 

@@ -93,8 +93,8 @@ impl Stream {
                 }
             });
             if delta_of(&event).is_some_and(|delta| says_more(delta, &[])) {
-out.push(event);
-}
+                out.push(event);
+            }
         }
     }
 }
@@ -127,7 +127,11 @@ pub(super) fn merge(into: &mut Value, delta: Value) {
             }
         }
         (Value::String(text), Value::String(more)) => text.push_str(&more),
-        (Value::Array(items), Value::Array(more)) => { for piece in more { add(items, piece); } }
+        (Value::Array(items), Value::Array(more)) => {
+            for piece in more {
+                add(items, piece);
+            }
+        }
         (into, Value::Array(more)) => {
             *into = json!([]);
             merge(into, more.into());

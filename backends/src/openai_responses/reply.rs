@@ -19,7 +19,7 @@ impl Wire for Responses {
             previous: Some("previous_response_id"),
             send_history: "send the whole history without `previous_response_id`, `conversation` or item references",
             drops_reasoning: true,
-token_holds_reply: false,
+            token_holds_reply: false,
         }
     }
 

@@ -47,8 +47,8 @@ impl Stream {
         }
         let is_hidden = is_done && item.is_some_and(|item| is_call(item) && hide(item));
         if is_done && !is_hidden {
-self.items.extend(item.map(|item| item.0.to_owned()));
-}
+            self.items.extend(item.map(|item| item.0.to_owned()));
+        }
         self.blocks.take(index, event, out);
         if is_done {
             self.blocks.release(index, is_hidden, out);
@@ -105,7 +105,11 @@ impl Relay for Stream {
                 let output = response.items_at(&["output"]);
                 let kept: Vec<_> =
                     output.iter().filter(|&&it| !is_call(it) || !hide(it)).map(|it| it.0).collect();
-                self.tail.push(if kept.len() == output.len() { event.clone() } else { event.with(json.replacing(response, &response.with("output", &list(kept)))) });
+                self.tail.push(if kept.len() == output.len() {
+                    event.clone()
+                } else {
+                    event.with(json.replacing(response, &response.with("output", &list(kept))))
+                });
             }
             _ if !self.tail.is_empty() => self.tail.push(event),
             (None, Some(_)) if !self.is_first_round => {}
@@ -121,9 +125,9 @@ impl Relay for Stream {
         self.blocks.next_round();
         self.earlier.append(&mut self.items);
         self.begun = 0;
-self.is_open = false;
-self.tail.clear();
-self.is_first_round = false;
+        self.is_open = false;
+        self.tail.clear();
+        self.is_first_round = false;
     }
 
     fn end(&mut self, usage: Option<&Value>, out: &mut Vec<Event>) {

@@ -47,15 +47,15 @@ impl Blocks {
             self.places.insert(index, None);
         }
         for event in self.held.remove(&index).unwrap_or_default() {
- self.take(index, event, out);
-}
+            self.take(index, event, out);
+        }
     }
 
     /// Frees the number of the last block, which the provider has taken back.
     pub fn withdraw(&mut self, index: u64) {
         if let Some(Some(_)) = self.places.remove(&index) {
-self.shown -= 1;
-}
+            self.shown -= 1;
+        }
     }
 
     pub fn next_round(&mut self) {

@@ -104,7 +104,11 @@ impl Event {
             }
         }
         // Gemini writes an error as bare JSON.
-        let event = if data.is_empty() { Self::holding(&fields) } else { Self { fields, ..Self::holding(&data.join("\n")) } };
+        let event = if data.is_empty() {
+            Self::holding(&fields)
+        } else {
+            Self { fields, ..Self::holding(&data.join("\n")) }
+        };
         Self { raw: Some(raw), ..event }
     }
 

@@ -133,7 +133,8 @@ impl Joiner {
         if self.stream.is_none() {
             let shown = dialect.without(Json(&reply), &mut hiding(self.format, hides, &mut self.hidden))?;
             // A reply with nothing to hide or to add keeps its very bytes.
-            if let Some(joined) = self.earlier.as_ref().and_then(|it| dialect.joined(Json(it), Json(&shown))) {
+            if let Some(joined) = self.earlier.as_ref().and_then(|it| dialect.joined(Json(it), Json(&shown)))
+            {
                 self.body = joined.into();
             } else if !self.hidden.is_empty() {
                 self.body = shown.into();
@@ -178,7 +179,8 @@ impl Joiner {
         } else {
             if let Some(usage) = usage {
                 let key = self.format.dialect().wire_facts().usage;
-                self.body = Json(String::from_utf8_lossy(&self.body).trim()).with(key, &usage.to_string()).into();
+                self.body =
+                    Json(String::from_utf8_lossy(&self.body).trim()).with(key, &usage.to_string()).into();
             }
             self.out.extend(&self.body);
         }
@@ -263,7 +265,8 @@ impl Joiner {
             return None;
         }
         let facts = self.format.dialect().wire_facts();
-        let usage = if sums_input { usage::sum(&self.usages) } else { usage::last_input(&self.usages, facts) };
+        let usage =
+            if sums_input { usage::sum(&self.usages) } else { usage::last_input(&self.usages, facts) };
         usage.is_object().then_some(usage)
     }
 

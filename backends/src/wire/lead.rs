@@ -57,7 +57,8 @@ impl Lead {
         let is_of_reply = |message: &&Arc<str>| {
             let item = Block { message: 0, json: Json(message), text: None };
             Author::of(message, self.format).is_model()
-                || item.json.at(&["role"]).is_none() && item.ids().iter().any(|id| self.all_blocks.contains(id))
+                || item.json.at(&["role"]).is_none()
+                    && item.ids().iter().any(|id| self.all_blocks.contains(id))
         };
         messages.iter().take_while(is_of_reply).count()
     }
@@ -101,7 +102,8 @@ impl Block<'_> {
         let Some(object) = self.json.object() else { return Vec::new() };
         let kind = Digest::of(self.json.kind());
         let values = IDS.iter().filter_map(|key| object.string(key)).filter(|value| !value.is_empty());
-        let ids: Vec<_> = values.map(|value| kind.and(value.replace(['+', '/', '-', '_', '='], ""))).collect();
+        let ids: Vec<_> =
+            values.map(|value| kind.and(value.replace(['+', '/', '-', '_', '='], ""))).collect();
         if ids.is_empty() && self.text.is_none() { vec![Digest::of(self.json.minified())] } else { ids }
     }
 }

@@ -63,8 +63,8 @@ pub fn whole_state_keys(format: Format, request: &Document) -> Vec<String> {
                 let quoted = ascii(&json!(said.replace(is_space, "")));
                 chain.update(&quoted[1..quoted.len() - 1]);
                 if in_reply {
- keys.pop();
-}
+                    keys.pop();
+                }
                 keys.push(format!("{:x}", chain.clone().finalize()));
             }
         }

@@ -43,6 +43,8 @@ pub(super) struct Reply {
     /// The first of each in this reply.
     pub signature: Option<Digest>,
     pub call: Option<Digest>,
+    /// Its first signature is a proof.
+    starts_with_proof: bool,
     /// The latest in the history.
     pub proof: Option<Digest>,
 }
@@ -111,7 +113,7 @@ impl Trail {
         let exact = self.private_key("exact", &[self.setting(), reply.asked, said, signature]);
 
         // This one outlasts a new token, and edits to the caller's own messages.
-        let proven = reply.proof.map(|proof| HistoryKey::of(&[b"proven", &self.bytes(&[said, proof])]));
+        let proven = reply.proof.map(|proof| self.proven_key("proven", &[said, proof]));
 
         // This one outlasts dropped reasoning and a new prompt, except after a greeting that anyone may have had.
         let is_greeting = index == 0 && !reply.said.has_calls();
@@ -124,15 +126,21 @@ impl Trail {
     pub fn key_of_start(&self, index: usize) -> Option<HistoryKey> {
         let reply = self.replies[index];
         let start = reply.signature.or(reply.call)?;
-        Some(self.private_key("start", &[reply.asked, reply.said_before.whole(), start]))
+        let parts = [reply.asked, reply.said_before.whole(), start];
+        Some(if reply.starts_with_proof {
+            self.proven_key("start", &parts)
+        } else {
+            self.private_key("start", &parts)
+        })
     }
 
     /// The key of a token or an id that the provider gave out for going on with a reply.
     pub fn key_of_handle(&self, handle: &str) -> HistoryKey {
+        let parts = [Digest::of(handle)];
         if looks_random(handle) {
-            HistoryKey::of(&[b"handle", &self.bytes(&[]), handle.as_bytes()])
+            self.proven_key("handle", &parts)
         } else {
-            self.private_key("handle", &[Digest::of(handle)])
+            self.private_key("handle", &parts)
         }
     }
 
@@ -164,6 +172,11 @@ impl Trail {
         HistoryKey::of(&[purpose.as_bytes(), &self.credential.0, &self.bytes(parts)])
     }
 
+    /// A key that any credential can make, and so only of `parts` that hold a proof.
+    fn proven_key(&self, purpose: &str, parts: &[Digest]) -> HistoryKey {
+        HistoryKey::of(&[purpose.as_bytes(), &self.bytes(parts)])
+    }
+
     fn bytes(&self, parts: &[Digest]) -> Vec<u8> {
         [&self.owner].into_iter().chain(parts).flat_map(|part| part.0.to_le_bytes()).collect()
     }
@@ -180,12 +193,23 @@ impl Trail {
         };
         if !self.in_reply {
             let Reply { said, proof, .. } = self.replies.last().copied().unwrap_or_default();
-            self.replies.push(Reply { asked: self.asked, said_before: said, said, proof, ..Reply::default() });
+            self.replies.push(Reply {
+                asked: self.asked,
+                said_before: said,
+                said,
+                proof,
+                ..Reply::default()
+            });
             self.in_reply = true;
         }
         if let Some(reply) = self.replies.last_mut() {
             reply.said.add(&content);
-            reply.signature = reply.signature.or(content.signatures.first().map(Digest::of));
+            if reply.signature.is_none()
+                && let Some(first) = content.signatures.first()
+            {
+                reply.signature = Some(Digest::of(first));
+                reply.starts_with_proof = looks_random(first);
+            }
             reply.call = reply.call.or(content.calls.first().map(Digest::of));
             reply.proof = content.proof.or(reply.proof);
         }

@@ -86,7 +86,12 @@ impl Memory {
     }
 
     /// Returns those that make room for it.
-    pub fn add_warm(&mut self, id: StepId, conversation: Conversation, bytes: usize) -> Vec<(StepId, Conversation)> {
+    pub fn add_warm(
+        &mut self,
+        id: StepId,
+        conversation: Conversation,
+        bytes: usize,
+    ) -> Vec<(StepId, Conversation)> {
         self.warm.put(id, conversation, bytes.max(LEAST_WARM_BYTES))
     }
 }

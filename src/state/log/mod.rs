@@ -95,7 +95,8 @@ impl Log {
         // A reader follows a key to its step, so the step is written first.
         let mut entries = vec![Entry { key: Key::Step(id), text }];
         entries.extend(keys.iter().map(|&key| Entry::new(Key::Reply(key), &Pointer { to: id })));
-        let others = Vec::from_iter(turn.server_reply.map(|(key, reply)| Entry::new(Key::ServerReply(key), &reply)));
+        let others =
+            Vec::from_iter(turn.server_reply.map(|(key, reply)| Entry::new(Key::ServerReply(key), &reply)));
         entries.extend_from_slice(&others);
         if needs_checkpoint {
             entries.push(Entry::new(Key::Checkpoint(id), &step.with_change(conversation.state.whole())));
@@ -116,8 +117,8 @@ impl Log {
     /// A checkpoint bounds what a reader has to load, and how old the entries are that a live conversation needs.
     fn is_checkpoint_due(&self, last: Checkpointed, depth: u64, at: u64) -> bool {
         let Some(link) = &self.link else { return false };
-        let has_grown =
-            depth.saturating_sub(last.depth) >= FEWEST_STEPS_PER_CHECKPOINT.max(last.depth / CHECKPOINT_SHARE);
+        let has_grown = depth.saturating_sub(last.depth)
+            >= FEWEST_STEPS_PER_CHECKPOINT.max(last.depth / CHECKPOINT_SHARE);
         has_grown || at.saturating_sub(last.at) >= store::grace(link.lifetime()).as_secs().max(1)
     }
 

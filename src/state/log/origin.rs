@@ -99,7 +99,8 @@ impl Origin {
         let node = self.node().filter(|node| node.is_intact)?;
         let mut memory = log.memory();
         let mut recent = node.ancestry().take(NAMED).enumerate();
-        let (behind, warm) = recent.find_map(|(behind, earlier)| Some((behind, memory.take_warm(earlier.id)?)))?;
+        let (behind, warm) =
+            recent.find_map(|(behind, earlier)| Some((behind, memory.take_warm(earlier.id)?)))?;
         drop(memory);
         if behind == 0 {
             return Some(warm);
