@@ -14,7 +14,10 @@ class Proxy:
         command = [*TERSEC, "serve", "--port", "0", "--upstream", upstream, "--data", data, *flags]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         self.log = [self.process.stderr.readline()]
-        self.url = "http://127.0.0.1:" + re.search(r"listening on http://\S+:(\d+)", self.log[0])[1]
+        # Warnings about the data folder come first.
+        while "warning" in self.log[-1]:
+            self.log.append(self.process.stderr.readline())
+        self.url = "http://127.0.0.1:" + re.search(r"listening on http://\S+:(\d+)", self.log[-1])[1]
         self.reader = threading.Thread(target=lambda: [self.log.append(line) for line in self.process.stderr])
         self.reader.start()
 

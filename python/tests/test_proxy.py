@@ -1,24 +1,35 @@
 """`tersec serve` and `tersec run`, between real SDKs and a provider on loopback."""
 
+import base64
+import fcntl
 import gzip
 import json
 import os
+import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx2
 import pytest
+import tersec
 from agent import APIS, Agent, client, page
 from provider import Handler, extends
 from proxy import TERSEC, Proxy, redis_server
 
 HELLO = {"model": "claude-sonnet-5", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
 TOKEN = "a-token-of-some-length"
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+ADMIN_TOKEN = "the-operators-own-token"
+RELEASED = Path(__file__).parents[2] / "tests" / "fixtures" / "released" / "proxy"
 
 
 @pytest.fixture
@@ -99,7 +110,7 @@ def test_compressed_bodies_are_compiled(provider, proxy, name, encode):
     provider.compresses, provider.script = True, [["recall"], []]
     body = json.dumps({**HELLO, "tools": [{"name": "fetch", "input_schema": {}}]}).encode()
     response = httpx2.post(f"{proxy.url}/v1/messages", content=encode(body), headers={"content-encoding": name})
-    assert response.json()["content"][0]["text"] == "Reply 2."
+    assert [block["text"] for block in response.json()["content"]] == ["Reply 1.", "Reply 2."]
 
 
 def test_a_body_past_the_limit_is_refused_unread(provider, start):
@@ -202,6 +213,79 @@ def test_two_replicas_take_turns_through_redis(provider, tmp_path):
             run_bound(provider, [a.url, b.url, a.url, b.url, a.url])
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_an_outage_of_the_store_shows_and_what_it_missed_is_written_after_it(provider, tmp_path):
+    flags = ("--redis", f"redis+unix://{tmp_path / 'redis.sock'}")
+    with Proxy(provider.url, tmp_path / "a", *flags) as a, Proxy(provider.url, tmp_path / "b", *flags) as b:
+
+        def urls():
+            yield from [a.url] * 3
+            assert "failing" in httpx2.get(f"{a.url}/tersec/health").text
+            assert "tersec_store_up 0" in httpx2.get(f"{a.url}/tersec/metrics").text
+            with redis_server(tmp_path):
+                wait_until(lambda: any("works again" in line for line in a.log))
+                assert httpx2.get(f"{a.url}/tersec/health").text == "ok\n"
+                yield from [b.url] * 2
+
+        run_bound(provider, urls())
+
+
+def test_damaged_files_are_set_aside(provider, start, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("state.sqlite", "ledger.sqlite"):
+        (tmp_path / "data" / name).write_text("This is not a database. " * 999)
+    with start() as proxy:
+        run_bound(provider, [proxy.url] * 5)
+        proxy.stop()
+    assert "".join(proxy.log).count("set aside") == len(list((tmp_path / "data").glob("*.damaged-*"))) == 2
+    assert stats(tmp_path / "data")["total"]["requests"] == 5
+
+
+def test_a_log_that_nobody_reads_holds_up_neither_requests_nor_the_end(provider, tmp_path):
+    command = [*TERSEC, "serve", "--port", "0", "--upstream", provider.url, "--data", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, bufsize=0) as process:
+        try:
+            url = process.stderr.readline().split()[3].decode().rstrip(",")
+            fcntl.fcntl(process.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            with httpx2.Client(timeout=20) as http:
+                assert all(http.post(f"{url}/v1/messages", json=HELLO).status_code == 200 for _ in range(100))
+            process.terminate()
+            assert process.wait(20) == 0
+        finally:
+            process.kill()
+
+
+def test_a_clients_scorer_is_neither_run_nor_recorded(provider, start, tmp_path):
+    context = tersec.Context("claude-sonnet-5").user("Look.")
+    context.image(PIXEL, scorer="def score(message, image):\n    return the_clients_own_code")
+    context.assistant("I see.").user("And now?")
+    with start("--record") as proxy:
+        body = context._native.request("anthropic")
+        assert "the_clients_own_code" in body and httpx2.post(f"{proxy.url}/v1/messages", content=body).is_success
+        proxy.stop()
+    assert "is not run" in "".join(proxy.log) and "your scorer" not in "".join(proxy.log)
+    [(recorded,)] = sqlite3.connect(tmp_path / "data" / "ledger.sqlite").execute("SELECT body FROM requests")
+    assert b"And now?" in recorded and b"the_clients_own_code" not in recorded
+
+
+def test_the_released_ledger_adds_up_as_it_did(tmp_path):
+    shutil.copy(RELEASED / "ledger.sqlite", tmp_path)
+    command = [*TERSEC, "stats", "--json", "--days", "36500", "--data", tmp_path]
+    now = json.loads(subprocess.check_output(command, env={**os.environ, "TZ": "UTC"}))
+    then = json.loads((RELEASED / "stats.json").read_text())
+    for summary in (now, then):
+        summary["total"] = [summary["total"]]
+        del summary["days"]
+    for group, rows in then.items():
+        assert [{key: row[key] for key in rows[0]} for row in now[group]] == [pytest.approx(row) for row in rows]
+
+
 def test_stopping_lets_a_stream_finish(provider, proxy, tmp_path):
     provider.may_end_stream.clear()
     with ThreadPoolExecutor() as pool:
@@ -282,7 +366,7 @@ def test_beyond_loopback_a_token_is_needed(provider, start, tmp_path):
     assert refused.returncode == 2 and "needs a token" in refused.stderr
 
     seen = answer_with(provider, lambda handler, _: handler.answer(200, "text/plain", b""))
-    with start("--token", TOKEN) as proxy:
+    with start("--token", TOKEN, "--admin-token", ADMIN_TOKEN) as proxy:
 
         def status(path, **options):
             return httpx2.get(proxy.url + path, **options).status_code
@@ -291,7 +375,8 @@ def test_beyond_loopback_a_token_is_needed(provider, start, tmp_path):
             401
         ] * 4
         assert status(f"/token/{TOKEN}/v1/models") == status("/v1/models", headers={"x-tersec-token": TOKEN}) == 200
-        assert status("/tersec/health") == status("/tersec/", auth=("", TOKEN)) == 200
+        assert status("/tersec/health") == status("/tersec/", auth=("", ADMIN_TOKEN)) == 200
+        assert status("/tersec/", auth=("", TOKEN)) == status("/tersec/conversations/a", auth=("", TOKEN)) == 401
         assert status("/tersec/metrics", headers={"authorization": f"Bearer {TOKEN}", "host": "tersec.svc"}) == 200
     assert [path for path, *_ in seen] == ["/v1/models"] * 2 and TOKEN not in str(seen[1][1])
 
@@ -310,7 +395,7 @@ def test_run_points_any_command_at_its_own_endpoint_and_passes_its_exit_code_on(
     ask = f"openai.OpenAI(api_key='k').chat.completions.create(model='gpt-5.4', messages={HELLO['messages']}, tools={tools})"
     program = f"import openai; print({ask}.choices[0].message.content); exit(3)"
     ran = run(provider, tmp_path, "--", sys.executable, "-c", program, OPENAI_BASE_URL=f"{provider.url}/team/v1")
-    assert (ran.returncode, ran.stdout) == (3, "Reply 2.\n") and "Recalls: 1" in ran.stderr
+    assert (ran.returncode, ran.stdout) == (3, "Reply 1.Reply 2.\n") and "Recalls: 1" in ran.stderr
     assert [path for path, *_ in seen] == ["/team/v1/chat/completions"] * 2
 
 

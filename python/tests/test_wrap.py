@@ -2,6 +2,7 @@ import json
 import logging
 import multiprocessing
 import pickle
+import threading
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -163,6 +164,22 @@ def test_a_store_that_fails_is_a_warning(provider):
         assert Agent("chat", tersec.wrap(client("chat", provider.url), store=Broken())).step() == ([], 10)
 
 
+def test_a_store_that_hangs_holds_up_no_request_for_good(provider):
+    released = threading.Event()
+
+    class Hanging(tersec.MemoryStore):
+        def put(self, key, state):
+            released.wait()
+
+    agent = Agent("chat", tersec.wrap(client("chat", provider.url), store=Hanging()))
+    provider.script = [["recall"], [], []]
+    with pytest.warns(tersec.CompileWarning, match="does not answer"):
+        agent.step()
+        agent.step()
+    released.set()
+    assert extends(provider.bodies[2], provider.bodies[1])
+
+
 @pytest.mark.parametrize("thing", [object(), "gpt-5.4", anthropic.Anthropic, client("chat", "http://127.0.0.1").chat])
 def test_what_cannot_be_wrapped_is_an_error_at_once(thing):
     with pytest.raises(tersec.UnsupportedError, match="takes a client of anthropic"):
@@ -228,7 +245,7 @@ def test_the_clients_own_hooks_headers_and_compression_still_work(provider, libr
     twice = tersec.wrap(tersec.wrap(openai.OpenAI(base_url=provider.url, api_key="k", http_client=own)))
     endpoint, arguments = Agent("chat", twice).endpoint()
     raw = endpoint.with_raw_response.create(model="gpt-5.4", **arguments)
-    assert (raw.headers["request-id"], raw.parse().choices[0].message.content) == ("r1", "Reply 2.")
+    assert (raw.headers["request-id"], raw.parse().choices[0].message.content) == ("r1", "Reply 1.Reply 2.")
     assert seen == ["yes"] * 2 and len(provider.bodies[0]["tools"]) == 2
 
 

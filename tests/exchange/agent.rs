@@ -267,6 +267,10 @@ impl Agent {
             for key in ["role", "content"].into_iter().filter(|key| delta.get(key).is_some()) {
                 append(&mut message[key], &delta[key]);
             }
+            if let Some(more) = delta["reasoning_details"].as_array() {
+                let earlier = message["reasoning_details"].as_array().cloned().unwrap_or_default();
+                message["reasoning_details"] = json!([&earlier[..], more].concat());
+            }
             for piece in delta["tool_calls"].as_array().into_iter().flatten() {
                 match piece.get("id") {
                     Some(id) => items.insert(

@@ -130,7 +130,11 @@ fn text_passes_at_once_and_a_held_call_is_covered_by_a_ping() {
         let Some(Action::Send(request)) = exchange.poll(now) else { panic!("nothing to send") };
         let answer = provider.answer(agent.format, true, request.body());
         delivered(&mut exchange, Event::Head(answer.head()));
-        let much_later = || Event::Time(now + SILENCE * 10);
+        let mut time = now;
+        let mut much_later = || {
+            time += SILENCE * 2;
+            Event::Time(time)
+        };
         for event in answer.body.split_inclusive("\n\n") {
             let passed = delivered(&mut exchange, Event::Data(event.to_owned().into()));
             if event.contains("call_1_0") {

@@ -209,7 +209,7 @@ fn a_recall_that_the_server_holds_open_is_answered_with_the_callers_results() {
 #[test]
 fn of_two_exchanges_in_a_row_the_one_that_hid_a_text_answers_its_recall() {
     let mut own = Agent::new(Anthropic, eager());
-    let mut team = Agent::new(Anthropic, exchanger("horizon = 2"));
+    let mut team = Agent::new(Anthropic, exchanger("pin_tools = ['fetch']"));
     let mut provider = Provider::default();
     provider.expect(&[&["fetch"], &["fetch"], &["recall"], &[]]);
     for _ in 0..3 {
