@@ -173,9 +173,9 @@ def test_a_store_that_hangs_holds_up_no_request_for_good(provider):
 
     agent = Agent("chat", tersec.wrap(client("chat", provider.url), store=Hanging()))
     provider.script = [["recall"], [], []]
-    with pytest.warns(tersec.CompileWarning, match="does not answer"):
-        agent.step()
-        agent.step()
+    for _ in range(2):
+        with pytest.warns(tersec.CompileWarning, match="does not answer"):
+            agent.step()
     released.set()
     assert extends(provider.bodies[2], provider.bodies[1])
 

@@ -1,7 +1,7 @@
 //! What the recall tool answers, and turns on which it cannot be called.
 
 use serde_json::{Value, json};
-use tersec::{Conversation, Format, Piece, Target};
+use tersec::{Conversation, Format, Target};
 
 use crate::common::*;
 
