@@ -59,6 +59,6 @@ pub use picture::{ImageSource, MAX_PIXELS};
 pub use reply::Reply;
 pub use response::Response;
 pub use wire::{
-    Addressee, Framing, HistoryKey, Joiner, Lead, ReleasedKeys, ReplyDigest, Round, Route, Shown, Trail,
-    unfinished_reply, whole_state_keys,
+    Addressee, Framing, HistoryKey, Joiner, Lead, Phrases, ReleasedKeys, ReplyDigest, Round, Route, Shown,
+    SummarySample, Trail, unfinished_reply, whole_state_keys,
 };

@@ -324,7 +324,7 @@ def test_content_is_recorded_only_when_asked_and_expires(provider, start, tmp_pa
         with start(*flags) as proxy:
             Agent("chat", client("chat", proxy.url), task="A private task.").step()
             proxy.stop()
-        assert (b"private task" in (tmp_path / "data/ledger.sqlite").read_bytes()) == is_kept
+        assert any(b"private task" in it.read_bytes() for it in (tmp_path / "data").glob("ledger.*")) == is_kept
     time.sleep(2)
     with start(f"--keep={1.5 / 86400}") as proxy:
         proxy.stop()

@@ -1,16 +1,16 @@
 //! The work that no request waits for: writing the ledger, erasing what has expired, and watching the store.
 
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use tersec::Exchanger;
 use tersec::exchange::Outcome;
 use tersec::store::SqliteStore;
 
 use crate::ledger::Ledger;
+use crate::server::Proxy;
 
 const EXPIRE_EVERY: Duration = Duration::from_secs(600);
 const TRY_STORE_EVERY: Duration = Duration::from_secs(1);
@@ -49,17 +49,18 @@ impl LedgerWriter {
     }
 }
 
-/// Keeps trying the store, so that an outage shows and ends even while no request comes. It tells of both.
-pub(crate) fn watch_store(exchanger: Exchanger, tell: impl Fn(Option<&str>) + Send + 'static) {
+/// Keeps trying the store while the proxy lives, so that an outage shows and ends even if no request comes.
+pub(crate) fn watch_store(proxy: Weak<Proxy>) {
     std::thread::spawn(move || {
         let mut was_failing = false;
-        loop {
-            exchanger.recover_store();
-            let failure = exchanger.store_health().failure;
+        while let Some(proxy) = proxy.upgrade() {
+            proxy.exchanger.recover_store();
+            let failure = proxy.exchanger.store_health().failure;
             if failure.is_some() != was_failing {
-                tell(failure.as_deref());
+                proxy.tell_of_store(failure.as_deref());
             }
             was_failing = failure.is_some();
+            drop(proxy);
             std::thread::sleep(TRY_STORE_EVERY);
         }
     });

@@ -110,8 +110,7 @@ impl Proxy {
         listener: TcpListener,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<()> {
-        let proxy = Arc::clone(self);
-        background::watch_store(self.exchanger.clone(), move |failure| proxy.tell_of_store(failure));
+        background::watch_store(Arc::downgrade(self));
         let router = dashboard::routes(self).fallback(forward::forward).with_state(Arc::clone(self));
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         Ok(axum::serve(listener, router).with_graceful_shutdown(stop).await?)
@@ -148,7 +147,7 @@ impl Proxy {
     }
 
     /// Every outage is news, however like the last it is.
-    fn tell_of_store(&self, failure: Option<&str>) {
+    pub fn tell_of_store(&self, failure: Option<&str>) {
         let warning =
             failure.map(|cause| format!("the store is failing, so conversations go on from memory: {cause}"));
         match warning {

@@ -96,7 +96,6 @@ impl Conversation {
     }
 
     /// All that can be recalled, if the last request asked for the summary that will replace the history.
-    #[expect(dead_code, reason = "the exchange has yet to keep archives")]
     pub(crate) fn archive(&self) -> Option<Archive> {
         let last = self.last.as_ref()?;
         if !pipeline::asks_for_summary(last, &self.options) {
@@ -106,7 +105,6 @@ impl Conversation {
     }
 
     /// Answers recalls from `archive` too.
-    #[expect(dead_code, reason = "the exchange has yet to keep archives")]
     pub(crate) fn inherit(&mut self, archive: Arc<Archive>) {
         self.archive = Some(archive);
     }
@@ -124,7 +122,10 @@ impl Conversation {
         let has_notes =
             last.fragments.iter().any(|given| given.role != Role::Assistant && is_note(&given.text));
         let ids: Vec<_> = RecallId::written_in(&call.arguments).collect();
-        let is_ours = |id: &&str| RecallId::find(id, |id| last.fragments.get(id.index())).is_some();
+        let is_ours = |id: &&str| {
+            RecallId::find(id, |id| last.fragments.get(id.index())).is_some()
+                || self.archive.as_ref().is_some_and(|archive| archive.holds(id))
+        };
         last.recall.matches(&call.name) && has_notes && (ids.is_empty() || !ids.iter().all(is_ours))
     }
 

@@ -120,21 +120,27 @@ impl Incoming {
         if let Some(what) = self.route.obstacle(&request.head.uri, &self.document) {
             return Ok(Err(notices::unsupported(what)));
         }
-        let token = self.document.token(self.route.format);
-        let released = ReleasedKeys::new(&self.trail, &request.head.uri, &request.head.headers);
-        if let Some(origin) = self.search.origin(&self.trail, token.as_deref(), &released)? {
-            return Ok(Ok(origin));
-        }
-        let new = Origin::new(&self.trail, request.since_epoch().as_nanos(), exchanger.holdout);
-        if self.trail.replies() == 0 || exchanger.shadow {
-            return Ok(Ok(new));
-        }
-        self.search.whole_state(&self.document, self.route.format, new).map(Ok)
+        let mut origin = self.origin(request, exchanger)?;
+        self.search.inherit(&mut origin, &self.trail, &self.document, self.route.format)?;
+        Ok(Ok(origin))
     }
 
     /// Whether it asks, by a token alone, for the rest of a reply.
     pub fn continues_reply(&self) -> bool {
         self.route.token_holds_reply() && self.document.token(self.route.format).is_some()
+    }
+
+    fn origin(&mut self, request: &CallerRequest, exchanger: &Exchanger) -> Result<Origin, Missing> {
+        let token = self.document.token(self.route.format);
+        let released = ReleasedKeys::new(&self.trail, &request.head.uri, &request.head.headers);
+        if let Some(origin) = self.search.origin(&self.trail, token.as_deref(), &released)? {
+            return Ok(origin);
+        }
+        let new = Origin::new(&self.trail, request.since_epoch().as_nanos(), exchanger.holdout);
+        if self.trail.replies() == 0 || exchanger.shadow {
+            return Ok(new);
+        }
+        self.search.whole_state(&self.document, self.route.format, new)
     }
 
     /// A request that goes on from a reply on the server must name its last round, and answer its recalls.

@@ -24,7 +24,7 @@ use crate::config::Recall;
 use crate::config::options::Options;
 use crate::read::request::Request;
 use crate::recall::hidden_rounds::Ending;
-use crate::state::log::{FinishedTurn, Origin, Save, ServerReply};
+use crate::state::log::{FinishedTurn, Origin, Save, ServerReply, Summary};
 
 const NO_MORE_RECALLS: &str =
     "No more recalls are answered in this turn. Go on with your other tools, or with what you have.";
@@ -239,6 +239,7 @@ impl Turn {
     /// Keeps the conversation as it stands after the reply that the caller got, whose `last` round this was.
     pub fn keep_whole(mut self, shown: Shown, last: &Round, was_streamed: bool) -> Option<Save> {
         let mut keys = self.keys_after(&shown.messages, was_streamed);
+        let summary = self.summary(&shown.messages);
         // The caller will hold the pieces of a reply that was continued as one.
         let mut whole_reply = shown.messages;
         if self.continues_reply {
@@ -247,8 +248,10 @@ impl Turn {
         }
         keys.extend(shown.token.as_deref().map(|token| self.trail.key_of_handle(token)));
         let is_unfinished = shown.token.is_some() && self.route.token_holds_reply();
+        let unfinished = if is_unfinished { whole_reply } else { Vec::new() };
         let server_reply = self.server_reply(shown.id, last);
-        self.keep(keys, if is_unfinished { whole_reply } else { Vec::new() }, server_reply)
+        let log = Arc::clone(&self.exchanger.log);
+        log.append(FinishedTurn { unfinished, server_reply, summary, ..self.finish(keys) })
     }
 
     /// Keeps the conversation as it stands after the start of a reply.
@@ -256,24 +259,33 @@ impl Turn {
         self.trail.extend(&shown.messages);
         let key = self.trail.key_of_start(self.trail.open_reply()?)?;
         self.conversation.end_reply(Ending::default());
-        self.keep(vec![key], Vec::new(), None)
+        let log = Arc::clone(&self.exchanger.log);
+        log.append(self.finish(vec![key]))
     }
 
-    fn keep(
-        self,
-        keys: Vec<HistoryKey>,
-        unfinished: Vec<String>,
-        server_reply: Option<(HistoryKey, ServerReply)>,
-    ) -> Option<Save> {
-        self.exchanger.log.append(FinishedTurn {
+    fn finish(self, keys: Vec<HistoryKey>) -> FinishedTurn {
+        FinishedTurn {
+            at: self.seconds(),
+            request_bytes: self.given.len(),
             origin: self.origin,
             conversation: self.conversation,
             keys,
-            unfinished,
-            server_reply,
-            request_bytes: self.given.len(),
-            at: self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs(),
-        })
+            unfinished: Vec::new(),
+            server_reply: None,
+            summary: None,
+        }
+    }
+
+    /// What must outlast the history, if `reply` is the summary that will replace it.
+    fn summary(&self, reply: &[String]) -> Option<Summary> {
+        if self.only_watches() {
+            return None;
+        }
+        Some(Summary::new(self.conversation.archive()?, &shared(reply), &self.trail, self.seconds()))
+    }
+
+    fn seconds(&self) -> u64 {
+        self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
     }
 
     /// The keys of the history once it has gained `messages`.
@@ -439,6 +451,7 @@ impl Turn {
         options.addressed_model.clone_from(&self.route.model);
         options.config.format = Some(self.route.format);
         options.config.to = None;
+        options.keeps_archives = true;
         options.config.past = self.approach.past;
         // An exchange answers recalls itself, so a chat needs no tool loop of its own to have images left out.
         if matches!(options.config.recall, None | Some(Recall::Auto)) {
@@ -472,6 +485,9 @@ impl Turn {
                 tally.sending_fallback(&error);
                 self.outgoing = Outgoing::Fallback(self.conversation.fallback(text(&self.given)));
             }
+        }
+        if let Some(archive) = &self.origin.archive {
+            self.conversation.inherit(Arc::clone(archive));
         }
         if self.only_watches() {
             tally.outcome.mode = if self.exchanger.shadow { Mode::Shadow } else { Mode::Holdout };

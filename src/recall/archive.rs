@@ -26,7 +26,6 @@ pub(crate) struct Archive {
     originals: Vec<Original>,
 }
 
-#[allow(dead_code, reason = "the exchange has yet to keep archives")]
 impl Archive {
     /// All that can be recalled from `sources`.
     pub(crate) fn of(sources: Sources) -> Self {
@@ -62,6 +61,10 @@ impl Archive {
 
     pub(super) fn originals(&self) -> &[Original] {
         &self.originals
+    }
+
+    pub(crate) fn holds(&self, id: &str) -> bool {
+        self.get(id).is_some()
     }
 
     pub(super) fn get(&self, id: &str) -> Option<&Original> {

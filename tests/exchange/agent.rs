@@ -17,6 +17,7 @@ pub struct Agent {
     pub exchanger: Exchanger,
     pub model: &'static str,
     pub key: &'static str,
+    pub session: Option<&'static str>,
     pub system: &'static str,
     pub history: Vec<Value>,
     /// Members to set in each request.
@@ -70,17 +71,17 @@ impl Agent {
             OpenAiChat | OpenAiResponses => "gpt-5.4",
             _ => "gemini-3.8-flash",
         };
-        let (key, system, extra, piece) = ("key", "Be brief.", json!({}), usize::MAX);
         let mut agent = Self {
             format,
             streams: false,
             exchanger,
             model,
-            key,
-            system,
+            key: "key",
+            session: None,
+            system: "Be brief.",
             history: Vec::new(),
-            extra,
-            piece,
+            extra: json!({}),
+            piece: usize::MAX,
             seconds: 0,
         };
         agent.say("Read the pages.");
@@ -130,7 +131,10 @@ impl Agent {
             (body["model"], body["stream"]) = (json!(model), json!(streams));
         }
         body.as_object_mut().unwrap().extend(self.extra.as_object().unwrap().clone());
-        let request = http::Request::post(format!("/v1/{path}")).header("authorization", self.key);
+        let mut request = http::Request::post(format!("/v1/{path}")).header("authorization", self.key);
+        if let Some(session) = self.session {
+            request = request.header("thread-id", session);
+        }
         request.body(body.to_string().into()).unwrap()
     }
 

@@ -5,7 +5,7 @@ use tersec::Format;
 use tersec::exchange::Exchanger;
 
 use crate::agent::{Agent, Got, agents, eager, exchanger};
-use crate::provider::{Provider, extends};
+use crate::provider::{Answer, Provider, extends};
 
 /// An agent and a provider for which any wrong state ends in a refusal.
 fn bound(exchanger: Exchanger) -> (Agent, Provider) {
@@ -256,4 +256,25 @@ fn a_read_that_a_tool_calls_unchanged_can_still_be_had() {
     agent.run(&mut provider, &[&["recall"], &[]]);
     let holds_text = |body: &serde_json::Value| body.to_string().contains(&crate::agent::page("call_1_0"));
     assert!(holds_text(&provider.bodies[4]) && provider.last().contains("File unchanged"));
+}
+
+#[test]
+fn an_archive_goes_only_to_the_same_caller_with_the_same_summary() {
+    let compaction = json!({"type": "compaction", "encrypted_content": "sealed"});
+    let mut agent = Agent::new(Format::OpenAiResponses, eager());
+    agent.run(&mut Provider::default(), &[&["fetch"], &["fetch"]]);
+    agent.say("Write a detailed summary of the conversation.");
+    let body = json!({"output": [compaction]}).to_string();
+    agent.ask_with(|_| Answer { status: 200, content_type: "application/json", body: body.clone() });
+
+    for (key, sealed, is_found) in
+        [("key", "sealed", true), ("other", "sealed", false), ("key", "other", false)]
+    {
+        let mut next = Agent { key, ..Agent::new(Format::OpenAiResponses, agent.exchanger.clone()) };
+        next.history.push(json!({"type": "compaction", "encrypted_content": sealed}));
+        next.say("Go on.");
+        let mut provider = Provider::default();
+        next.run(&mut provider, &[&["find call_1_0"], &[]]);
+        assert_eq!(provider.last().contains("about the weather"), is_found, "{key} {sealed}");
+    }
 }

@@ -11,7 +11,8 @@ pub const OUTPUT: u64 = 10;
 
 #[derive(Default)]
 pub struct Provider {
-    /// The tools that each reply calls. `recall` asks for the first hidden thing, `copy` quotes a note, and a
+    /// The tools that each reply calls. `recall` asks for the first hidden thing, `find X` searches, `copy` quotes a note,
+    /// and a
     /// number is a status to fail with.
     pub script: VecDeque<Vec<&'static str>>,
     /// The requests that were answered.
@@ -89,8 +90,9 @@ impl Provider {
             return self.refuse(status, "Overloaded");
         }
         let text = body.to_string();
-        let call = |(rank, name)| match (format!("call_{number}_{rank}"), name) {
+        let call = |(rank, name): (usize, &'static str)| match (format!("call_{number}_{rank}"), name) {
             (id, "recall") => (id, "tersec_recall", json!({"id": first_hidden(&text)})),
+            (id, name) if name.starts_with("find ") => (id, "tersec_recall", json!({"find": name[5..]})),
             (id, "copy") => (id, "fetch", json!({"text": "[tersec: hidden, recall f1.000000]"})),
             (id, name) => (id, name, json!({"n": number})),
         };

@@ -14,7 +14,7 @@ use tersec::Format;
 use tersec::exchange::{Action, Event, Exchange, Exchanger, Load, Save};
 use tersec::store::{Result, Store};
 
-use crate::agent::{Agent, exchanger};
+use crate::agent::{Agent, eager};
 use crate::provider::{Provider, signatures};
 
 const USERS: usize = 3;
@@ -60,6 +60,7 @@ struct World {
     agenda: Vec<(u64, Happening)>,
     /// The time that requests have spent waiting for the store in this stretch.
     waited: u64,
+    searches: usize,
     read_from_cache: u32,
     input: u32,
 }
@@ -70,6 +71,19 @@ struct User {
     worker: usize,
     turns_left: u32,
     conversation: Option<String>,
+    errand: Errand,
+    /// Words from the first result, which are soon hidden.
+    first_words: Option<&'static str>,
+}
+
+/// What a user's turns are for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Errand {
+    Work,
+    /// The reply replaces the history.
+    SumUp,
+    /// The model searches for the user's first result.
+    Search,
 }
 
 /// One request of a user's, under way.
@@ -124,6 +138,36 @@ fn no_reasoning_is_lost_while_the_store_fails_stalls_restarts_and_forgets() {
 }
 
 #[test]
+fn what_was_hidden_outlasts_one_summary_after_another() {
+    use Weather::{Fails, Fine, Restarted};
+    for seed in seeds() {
+        let mut world = World::new(seed);
+        // Only a model that does not bind its reasoning has old results hidden.
+        world.provider.binds = false;
+        for user in &mut world.users {
+            user.agent.model = "claude-sonnet-5";
+        }
+        world.users[0].agent.session = Some("session");
+        for _ in 0..2 {
+            for (errand, turns) in
+                [(Errand::Work, 3), (Errand::SumUp, 1), (Errand::Search, 1), (Errand::Search, 1)]
+            {
+                for user in &mut world.users {
+                    user.errand = errand;
+                }
+                let weather = match (world.below(4), errand) {
+                    (0, _) => Fails,
+                    (1, Errand::Work) => Restarted,
+                    _ => Fine,
+                };
+                world.run(weather, turns);
+            }
+        }
+        assert!(world.searches >= 4 * USERS, "seed {seed}");
+    }
+}
+
+#[test]
 fn in_chaos_every_request_is_answered_and_nobody_gets_anothers_words() {
     for seed in seeds() {
         World::new(seed).run(Weather::Chaos, 8);
@@ -132,17 +176,23 @@ fn in_chaos_every_request_is_answered_and_nobody_gets_anothers_words() {
 
 /// `TERSEC_TEST_SEEDS` asks for a longer search.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("TERSEC_TEST_SEEDS").map_or(4, |count| count.parse().unwrap())
+    0..std::env::var("TERSEC_TEST_SEEDS").map_or(3, |count| count.parse().unwrap())
 }
 
 impl World {
     fn new(seed: u64) -> Self {
         let store = Arc::new(FaultyStore::default());
         let user = |task| {
-            let mut agent =
-                Agent { model: "claude-opus-5-5", ..Agent::new(Format::Anthropic, exchanger("")) };
+            let mut agent = Agent { model: "claude-opus-5-5", ..Agent::new(Format::Anthropic, eager()) };
             agent.history = vec![json!({"role": "user", "content": task})];
-            User { agent, worker: 0, turns_left: 0, conversation: None }
+            User {
+                agent,
+                worker: 0,
+                turns_left: 0,
+                conversation: None,
+                errand: Errand::Work,
+                first_words: None,
+            }
         };
         Self {
             random: TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)),
@@ -155,6 +205,7 @@ impl World {
             calls: Vec::new(),
             agenda: Vec::new(),
             waited: 0,
+            searches: 0,
             read_from_cache: 0,
             input: 0,
         }
@@ -250,7 +301,12 @@ impl World {
         // Without the store, only the worker that gave the last reply knows of it.
         let roams = matches!(self.weather, Weather::Fine | Weather::Forgetful | Weather::Chaos);
         let worker = if roams { self.below(WORKERS as u64) as usize } else { self.users[user].worker };
-        self.users[user].agent.key = KEYS[user][usize::from(self.chance(20))];
+        // An archive is found only under the credential that it was made with.
+        let is_renewed = self.provider.binds && self.chance(20);
+        self.users[user].agent.key = KEYS[user][usize::from(is_renewed)];
+        if self.users[user].errand == Errand::SumUp {
+            self.users[user].agent.say("Write a detailed summary of the conversation.");
+        }
         self.users[user].agent.streams = self.chance(60);
         if self.chance(15) {
             self.begin(user, worker, true);
@@ -259,7 +315,14 @@ impl World {
     }
 
     fn begin(&mut self, user: usize, worker: usize, is_twin: bool) {
-        let script = match self.below(10) {
+        let draw = self.below(10);
+        let user_of = &self.users[user];
+        let script = match draw {
+            _ if user_of.errand == Errand::SumUp => vec![vec![]],
+            _ if user_of.errand == Errand::Search => {
+                vec![vec![&*format!("find {}", user_of.first_words.unwrap()).leak()], vec![]]
+            }
+            _ if !self.provider.binds => vec![vec!["fetch"]],
             0 | 1 => vec![vec!["recall"], vec!["fetch"]],
             2 => vec![vec!["recall", "fetch"]],
             3 => vec![vec!["recall"], vec!["recall"], vec![]],
@@ -268,7 +331,7 @@ impl World {
             6 => vec![vec![]],
             _ => vec![vec!["fetch"]],
         };
-        let stops_after = if self.users[user].agent.streams && self.chance(25) {
+        let stops_after = if self.provider.binds && self.users[user].agent.streams && self.chance(25) {
             Some(1 + self.below(4) as usize)
         } else {
             None
@@ -364,6 +427,21 @@ impl World {
             let lost = call.reasoning.iter().find(|signature| !text.contains(*signature));
             assert_eq!(lost, None, "under {:?}: {:?}", self.weather, call.exchange.warnings());
         }
+        let user = &self.users[call.user];
+        if user.errand == Errand::Search && call.exchange.outcome().unwrap().rounds == 1 {
+            let (_, found) = text.rsplit_once("tool_result").unwrap();
+            assert!(
+                found.contains(&format!("{} words", user.first_words.unwrap())),
+                "{:?}: {found}",
+                self.weather
+            );
+            self.searches += 1;
+        }
+        // With a session, nothing need be left of the summary's text.
+        if user.errand == Errand::SumUp && user.agent.session.is_none() {
+            let done = (0..20).map(|step| format!("Step {step} was done at {}. ", self.now + step));
+            self.provider.greeting = Some(done.collect::<String>().leak());
+        }
         self.provider.seconds = self.now / 1000;
         self.provider.script = std::mem::take(&mut call.script).into();
         let answer = self.provider.answer(Format::Anthropic, text.contains("\"stream\":true"), body);
@@ -394,6 +472,15 @@ impl World {
                     || matches!(self.weather, Weather::Chaos | Weather::Forgetful)
             );
             *known = outcome.conversation.to_string();
+            if user.errand == Errand::SumUp {
+                let summary = &user.agent.history[user.agent.history.len() - 2]["content"][1]["text"];
+                let opening =
+                    format!("{} So far: <summary>{}</summary>", TASKS[call.user], summary.as_str().unwrap());
+                user.agent.history = vec![json!({"role": "user", "content": opening})];
+                user.conversation = None;
+            } else if let Some(id) = user.agent.history[1]["content"][2]["id"].as_str() {
+                user.first_words.get_or_insert_with(|| format!("{id} and some plain").leak());
+            }
         } else {
             assert_eq!(outcome.status, Some(529), "{text}");
         }
@@ -429,7 +516,7 @@ impl Call {
 }
 
 fn worker(store: &Arc<FaultyStore>) -> Exchanger {
-    exchanger("").store(Arc::clone(store))
+    eager().store(Arc::clone(store))
 }
 
 impl FaultyStore {

@@ -77,7 +77,7 @@ fn a_damaged_or_newer_state_is_refused() {
         |from, to| compiler.restore(&conversation.save().replacen(from, to, 1)).err().unwrap().to_string();
     assert!(
         refusal("ORD-", "ORX-").contains("damaged")
-            && refusal("\"version\":2", "\"version\":3").contains("newer")
+            && refusal("\"version\":3", "\"version\":4").contains("newer")
     );
     assert!(compiler.restore(&serde_json::to_string_pretty(&parsed(&conversation.save())).unwrap()).is_ok());
 }

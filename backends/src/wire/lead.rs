@@ -30,11 +30,11 @@ pub struct Lead {
 }
 
 /// A block of a message, or an item that has no blocks.
-struct Block<'a> {
+pub(super) struct Block<'a> {
     message: usize,
-    json: Json<'a>,
+    pub json: Json<'a>,
     /// The string that holds its words.
-    text: Option<Json<'a>>,
+    pub text: Option<Json<'a>>,
 }
 
 impl Lead {
@@ -113,7 +113,7 @@ pub fn unfinished_reply(messages: &[Arc<str>], format: Format) -> usize {
     messages.iter().rev().take_while(|message| Author::of(message, format).is_model()).count()
 }
 
-fn blocks_of(messages: &[Arc<str>]) -> Vec<Block<'_>> {
+pub(super) fn blocks_of(messages: &[Arc<str>]) -> Vec<Block<'_>> {
     let mut blocks = Vec::new();
     for (message, json) in messages.iter().map(|message| Json(message)).enumerate() {
         match content_of(json) {

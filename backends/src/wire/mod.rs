@@ -14,6 +14,7 @@ mod joiner;
 mod lead;
 mod released;
 mod route;
+mod summary;
 mod trail;
 mod usage;
 
@@ -29,6 +30,7 @@ pub use lead::{Lead, unfinished_reply};
 pub use released::{ReleasedKeys, whole_state_keys};
 pub use route::Route;
 use serde_json::Value;
+pub use summary::{Phrases, SummarySample};
 pub use trail::{HistoryKey, Trail};
 
 use crate::document::Document;

@@ -144,6 +144,16 @@ impl Trail {
         }
     }
 
+    /// The key of the session and the agent that the request names, if it names any.
+    pub fn key_of_session(&self) -> Option<HistoryKey> {
+        Some(self.private_key("session", &[self.session?]))
+    }
+
+    /// The key of a phrase in a summary.
+    pub fn key_of_phrase(&self, phrase: Digest) -> HistoryKey {
+        self.private_key("phrase", &[phrase])
+    }
+
     /// A name for a conversation that starts with this history. `nonce` tells it from others that do.
     pub fn name(&self, nonce: u128) -> u64 {
         self.private_key("name", &[self.setting(), self.asked, Digest::of(nonce.to_le_bytes())]).0 as u64

@@ -20,25 +20,27 @@ pub(super) const VERSION: u32 = 2;
 #[serde(transparent)]
 pub struct ConversationId(Arc<str>);
 
-/// The start of the hash of a step's text.
+/// The start of the hash of an entry's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub(crate) struct StepId(u128);
+pub(crate) struct EntryId(u128);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     /// A [`Pointer`] to the step after a reply.
     Reply(HistoryKey),
-    Step(StepId),
+    Step(EntryId),
     /// The same step again, holding the whole state. It only saves reading those before it.
-    Checkpoint(StepId),
+    Checkpoint(EntryId),
     /// A [`ServerReply`].
     ServerReply(HistoryKey),
+    /// What a history that goes on from a summary finds its archive by.
+    Summary(HistoryKey),
+    Archive(EntryId),
     /// One that an earlier release wrote.
     Released(String),
 }
 
-#[derive(Clone)]
 pub(crate) struct Entry {
     pub key: Key,
     pub text: String,
@@ -53,16 +55,18 @@ pub(crate) struct Step {
     /// The number of steps before it.
     pub depth: u64,
     /// The latest of those, its parent first.
-    pub earlier: Vec<StepId>,
+    pub earlier: Vec<EntryId>,
     pub checkpointed: Checkpointed,
     /// The identity of the request's system prompt and tools.
     pub prompt: Digest,
     /// The last step under each of the prompts before that, since the caller may go back to one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub earlier_prompts: Vec<(Digest, StepId)>,
+    pub earlier_prompts: Vec<(Digest, EntryId)>,
     /// The messages of the reply so far, if the caller will ask for the rest with a token alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unfinished: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archived: Option<Archived>,
     pub change: Change,
 }
 
@@ -74,9 +78,17 @@ pub(crate) struct Checkpointed {
     pub at: u64,
 }
 
+/// The archive that a conversation has inherited.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Archived {
+    pub id: EntryId,
+    /// When it was last written, in seconds.
+    pub at: u64,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Pointer {
-    pub to: StepId,
+    pub to: EntryId,
 }
 
 /// A reply that the provider's server keeps, where that differs from what the caller knows of it.
@@ -123,30 +135,32 @@ impl fmt::Display for Key {
             Self::Step(id) => write!(f, "step:{id}"),
             Self::Checkpoint(id) => write!(f, "checkpoint:{id}"),
             Self::ServerReply(key) => write!(f, "held:{key}"),
+            Self::Summary(key) => write!(f, "summary:{key}"),
+            Self::Archive(id) => write!(f, "archive:{id}"),
             Self::Released(key) => f.write_str(key),
         }
     }
 }
 
-impl StepId {
+impl EntryId {
     pub fn of(text: &str) -> Self {
         Self(Sha256::digest(text)[..12].iter().fold(0, |id, &byte| id << 8 | u128::from(byte)))
     }
 }
 
-impl fmt::Display for StepId {
+impl fmt::Display for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:024x}", self.0)
     }
 }
 
-impl From<StepId> for String {
-    fn from(id: StepId) -> Self {
+impl From<EntryId> for String {
+    fn from(id: EntryId) -> Self {
         id.to_string()
     }
 }
 
-impl TryFrom<String> for StepId {
+impl TryFrom<String> for EntryId {
     type Error = std::num::ParseIntError;
 
     fn try_from(hex: String) -> std::result::Result<Self, Self::Error> {

@@ -5,8 +5,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::entry::{Entry, Key};
+use super::entry::{Entry, EntryId, Key};
 use super::memory::Node;
+use crate::recall::Archive;
 use crate::store::link::Link;
 
 /// Reads entries from the store.
@@ -22,8 +23,13 @@ pub struct Loaded(pub(super) Result<Vec<(Key, Option<String>)>, String>);
 pub struct Save {
     link: Arc<Link>,
     entries: Vec<Entry>,
-    /// The step without which those are of little use.
-    parent: Option<Arc<Node>>,
+    earlier: Earlier,
+}
+
+/// What was written before, and what a turn is of little use without.
+pub(super) struct Earlier {
+    pub parent: Option<Arc<Node>>,
+    pub archive: Option<(EntryId, Arc<Archive>)>,
 }
 
 /// What came of a [`Save`].
@@ -43,23 +49,37 @@ impl Load {
 }
 
 impl Save {
-    pub(super) fn new(link: Arc<Link>, entries: Vec<Entry>, parent: Option<Arc<Node>>) -> Self {
-        Self { link, entries, parent }
+    pub(super) fn new(link: Arc<Link>, entries: Vec<Entry>, earlier: Earlier) -> Self {
+        Self { link, entries, earlier }
     }
 
     /// Calls the store. What that does not take is tried again with a later turn.
     pub fn run(self) -> Saved {
-        let Self { link, entries, parent } = self;
+        let Self { link, entries, earlier } = self;
         let written = link.put(named(entries));
         // A store that has restarted gets the conversation's past again, which this process still has.
-        if written.is_ok()
-            && let Some(parent) = parent
-            && link.get(&[Key::Step(parent.id).to_string()]).is_ok_and(|texts| texts[0].is_none())
-        {
-            let past = parent.ancestry().map(|node| Entry::new(Key::Step(node.id), &*node.step));
-            return Saved(link.put(named(past)));
+        if written.is_ok() && earlier.is_gone(&link) {
+            return Saved(link.put(named(earlier.entries())));
         }
         Saved(written)
+    }
+}
+
+impl Earlier {
+    /// Judged by the latest entry alone, which costs one read.
+    fn is_gone(&self, link: &Link) -> bool {
+        let parent = self.parent.as_ref().map(|parent| Key::Step(parent.id));
+        let Some(latest) = parent.or(self.archive.as_ref().map(|&(id, _)| Key::Archive(id))) else {
+            return false;
+        };
+        link.get(&[latest.to_string()]).is_ok_and(|texts| texts[0].is_none())
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        let nodes = self.parent.iter().flat_map(|parent| parent.ancestry());
+        let archive =
+            self.archive.iter().map(|(id, archive)| Entry { key: Key::Archive(*id), text: archive.save() });
+        nodes.map(|node| Entry::new(Key::Step(node.id), &*node.step)).chain(archive)
     }
 }
 

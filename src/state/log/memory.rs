@@ -5,8 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tersec_backends::HistoryKey;
 
-use super::entry::{ConversationId, Entry, Key, Step, StepId};
+use super::entry::{ConversationId, Entry, EntryId, Key, Step};
 use crate::compile::conversation::Conversation;
+use crate::recall::Archive;
 use crate::store::bounded::Bounded;
 
 /// The bytes of the requests whose conversations stay warm, and the least that one counts for.
@@ -14,6 +15,7 @@ const WARM_BYTES: usize = 128 << 20;
 const LEAST_WARM_BYTES: usize = WARM_BYTES / 256;
 /// The bytes of entries that belong to no step.
 const ENTRY_BYTES: usize = 32 << 20;
+const ARCHIVE_BYTES: usize = 64 << 20;
 /// What a key costs in the maps, about.
 const KEY_BYTES: usize = 128;
 
@@ -23,13 +25,14 @@ pub(super) struct Memory {
     /// The keys in `nodes` that each conversation has.
     conversations: Bounded<ConversationId, Vec<Key>>,
     /// Conversations as they stand after a step. One that is here need not be read and lowered again.
-    warm: Bounded<StepId, Conversation>,
+    warm: Bounded<EntryId, Conversation>,
     entries: Bounded<Key, String>,
+    archives: Bounded<EntryId, Arc<Archive>>,
 }
 
 /// A step, linked to the one before it.
 pub(crate) struct Node {
-    pub id: StepId,
+    pub id: EntryId,
     pub step: Arc<Step>,
     /// The nearest earlier step that there is. A step that holds the whole state needs none.
     parent: Option<Arc<Node>>,
@@ -44,6 +47,7 @@ impl Memory {
             conversations: Bounded::new(bytes),
             warm: Bounded::new(WARM_BYTES),
             entries: Bounded::new(ENTRY_BYTES),
+            archives: Bounded::new(ARCHIVE_BYTES),
         }
     }
 
@@ -74,30 +78,37 @@ impl Memory {
         self.entries.get(key).cloned()
     }
 
-    pub fn add_entries(&mut self, entries: Vec<Entry>) {
+    pub fn add_entries(&mut self, entries: &[Entry]) {
         for Entry { key, text } in entries {
-            let weight = text.len() + KEY_BYTES;
-            self.entries.put(key, text, weight);
+            self.entries.put(key.clone(), text.clone(), text.len() + KEY_BYTES);
         }
     }
 
-    pub fn take_warm(&mut self, id: StepId) -> Option<Conversation> {
+    pub fn archive(&mut self, id: EntryId) -> Option<Arc<Archive>> {
+        self.archives.get(&id).cloned()
+    }
+
+    pub fn add_archive(&mut self, id: EntryId, archive: Arc<Archive>, bytes: usize) {
+        self.archives.put(id, archive, bytes);
+    }
+
+    pub fn take_warm(&mut self, id: EntryId) -> Option<Conversation> {
         self.warm.take_weighed(&id).map(|(conversation, _)| conversation)
     }
 
     /// Returns those that make room for it.
     pub fn add_warm(
         &mut self,
-        id: StepId,
+        id: EntryId,
         conversation: Conversation,
         bytes: usize,
-    ) -> Vec<(StepId, Conversation)> {
+    ) -> Vec<(EntryId, Conversation)> {
         self.warm.put(id, conversation, bytes.max(LEAST_WARM_BYTES))
     }
 }
 
 impl Node {
-    pub fn new(id: StepId, step: Arc<Step>, parent: Option<Arc<Self>>) -> Self {
+    pub fn new(id: EntryId, step: Arc<Step>, parent: Option<Arc<Self>>) -> Self {
         let follows_on = |parent: &Arc<Self>| parent.is_intact && step.earlier.first() == Some(&parent.id);
         let is_intact = step.change.is_whole() || parent.as_ref().is_some_and(follows_on);
         Self { id, step, parent, is_intact }
@@ -109,7 +120,7 @@ impl Node {
     }
 
     /// The ids of this step and of those that it names.
-    pub fn lineage(&self) -> impl Iterator<Item = StepId> {
+    pub fn lineage(&self) -> impl Iterator<Item = EntryId> {
         [self.id].into_iter().chain(self.step.earlier.iter().copied())
     }
 }

@@ -5,6 +5,7 @@
 //! log outlives the process or reaches another, and nothing here waits for it: [`Load`] and [`Save`] are the caller's
 //! to run.
 
+mod archives;
 mod entry;
 mod jobs;
 mod memory;
@@ -16,9 +17,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tersec_backends::HistoryKey;
 
+pub(crate) use self::archives::Summary;
 pub use self::entry::ConversationId;
 pub(crate) use self::entry::ServerReply;
-use self::entry::{Checkpointed, Entry, Key, Pointer, Step, StepId};
+use self::entry::{Archived, Checkpointed, Entry, EntryId, Key, Pointer, Step};
+use self::jobs::Earlier;
 pub use self::jobs::{Load, Loaded, Save, Saved};
 use self::memory::{Memory, Node};
 pub(crate) use self::origin::Origin;
@@ -50,6 +53,7 @@ pub(crate) struct FinishedTurn {
     /// The reply so far, if the caller will ask for the rest with a token alone.
     pub unfinished: Vec<String>,
     pub server_reply: Option<(HistoryKey, ServerReply)>,
+    pub summary: Option<Summary>,
     pub request_bytes: usize,
     /// When the request was made, in seconds.
     pub at: u64,
@@ -67,14 +71,15 @@ impl Log {
 
     /// Adds a turn to the working copy, and returns the job that takes it to the store.
     pub fn append(&self, turn: FinishedTurn) -> Option<Save> {
-        let FinishedTurn { origin, mut conversation, keys, at, .. } = turn;
+        let FinishedTurn { mut origin, mut conversation, keys, at, .. } = turn;
+        let renewed_archive = self.renew_archive(&mut origin, at);
         let change = conversation.state.take_change();
         let parent = if change.is_whole() { None } else { origin.node().cloned() };
         let depth = origin.node().map_or(0, |node| node.step.depth + 1);
         let last_checkpoint = parent.as_ref().map(|parent| parent.step.checkpointed);
         let needs_checkpoint = last_checkpoint.is_some_and(|last| self.is_checkpoint_due(last, depth, at));
         let step = Arc::new(Step {
-            conversation: origin.id.clone(),
+            conversation: origin.id,
             is_held_out: origin.is_held_out,
             depth,
             earlier: parent.as_ref().map_or(Vec::new(), |parent| parent.lineage().take(NAMED).collect()),
@@ -83,43 +88,63 @@ impl Log {
                 _ => Checkpointed { depth, at },
             },
             prompt: origin.prompt,
-            earlier_prompts: origin.earlier_prompts.clone(),
+            earlier_prompts: origin.earlier_prompts,
             unfinished: turn.unfinished,
+            archived: origin.archived,
             change,
         });
         let text = entry::write(&*step);
-        let id = StepId::of(&text);
-        let node = Arc::new(Node::new(id, Arc::clone(&step), parent.clone()));
-        let bytes = text.len();
+        let id = EntryId::of(&text);
+        let step_bytes = text.len();
 
         // A reader follows a key to its step, so the step is written first.
         let mut entries = vec![Entry { key: Key::Step(id), text }];
         entries.extend(keys.iter().map(|&key| Entry::new(Key::Reply(key), &Pointer { to: id })));
-        let others =
-            Vec::from_iter(turn.server_reply.map(|(key, reply)| Entry::new(Key::ServerReply(key), &reply)));
-        entries.extend_from_slice(&others);
+        entries.extend(renewed_archive);
         if needs_checkpoint {
             entries.push(Entry::new(Key::Checkpoint(id), &step.with_change(conversation.state.whole())));
         }
 
         let mut memory = self.memory();
-        memory.add_step(&node, &keys, bytes);
-        memory.add_entries(others);
+        memory.add_step(&Arc::new(Node::new(id, step, parent.clone())), &keys, step_bytes);
+        if let Some((key, reply)) = turn.server_reply {
+            let entry = [Entry::new(Key::ServerReply(key), &reply)];
+            memory.add_entries(&entry);
+            entries.extend(entry);
+        }
+        if let Some(summary) = turn.summary {
+            entries.extend(summary.remember(&mut memory));
+        }
         let evicted = memory.add_warm(id, conversation, turn.request_bytes);
         // Freeing a conversation takes a while, which other exchanges need not wait for.
         drop(memory);
         drop(evicted);
 
-        let depends_on = if needs_checkpoint { None } else { parent };
-        Some(Save::new(Arc::clone(self.link.as_ref()?), entries, depends_on))
+        let earlier = Earlier {
+            parent: if needs_checkpoint { None } else { parent },
+            archive: origin.archived.map(|archived| archived.id).zip(origin.archive),
+        };
+        Some(Save::new(Arc::clone(self.link.as_ref()?), entries, earlier))
     }
 
     /// A checkpoint bounds what a reader has to load, and how old the entries are that a live conversation needs.
     fn is_checkpoint_due(&self, last: Checkpointed, depth: u64, at: u64) -> bool {
+        let most_steps = FEWEST_STEPS_PER_CHECKPOINT.max(last.depth / CHECKPOINT_SHARE);
+        self.link.is_some() && depth.saturating_sub(last.depth) >= most_steps || self.is_aging(last.at, at)
+    }
+
+    /// The archive of a conversation that goes on is written again before it would expire.
+    fn renew_archive(&self, origin: &mut Origin, at: u64) -> Option<Entry> {
+        let Archived { id, .. } = origin.archived.filter(|archived| self.is_aging(archived.at, at))?;
+        let text = origin.archive.as_ref()?.save();
+        origin.archived = Some(Archived { id, at });
+        Some(Entry { key: Key::Archive(id), text })
+    }
+
+    /// Whether an entry that was `written` then would expire before a conversation that has a reply `now`.
+    fn is_aging(&self, written: u64, now: u64) -> bool {
         let Some(link) = &self.link else { return false };
-        let has_grown = depth.saturating_sub(last.depth)
-            >= FEWEST_STEPS_PER_CHECKPOINT.max(last.depth / CHECKPOINT_SHARE);
-        has_grown || at.saturating_sub(last.at) >= store::grace(link.lifetime()).as_secs().max(1)
+        now.saturating_sub(written) >= store::grace(link.lifetime()).as_secs().max(1)
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {

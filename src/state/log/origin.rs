@@ -5,11 +5,12 @@ use std::sync::Arc;
 use tersec_backends::Trail;
 use tersec_ir::{Digest, Result};
 
-use super::entry::{ConversationId, StepId};
+use super::entry::{Archived, ConversationId, EntryId};
 use super::memory::Node;
 use super::{Log, NAMED};
 use crate::compile::compiler::Compiler;
 use crate::compile::conversation::Conversation;
+use crate::recall::Archive;
 use crate::state::envelope::damaged;
 
 /// The prompts that a conversation can go back to.
@@ -22,8 +23,11 @@ pub(crate) struct Origin {
     pub is_current: bool,
     /// That of the request which goes on from here, and those that were left before it.
     pub(super) prompt: Digest,
-    pub(super) earlier_prompts: Vec<(Digest, StepId)>,
+    pub(super) earlier_prompts: Vec<(Digest, EntryId)>,
     pub(super) source: Source,
+    /// Where its archive is stored, and the archive itself unless it is lost.
+    pub(super) archived: Option<Archived>,
+    pub archive: Option<Arc<Archive>>,
 }
 
 pub(super) enum Source {
@@ -45,6 +49,8 @@ impl Origin {
             prompt: trail.prompt(),
             earlier_prompts: Vec::new(),
             source: Source::Nothing,
+            archived: None,
+            archive: None,
         }
     }
 
@@ -62,6 +68,8 @@ impl Origin {
             is_current: is_current && latest.is_intact,
             prompt,
             earlier_prompts,
+            archived: latest.step.archived,
+            archive: None,
             source: Source::Step(latest),
         }
     }

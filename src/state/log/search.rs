@@ -3,7 +3,7 @@
 //! A search does no I/O. Where it needs entries that it has not been given, it stops with [`Missing`]. The exchange has
 //! them loaded and asks again from the start, which is cheap, since all that was loaded is kept.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -11,9 +11,9 @@ use serde::de::DeserializeOwned;
 use tersec_backends::{HistoryKey, ReleasedKeys, Trail};
 use tersec_ir::Result;
 
-use super::entry::{self, Key, Pointer, ServerReply, Step, StepId};
+use super::entry::{self, EntryId, Key, Pointer, ServerReply, Step};
 use super::jobs::{Load, Loaded};
-use super::memory::Node;
+use super::memory::{Memory, Node};
 use super::origin::{Origin, Source};
 use super::{Log, released};
 
@@ -103,12 +103,22 @@ impl Search {
     pub fn server_reply(&mut self, trail: &Trail, id: &str) -> Searched<Option<ServerReply>> {
         let key = Key::ServerReply(trail.key_of_handle(id));
         let released_key = released::alias_key(id);
-        let in_memory = self.log.memory().entry(&key);
+        let in_memory = self.memory().entry(&key);
         if let Some(text) = in_memory {
             return Ok(self.or_note(entry::read(&text)));
         }
         self.need([&key, &released_key])?;
         Ok(self.read(&key).or_else(|| released::alias(self, &released_key)))
+    }
+
+    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.log.memory()
+    }
+
+    /// What the store has at `key`, and what memory has. Either may be the newer.
+    pub(super) fn read_both<T: Serialize + DeserializeOwned>(&mut self, key: &Key) -> Vec<T> {
+        let in_memory = self.memory().entry(key).and_then(|text| entry::read(&text).ok());
+        in_memory.into_iter().chain(self.read(key)).collect()
     }
 
     pub(super) fn is_alone(&self) -> bool {
@@ -155,7 +165,7 @@ impl Search {
 
     /// With a store, a looser key is no hit: another worker may have stored the very reply, which differs in reasoning.
     fn remembered(&self, candidate: &Candidate) -> Option<Arc<Node>> {
-        let memory = self.log.memory();
+        let memory = self.memory();
         let keys = candidate.keys.iter().map(|&key| Key::Reply(key));
         for key in keys {
             if let Some(node) = memory.node(&key) {
@@ -171,7 +181,7 @@ impl Search {
 
     fn stored(&mut self, candidate: &Candidate) -> Searched<Option<Arc<Node>>> {
         for key in candidate.keys.iter().map(|&key| Key::Reply(key)) {
-            let mut node = self.log.memory().node(&key);
+            let mut node = self.memory().node(&key);
             if node.is_none()
                 && let Some(Pointer { to }) = self.read(&key)
             {
@@ -199,12 +209,12 @@ impl Search {
     }
 
     /// The step `head`, linked to as many of those before it as there are.
-    fn node(&mut self, head: StepId) -> Searched<Option<Arc<Node>>> {
-        let mut newest_first: Vec<(StepId, Arc<Step>, usize)> = Vec::new();
+    fn node(&mut self, head: EntryId) -> Searched<Option<Arc<Node>>> {
+        let mut newest_first: Vec<(EntryId, Arc<Step>, usize)> = Vec::new();
         let mut node = None;
         let mut ahead = vec![head];
         while let Some(&id) = ahead.first() {
-            node = self.log.memory().node(&Key::Step(id));
+            node = self.memory().node(&Key::Step(id));
             if node.is_some() {
                 break;
             }
@@ -227,15 +237,15 @@ impl Search {
             let linked = Arc::new(Node::new(id, step, node));
             // The store may yet come back with what is missing.
             if linked.is_intact {
-                self.log.memory().add_step(&linked, &[], bytes);
+                self.memory().add_step(&linked, &[], bytes);
             }
             node = Some(linked);
         }
         Ok(node)
     }
 
-    fn keys_until_memory(&self, ids: &[StepId]) -> Vec<Key> {
-        let memory = self.log.memory();
+    fn keys_until_memory(&self, ids: &[EntryId]) -> Vec<Key> {
+        let memory = self.memory();
         let unknown = ids.iter().take_while(|&&id| memory.node(&Key::Step(id)).is_none());
         unknown.flat_map(|&id| [Key::Step(id), Key::Checkpoint(id)]).collect()
     }
