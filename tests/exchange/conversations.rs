@@ -262,7 +262,7 @@ fn a_read_that_a_tool_calls_unchanged_can_still_be_had() {
 fn an_archive_goes_only_to_the_same_caller_with_the_same_summary() {
     let compaction = json!({"type": "compaction", "encrypted_content": "sealed"});
     let mut agent = Agent::new(Format::OpenAiResponses, eager());
-    agent.run(&mut Provider::default(), &[&["fetch"], &["fetch"]]);
+    agent.run(&mut Provider::default(), &[&["fetch"][..]; 4]);
     agent.say("Write a detailed summary of the conversation.");
     let body = json!({"output": [compaction]}).to_string();
     agent.ask_with(|_| Answer { status: 200, content_type: "application/json", body: body.clone() });
