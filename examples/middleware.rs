@@ -12,7 +12,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
 
     let client = Middleware::default()
-        .on_end(|exchange| exchange.outcome().into_iter().for_each(|outcome| eprintln!("{outcome}")))
+        .on_end(|exchange| {
+            if let Some(outcome) = exchange.outcome() {
+                eprintln!("{outcome}");
+            }
+        })
         .around(reqwest::Client::new());
 
     let request = client.post(url).header("content-type", "application/json").body(std::fs::read(file)?);

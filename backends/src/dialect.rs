@@ -9,6 +9,7 @@ use tersec_ir::{CacheKind, Lifetime, Profile, Refusals, Result, Tokens, Usage};
 use crate::count::Detail;
 use crate::document::Document;
 use crate::draft::{Call, Draft, Part, ToolChoice, ToolSpec};
+use crate::inference::Inference;
 use crate::json::{Json, Object, Raw};
 use crate::lowering::Lowering;
 use crate::picture::ImageSource;
@@ -100,6 +101,14 @@ pub(crate) trait WriteRequest {
 pub(crate) trait ReadUsage {
     /// The input in a usage object, if that is this API's.
     fn usage(&self, counts: Counts) -> Option<Usage>;
+
+    /// The output that is billed, reasoning included, in a usage object whose `input` has been read.
+    fn output(&self, counts: Counts, input: Usage) -> Tokens;
+
+    /// Each run of a model that is billed for a reply. `own` is what the top level of its usage counts.
+    fn inferences(&self, own: Inference, _counts: Counts, _bodies: &[&Value]) -> Vec<Inference> {
+        vec![own]
+    }
 
     /// The counts that are the request's alone, without the server's later steps, if `bodies` tell them.
     fn first_step<'a>(&self, counts: Counts<'a>, _bodies: &[&Value]) -> Option<Counts<'a>> {
@@ -242,6 +251,15 @@ impl Counts<'_> {
     /// The count at a JSON pointer.
     pub fn find(self, pointer: &str) -> Option<Tokens> {
         Some(Tokens(self.0.pointer(pointer)?.as_u64()?.try_into().unwrap_or(u32::MAX)))
+    }
+
+    /// The first count above zero among those at `pointers`, which are different hosts' names for one thing.
+    pub fn any_of(self, pointers: &[&str]) -> Tokens {
+        pointers
+            .iter()
+            .map(|pointer| self.or_zero(pointer))
+            .find(|&count| count > Tokens(0))
+            .unwrap_or_default()
     }
 
     pub fn or_zero(self, pointer: &str) -> Tokens {

@@ -10,17 +10,18 @@
 //! | Modules | Job |
 //! | --- | --- |
 //! | `json` | JSON as slices of its text |
-//! | `document`, `picture`, `draft` | A request's top level, its images, and its content in no format |
+//! | `document`, `picture`, `draft`, `inference` | A request's top level, its images, its content in no format, and what a model is billed for |
 //! | `count` | Token estimates |
 //! | `lowering` | One tool, message or item to fragments |
 //! | `dialect`, `wire` | What an API provides; routes, replies and streams |
 //! | `openai`, then a folder for each API | What is particular to it |
 //! | `format` | The table of APIs |
 //! | `layout`, then `frame`, then `lower` | A whole request to fragments |
-//! | `detect`, `emit`, `convert`, `reply`, `response`, `catalogue` | All else that is done with requests, responses and models |
+//! | `detect`, `emit`, `convert`, `reply`, `response`, `charges`, `catalogue` | All else that is done with requests, responses and models |
 
 mod anthropic;
 mod catalogue;
+mod charges;
 mod convert;
 mod count;
 mod detect;
@@ -33,6 +34,7 @@ mod frame;
 #[cfg(test)]
 mod fuzz;
 mod gemini;
+mod inference;
 mod json;
 mod layout;
 mod lower;
@@ -46,6 +48,7 @@ mod response;
 mod wire;
 
 pub use catalogue::{Catalogue, Found};
+pub use charges::{Charges, Cost};
 pub use count::{Meter, Tokenizer};
 pub use dialect::Vendor;
 pub use document::{Document, MAX_BYTES, MAX_DEPTH};

@@ -1,9 +1,9 @@
 //! What Chat Completions and Responses have in common.
 
-use tersec_ir::{Lifetime, Role};
+use tersec_ir::{Lifetime, Role, Tokens, Usage};
 
 use crate::count::Detail;
-use crate::dialect::Marking;
+use crate::dialect::{Counts, Marking};
 use crate::document::Document;
 use crate::draft::{Draft, ToolChoice, ToolResult};
 use crate::json::{Json, Object, Raw, object, raw};
@@ -122,6 +122,11 @@ pub(crate) fn words(message: &Object) -> Vec<String> {
     let parts =
         message.whole.items_at(&["content"]).into_iter().filter_map(|part| part.at(&["text"])?.string());
     message.string("content").into_iter().chain(parts).collect()
+}
+
+/// The output that is billed. Some hosts, such as xAI, count reasoning in the total and not at `pointer`.
+pub(crate) fn output(counts: Counts, pointer: &str, input: Usage) -> Tokens {
+    counts.or_zero(pointer).max(counts.or_zero("/total_tokens") - input.total())
 }
 
 /// The body of an error.

@@ -3,17 +3,22 @@
 use serde_json::Value;
 use tersec_ir::{Error, ErrorKind, Result, Tokens, Usage};
 
+use crate::charges::Charges;
 use crate::dialect::Counts;
 use crate::format::Format;
 
-const USAGE_KEYS: [&str; 3] = ["usage", "usageMetadata", "usage_metadata"];
+/// Where a body may have its usage. In a stream, Groq and Moonshot have places of their own.
+const USAGE_PLACES: [&str; 5] =
+    ["/usage", "/usageMetadata", "/usage_metadata", "/x_groq/usage", "/choices/0/usage"];
 const BINDING_ERROR: &str = "bound to a different conversation";
 
 /// The parts of a provider's answer that tell the compiler something.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Response {
-    /// The input that was billed.
+    /// The input that was billed for the request.
     pub usage: Option<Usage>,
+    /// All that was billed: also the output, and what the server read by itself.
+    pub charges: Charges,
     /// The size of the request, unless the usage is zero or is summed over the server's own steps.
     pub prompt: Option<Tokens>,
     /// The provider refused or dropped reasoning because the history ahead of it had changed.
@@ -56,9 +61,13 @@ impl Response {
 
     fn read_usage(&mut self, counts: Counts, bodies: &[&Value]) {
         let mut dialects = Format::ALL.into_iter().map(Format::dialect);
-        let Some(dialect) = dialects.find(|dialect| dialect.usage(counts).is_some()) else { return };
+        let Some((dialect, usage)) = dialects.find_map(|dialect| Some((dialect, dialect.usage(counts)?)))
+        else {
+            return;
+        };
         let first_step = dialect.first_step(counts, bodies).and_then(|step| dialect.usage(step));
-        self.usage = dialect.usage(counts);
+        self.usage = Some(usage);
+        self.charges = Charges::read(dialect, usage, counts, bodies);
         self.prompt = first_step.map(Usage::total).filter(|&size| size > Tokens(0));
     }
 }
@@ -79,7 +88,7 @@ fn events(text: &str) -> Vec<Value> {
 fn latest_counts(bodies: &[&Value]) -> Value {
     let mut counts = serde_json::Map::new();
     for &body in bodies {
-        let usage = USAGE_KEYS.iter().find_map(|key| body.get(key)).unwrap_or(body);
+        let usage = usage_in(body).unwrap_or(body);
         for (key, value) in usage.as_object().into_iter().flatten() {
             if !value.is_null() {
                 counts.insert(key.clone(), value.clone());
@@ -87,6 +96,11 @@ fn latest_counts(bodies: &[&Value]) -> Value {
         }
     }
     counts.into()
+}
+
+/// The usage object of a response, or of one of its events.
+fn usage_in(body: &Value) -> Option<&Value> {
+    USAGE_PLACES.iter().filter_map(|place| body.pointer(place)).find(|usage| usage.is_object())
 }
 
 /// Whether a change that the provider made to the input was for a prefix that no longer matches.

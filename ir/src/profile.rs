@@ -1,5 +1,7 @@
 //! What the compiler knows of a model. The catalogue's entries deserialise into these types.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use crate::{Lifetime, Price, Tokens, Usage};
@@ -18,6 +20,9 @@ pub struct Profile {
     pub price: Prices,
     /// Dearer prices for long requests.
     pub tier: Option<Tier>,
+    /// The factor on all prices for each other way of being served, such as `flex`, by the name that replies give it.
+    #[serde(default)]
+    pub services: BTreeMap<String, f64>,
     /// Its prompt cache.
     pub cache: CacheRule,
     /// What one request may hold.
@@ -50,6 +55,15 @@ impl Profile {
             + usage.written_long.float() * price.write_long
             + usage.plain.float();
         price.input.of(Tokens(1)) * multiples * self.tier_factor(usage.total())
+    }
+
+    /// What the output of a request of `size` costs, in dollars.
+    pub fn output_dollars(&self, output: Tokens, size: Tokens) -> f64 {
+        let factor = match self.tier {
+            Some(tier) if size > tier.above => tier.output_factor.unwrap_or(1.0),
+            _ => 1.0,
+        };
+        self.price.output.of(output) * factor
     }
 
     /// The factor on every input price for a request of this size.
@@ -89,6 +103,8 @@ pub struct Tier {
     pub above: Tokens,
     /// The factor on input, reads and writes.
     pub factor: f64,
+    /// The factor on output, if that is dearer too.
+    pub output_factor: Option<f64>,
 }
 
 /// How a prompt cache behaves.

@@ -83,7 +83,7 @@ impl Incoming {
         let document = text.and_then(|text| Document::parse(text, &Document::default()).ok());
         let named = document.as_ref().and_then(Document::model);
         let model = options.config.model.clone().or(named).or(route.model.clone()).unwrap_or_default();
-        tally.price_for(Model::find(&model, route.format, &options.catalogue));
+        tally.price_for(Model::find(&model, route.format, &options.catalogue), &options.catalogue);
 
         let sealed = notices::sealed(&request.head);
         let Some(mut document) = document.filter(|document| !Context::is_saved(document)) else {

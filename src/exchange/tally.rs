@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Format, Response, Round};
+use tersec_backends::{Catalogue, Charges, Format, Response, Round};
 use tersec_ir::{Error, Kind, Tokens, Usage};
 
 use super::notices::{self, Notice, NoticeCause};
@@ -14,7 +14,8 @@ pub(super) struct Tally {
     pub outcome: Outcome,
     pub compiled: Vec<Arc<Compiled>>,
     warnings: Vec<String>,
-    model: Option<Model>,
+    /// The request's model, and the catalogue for any other that a reply is billed for.
+    prices: Option<(Model, Catalogue)>,
     /// What the model's output cost in the last round.
     last_output_dollars: f64,
 }
@@ -22,12 +23,12 @@ pub(super) struct Tally {
 impl Tally {
     pub fn new(format: Option<Format>) -> Self {
         let outcome = Outcome { format, ..Outcome::default() };
-        Self { outcome, compiled: Vec::new(), warnings: Vec::new(), model: None, last_output_dollars: 0.0 }
+        Self { outcome, compiled: Vec::new(), warnings: Vec::new(), prices: None, last_output_dollars: 0.0 }
     }
 
-    pub fn price_for(&mut self, model: Model) {
+    pub fn price_for(&mut self, model: Model, catalogue: &Catalogue) {
         self.outcome.model.clone_from(&model.name);
-        self.model = Some(model);
+        self.prices = Some((model, catalogue.clone()));
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {
@@ -66,23 +67,29 @@ impl Tally {
 
     /// Adds a round. `compiled` is its request, if that was compiled.
     pub fn add(&mut self, round: &Round, compiled: Option<&Compiled>) {
-        let Some(Model { profile, .. }) = &self.model else { return };
+        let Some((Model { profile, format, .. }, catalogue)) = &self.prices else { return };
         let outcome = &mut self.outcome;
         let sent = if outcome.mode == Mode::Compiled { compiled } else { None };
         let predicted = sent.map(|it| it.account.step.usage).or(compiled.map(|it| it.account.step.plain));
-        let reported = Response::parse(&round.reply).ok().and_then(|response| response.usage);
-        let usage = reported.or(predicted).unwrap_or_default();
-        let input_dollars = profile.dollars(usage);
-        let output_dollars = profile.price.output.of(round.output);
+        let response = Response::parse(&round.reply).unwrap_or_default();
+        let usage = response.usage.or(predicted).unwrap_or_default();
+        let charges = if response.usage.is_some() { response.charges } else { Charges::assumed(usage) };
+        let cost = charges.cost(profile, catalogue, *format);
+        let input_dollars = cost.request;
+        // What the server read by itself is, like the output, no cheaper for a shorter request.
+        let output_dollars = cost.output + cost.other_input;
 
-        outcome.billed.add(usage, round.output);
+        outcome.billed.add(charges.input(), charges.output());
         outcome.billed.dollars += input_dollars + output_dollars;
-        outcome.billed.estimated |= reported.is_none();
+        outcome.billed.estimated |= response.usage.is_none();
 
         if outcome.rounds == 0 {
             let plain = sent.map_or(usage, |compiled| plain(compiled, usage));
-            outcome.plain_tokens = plain.total().0;
-            outcome.plain_dollars = profile.dollars(plain);
+            outcome.plain_tokens = (plain.total() + charges.input().total() - usage.total()).0;
+            // It would have been served the same way, and so at the same multiple of the listed prices.
+            let listed = profile.dollars(usage);
+            outcome.plain_dollars =
+                if listed > 0.0 { input_dollars * (profile.dollars(plain) / listed) } else { 0.0 };
         } else {
             outcome.recall_dollars += self.last_output_dollars + input_dollars;
         }

@@ -73,12 +73,10 @@ impl Feedback {
         let is_telling = response.prompt == Some(billed.total());
         let miss = if is_telling { self.billed_miss(billed, steps, &profile.cache) } else { None };
         planner.observe(billed, response.prompt, profile);
-        Ok(Observation {
-            predicted,
-            billed: Some(Bill::new(billed, 1.0, profile)),
-            miss,
-            unbound: response.unbound,
-        })
+        let cost = response.charges.cost(profile, &reader.options.catalogue, *format);
+        let mut bill = Bill::new(response.charges.input(), 1.0, profile);
+        bill.dollars = cost.request + cost.other_input;
+        Ok(Observation { predicted, billed: Some(bill), miss, unbound: response.unbound })
     }
 
     /// Notes the reasoning that the provider says no longer matches the history, if it says so.

@@ -31,6 +31,25 @@ fn the_plain_estimate_agrees_with_a_run_without_tersec_and_a_recall_is_a_loss() 
 }
 
 #[test]
+fn a_streams_own_place_for_usage_and_its_tier_reach_both_bills() {
+    let outcome = |last: Value| {
+        let mut agent = Agent { extra: json!({"stream": true}), ..Agent::new(Format::OpenAiChat, eager()) };
+        let mut chunk =
+            json!({"choices": [{"index": 0, "delta": {"content": "Done."}, "finish_reason": "stop"}]});
+        chunk.as_object_mut().unwrap().extend(last.as_object().unwrap().clone());
+        let body = format!("data: {chunk}\n\ndata: [DONE]\n\n");
+        let answer = |_: &_| Answer { status: 200, content_type: "text/event-stream", body: body.clone() };
+        agent.send(agent.request(), answer).outcome().clone()
+    };
+    let usage = json!({"prompt_tokens": 200, "completion_tokens": 3000});
+    let standard = outcome(json!({"usage": usage}));
+    let flex = outcome(json!({"x_groq": {"usage": usage}, "service_tier": "flex"}));
+    assert_eq!((flex.billed.output, flex.billed.estimated), (3000, false));
+    assert!((flex.billed.dollars / standard.billed.dollars - 0.5).abs() < 1e-9, "{flex:?}");
+    assert!((flex.plain_dollars / standard.plain_dollars - 0.5).abs() < 1e-9, "{flex:?}");
+}
+
+#[test]
 fn shadow_and_holdout_send_the_callers_own_bytes() {
     for (exchanger, mode) in [(eager().shadow(true), Mode::Shadow), (eager().holdout(1.0), Mode::Holdout)] {
         for mut agent in agents(exchanger) {

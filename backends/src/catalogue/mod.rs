@@ -190,10 +190,11 @@ fn read_profile(entry: &Table, is_from_scratch: bool) -> Result<Profile> {
         speed.context,
         speed.round_trip,
         profile.tier.map_or(1.0, |tier| tier.factor),
+        profile.tier.and_then(|tier| tier.output_factor).unwrap_or(1.0),
         profile.tokens.scale,
         profile.tokens.schema_scale,
     ];
-    if !figures.iter().all(|figure| figure.is_finite() && *figure >= 0.0) {
+    if !figures.iter().chain(profile.services.values()).all(|figure| figure.is_finite() && *figure >= 0.0) {
         return Err(wrong("prices, factors and speeds must be numbers from zero up"));
     }
     Ok(profile)

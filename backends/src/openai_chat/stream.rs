@@ -101,16 +101,24 @@ impl Stream {
 
 pub(super) fn assemble(events: &[Event]) -> String {
     let mut message = json!({"role": "assistant"});
-    let mut usage = Value::Null;
     for event in events {
         merge(&mut message, delta_of(event).map(Json::value).unwrap_or_default());
-        usage = event.json().at(&["usage"]).map_or(usage, Json::value);
     }
     if let Some(Value::Array(calls)) = message.get_mut(CALLS) {
         *calls = calls.drain(..).map(whole).collect();
     }
     let finish = events.iter().find_map(finish_of).map(Json::value);
-    json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage}).to_string()
+    let usage = events.iter().rev().find_map(usage_of).map(Json::value);
+    let tier = events.iter().rev().find_map(|event| event.json().at(&["service_tier"])).map(Json::value);
+    json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage, "service_tier": tier})
+        .to_string()
+}
+
+/// Groq and Moonshot have places of their own for it.
+fn usage_of(event: &Event) -> Option<Json<'_>> {
+    let chunk = event.json();
+    let in_choice = || chunk.items_at(&["choices"]).first()?.at(&["usage"]);
+    chunk.at(&["usage"]).or_else(|| chunk.at(&["x_groq", "usage"])).or_else(in_choice)
 }
 
 /// Adds a delta, with whatever members a gateway has put in it.

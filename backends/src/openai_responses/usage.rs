@@ -1,10 +1,11 @@
 //! Usage as Responses reports it: the input includes cached tokens.
 
 use serde_json::Value;
-use tersec_ir::Usage;
+use tersec_ir::{Tokens, Usage};
 
 use super::Responses;
 use crate::dialect::{Counts, ReadUsage};
+use crate::openai;
 
 /// Output items after which the server runs the model again.
 const SERVER_STEPS: [&str; 9] = [
@@ -27,6 +28,10 @@ impl ReadUsage for Responses {
         let written_long = detail("cache_write_tokens_details/ttl_12h_tokens");
         let plain = counts.find("/input_tokens")? - read - written;
         Some(Usage { read, written: written - written_long, written_long, plain })
+    }
+
+    fn output(&self, counts: Counts, input: Usage) -> Tokens {
+        openai::output(counts, "/output_tokens", input)
     }
 
     fn first_step<'a>(&self, counts: Counts<'a>, bodies: &[&Value]) -> Option<Counts<'a>> {

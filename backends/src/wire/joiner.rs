@@ -1,7 +1,6 @@
 //! Joins the replies of several rounds into the one that the caller sees, without the calls that are hidden.
 
 use serde_json::Value;
-use tersec_ir::Tokens;
 
 use super::event::Decoder;
 use super::{Event, Framing, Relay, ReplyDigest, usage};
@@ -57,8 +56,6 @@ pub struct Round {
     pub awaits_caller: bool,
     /// The provider stopped it for safety.
     pub is_refusal: bool,
-    /// The tokens that the model wrote.
-    pub output: Tokens,
 }
 
 /// The reply as the caller got it.
@@ -149,7 +146,6 @@ impl Joiner {
             shown: ReplyDigest::of(&messages, self.format, &hidden_calls),
             awaits_caller: dialect.open_calls(&messages) > hidden.len(),
             is_refusal: dialect.is_refusal(Json(&reply)),
-            output: usage::output(&usage, facts),
             reply,
             messages,
             hidden,

@@ -24,7 +24,7 @@ pub(super) fn last_input(usages: &[Value], facts: &WireFacts) -> Value {
     usage.into()
 }
 
-pub(super) fn output(usage: &Value, facts: &WireFacts) -> Tokens {
+fn output(usage: &Value, facts: &WireFacts) -> Tokens {
     let counts = facts.output.iter().filter_map(|key| usage[key].as_u64());
     counts.map(|count| Tokens(count.try_into().unwrap_or(u32::MAX))).sum()
 }

@@ -1,6 +1,7 @@
 //! Requests in every format, lowered and emitted through the crate's public face.
 
 mod built_in;
+mod charges;
 mod content;
 mod conversions;
 mod digests;
