@@ -41,6 +41,7 @@ impl Reply {
 
     /// Its calls of tools, each with its own JSON.
     pub fn calls(&self) -> Vec<(Call, &str)> {
+        // A call is an item of its own, or stands in one of a message's lists.
         let blocks = self.messages.iter().map(|message| Json(message)).flat_map(|message| {
             let members = message.object().into_iter().flat_map(|message| message.members);
             members.filter_map(|(_, value)| value.items()).flatten().chain([message])
@@ -49,11 +50,17 @@ impl Reply {
     }
 
     /// What another API can take of it.
-    pub fn parts(&self) -> impl Iterator<Item = Part> {
-        let words =
-            Some(self.text()).filter(|text| !text.is_empty()).map(|text| Part::Text(Role::Assistant, text));
-        let call =
-            |(call, _): (Call, _)| Part::Call(Call { id: call.id.or(Some(call.name.clone())), ..call });
-        words.into_iter().chain(self.calls().into_iter().map(call))
+    pub fn parts(&self) -> Vec<Part> {
+        let mut parts = Vec::new();
+        let text = self.text();
+        if !text.is_empty() {
+            parts.push(Part::Text(Role::Assistant, text));
+        }
+        for (mut call, _) in self.calls() {
+            // Gemini's calls may have no id, and every other format needs one.
+            call.id.get_or_insert_with(|| call.name.clone());
+            parts.push(Part::Call(call));
+        }
+        parts
     }
 }

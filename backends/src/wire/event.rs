@@ -100,6 +100,8 @@ impl Event {
         for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']).filter(|line| !line.is_empty()) {
             match line.strip_prefix("data:") {
                 Some(line) => data.push(line),
+                // No reader knows such a field. Written again at the start of a stream, it could pass for data.
+                None if line.starts_with('\u{feff}') => {}
                 None => fields.extend([line, "\n"]),
             }
         }
@@ -233,6 +235,14 @@ mod tests {
     fn every_line_ending_is_read() {
         let stream = "\u{feff}data:1\r\rid: 7\r\ndata: [2,\r\ndata: \"é\"]\r\n\r\n: ping\n\n";
         check(stream.as_bytes(), Framing::Text, &["1", "[2,\n \"é\"]", ""]);
+    }
+
+    #[test]
+    fn a_stray_byte_order_mark_does_not_spoil_a_changed_event() {
+        let event = Event::from_text("data: 1\n\u{feff}data: 2\n\n".into());
+        let mut written = Vec::new();
+        event.with("3".into()).write(Framing::Text, &mut written);
+        check(&written, Framing::Text, &["3"]);
     }
 
     #[test]
