@@ -134,12 +134,16 @@ pub struct CacheRule {
 impl CacheRule {
     /// Makes this the cache of a request that carries no markers.
     pub fn forgo_markers(&mut self) {
-        (self.kind, self.long_seconds) = (CacheKind::Automatic, None);
+        self.kind = CacheKind::Automatic;
+        self.long_seconds = None;
     }
 
     /// Seconds that an unused entry of `lifetime` lives.
     pub fn seconds_for(&self, lifetime: Lifetime) -> u64 {
-        self.long_seconds.filter(|_| lifetime == Lifetime::Long).unwrap_or(self.seconds)
+        match self.long_seconds {
+            Some(seconds) if lifetime == Lifetime::Long => seconds,
+            _ => self.seconds,
+        }
     }
 }
 

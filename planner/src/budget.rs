@@ -24,15 +24,22 @@ pub(crate) fn refusal(
             _ => None,
         }
     };
-    let (mut refused, mut fitting) = (size.0.saturating_sub(1), size.0);
+    let mut refused = size.0.saturating_sub(1);
+    let mut fitting = size.0;
     let mut stride = 0;
     while let Some(size) = size_under(fitting) {
-        (refused, fitting, stride) = (fitting, size.saturating_add(stride), (2 * stride).max(size / 64));
+        refused = fitting;
+        fitting = size.saturating_add(stride);
+        stride = (2 * stride).max(size / 64);
     }
     // To within a hundredth, since each trial replays the conversation.
     while fitting - refused > 1 + fitting / 100 {
         let middle = refused.midpoint(fitting);
-        *(if size_under(middle).is_none() { &mut fitting } else { &mut refused }) = middle;
+        if size_under(middle).is_none() {
+            fitting = middle;
+        } else {
+            refused = middle;
+        }
     }
     let budget = env.settings.budget.unwrap_or_default();
     let message =

@@ -28,7 +28,9 @@ impl Cache {
     pub fn cut(&mut self, intact: usize, rule: &CacheRule) {
         match rule.kind {
             CacheKind::Automatic => {
-                self.entries.iter_mut().for_each(|entry| entry.end = entry.end.min(intact))
+                for entry in &mut self.entries {
+                    entry.end = entry.end.min(intact);
+                }
             }
             _ => self.entries.retain(|entry| entry.end <= intact),
         }
@@ -52,8 +54,9 @@ impl Cache {
         upto: impl Fn(usize) -> Tokens,
         rule: &CacheRule,
     ) -> Usage {
-        let (hit, total) = (self.hit(len, rule), upto(len));
-        let mut read = Some(upto(hit)).filter(|&read| hit > 0 && read >= rule.minimum).unwrap_or_default();
+        let hit = self.hit(len, rule);
+        let total = upto(len);
+        let mut read = if hit > 0 && upto(hit) >= rule.minimum { upto(hit) } else { Tokens(0) };
         if total - read < rule.holdback {
             read = read - rule.holdback;
         }
@@ -65,7 +68,10 @@ impl Cache {
             return Usage { read, written, plain: total - read - written, ..Usage::default() };
         }
         let mut usage = Usage { read, ..Usage::default() };
-        self.entries.iter_mut().filter(|entry| entry.end == hit).for_each(|entry| entry.idle_seconds = 0);
+        // A read renews an entry, whether or not it is marked again.
+        for entry in self.entries.iter_mut().filter(|entry| entry.end == hit) {
+            entry.idle_seconds = 0;
+        }
         for (index, marker) in markers.iter().enumerate() {
             let end = marker.after.index() + 1;
             if let Some(entry) = self.entries.iter_mut().find(|entry| entry.end == end) {
@@ -74,7 +80,11 @@ impl Cache {
                 // Each token is billed at the longest lifetime that covers it.
                 let is_long = markers[index..].iter().any(|marker| marker.lifetime == Lifetime::Long);
                 let new = upto(end) - usage.total();
-                *(if is_long { &mut usage.written_long } else { &mut usage.written }) += new;
+                if is_long {
+                    usage.written_long += new;
+                } else {
+                    usage.written += new;
+                }
                 self.entries.push(Entry { end, lifetime: marker.lifetime, idle_seconds: 0 });
             }
         }

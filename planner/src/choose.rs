@@ -66,7 +66,8 @@ impl<'a> Chooser<'a> {
         let is_stranded = scope::is_stranded(state, env, input);
         // What comes back for a turn that cannot recall may leave again after it.
         let horizon = if is_stranded { Horizon::new(1.0) } else { horizon(state, env) };
-        let (sent, totals) = (state.plan.renderings.len(), state.totals);
+        let sent = state.plan.renderings.len();
+        let totals = state.totals;
         let new: Tokens = state.history.ids().skip(sent).map(|id| state.history[id].tokens).sum();
         let context = (state.upto(sent, input) + new).float();
         // Until the provider has been seen to miss a good deal, it is taken at its word.
@@ -114,9 +115,11 @@ impl<'a> Chooser<'a> {
 
     /// The best plan that fits the limits, or else the smallest.
     pub fn choose(&self) -> Attempt<'a> {
-        let (scopes, limit) = (self.scopes(), self.limit());
+        let scopes = self.scopes();
+        let limit = self.limit();
         let mut attempts: Vec<_> = scopes.iter().map(|scope| self.within(scope.clone(), limit)).collect();
         attempts.retain(|attempt| !self.overspends_on_tool(attempt, limit));
+        // A request just over a price tier may be cheaper if it is pressed under it.
         let tier = self.env.profile.tier.map(|tier| self.unscaled(tier.above));
         if let Some(tier) = tier.filter(|&tier| attempts[0].tokens > tier && tier < limit) {
             attempts.push(self.within(scopes[0].clone(), tier));
@@ -146,9 +149,9 @@ impl<'a> Chooser<'a> {
 
     /// The tokens that are read from the cache if the first `intact` fragments are unchanged.
     pub fn read(&self, intact: usize) -> Tokens {
-        let read =
-            Some(self.hit(intact)).filter(|&hit| hit > 0).map(|hit| self.pricer.state.upto(hit, self.input));
-        read.filter(|&read| read >= self.env.profile.cache.minimum).unwrap_or_default()
+        let hit = self.hit(intact);
+        let read = self.pricer.state.upto(hit, self.input);
+        if hit > 0 && read >= self.env.profile.cache.minimum { read } else { Tokens(0) }
     }
 
     /// The fragments that this request looks back over.
@@ -179,7 +182,11 @@ impl<'a> Chooser<'a> {
             let (mut low, mut high) = PRESSURES;
             while high / low > 1.1 {
                 let middle = (low * high).sqrt();
-                *(if self.solve(&attempt, middle).1 <= aim { &mut high } else { &mut low }) = middle;
+                if self.solve(&attempt, middle).1 <= aim {
+                    high = middle;
+                } else {
+                    low = middle;
+                }
             }
             self.solve(&attempt, high)
         };
@@ -192,23 +199,27 @@ impl<'a> Chooser<'a> {
             smallest
         } else {
             // Headroom is for the cache's sake, and not worth hiding what the model has yet to read.
-            let (roomy, tight) = (aim((limit * HEADROOM).max(smallest.1)), aim(limit));
+            let roomy = aim((limit * HEADROOM).max(smallest.1));
+            let tight = aim(limit);
             if unread_hidden(&roomy) <= unread_hidden(&tight) { roomy } else { tight }
         };
         attempt
     }
 
     fn attempt(&self, scope: Scope) -> Attempt<'a> {
-        let (state, forced) = (self.pricer.state, self.first_forced(&scope));
+        let state = self.pricer.state;
+        let forced = self.first_forced(&scope);
+        // With nothing cached, or much to gain, the whole history is worth a look.
         let looks_far = scope.pressed && (self.live || !self.follows_overflow)
             || scope.may_drop_reasoning
             || self.is_stranded()
             || self.live && !self.repeats && self.hit(forced) <= state.history.preamble();
         let window = if looks_far { 0 } else { state.history.len().saturating_sub(self.depth()) };
-        let (first, cached) = (window.max(scope.frozen).max(state.finished()).min(forced), self.hit(forced));
+        let first = window.max(scope.frozen).max(state.finished()).min(forced);
+        let cached = self.hit(forced);
         let priced = self.pricer.price(first, cached, &scope);
-        let (terms, solution) =
-            (self.terms(first, cached, &scope), Solution { point: first, picks: Vec::new() });
+        let terms = self.terms(first, cached, &scope);
+        let solution = Solution { point: first, picks: Vec::new() };
         let mut attempt = Attempt { scope, priced, terms, solution, tokens: 0.0 };
 
         // A small context makes every recall cheap, which no fragment can see by itself. So recalls are priced at
@@ -226,7 +237,8 @@ impl<'a> Chooser<'a> {
     }
 
     fn terms(&self, first: usize, cached: usize, scope: &Scope) -> Terms {
-        let (Rates { kept, fresh, .. }, price) = (self.pricer.rates, &self.env.profile.price);
+        let Rates { kept, fresh, .. } = self.pricer.rates;
+        let price = &self.env.profile.price;
         let may_wait = !scope.pressed && !self.is_stranded() && self.env.settings.horizon.is_none();
         Terms {
             kept,
@@ -235,7 +247,10 @@ impl<'a> Chooser<'a> {
             cached,
             ahead: (self.pricer.state.upto(first, self.input) - self.read(first.min(cached))).float(),
             patience: if may_wait { self.env.settings.numbers.patience * (fresh - kept) } else { 0.0 },
-            allowance: self.savings().filter(|_| may_wait).map_or(Allowance::Any, Allowance::UpTo),
+            allowance: match self.savings() {
+                Some(savings) if may_wait => Allowance::UpTo(savings),
+                _ => Allowance::Any,
+            },
             read: price.read,
             write: self.pricer.rates.write,
         }
@@ -243,7 +258,8 @@ impl<'a> Chooser<'a> {
 
     /// Solves an attempt's problem with `pressure` added to the price of every token, and sizes the whole request.
     fn solve(&self, attempt: &Attempt, pressure: f64) -> (Solution, f64) {
-        let (problem, terms) = (&attempt.priced.problem, attempt.terms);
+        let problem = &attempt.priced.problem;
+        let terms = attempt.terms;
         let is_point = |place: usize| self.hit(place) == place && self.read(place) > Tokens(0);
         let solution = problem
             .solve(Terms { kept: terms.kept + pressure, fresh: terms.fresh + pressure, ..terms }, is_point);
@@ -261,7 +277,9 @@ impl<'a> Chooser<'a> {
 
     /// What an attempt costs over the horizon, in a measure that its rivals share.
     fn value(&self, attempt: &Attempt) -> f64 {
-        let (state, terms, problem) = (self.pricer.state, attempt.terms, &attempt.priced.problem);
+        let state = self.pricer.state;
+        let terms = attempt.terms;
+        let problem = &attempt.priced.problem;
         let read = self.read(problem.first.min(terms.cached)).float();
         let written = self.outside(attempt) - read - terms.ahead;
         let value = read * terms.kept + written * terms.fresh + problem.value(&attempt.solution, terms);

@@ -98,7 +98,8 @@ pub struct LedgerEntry {
 
 impl Chooser<'_> {
     pub(crate) fn explain(&self, attempt: &Attempt) -> Decision {
-        let (state, need) = (self.pricer.state, &self.pricer.need);
+        let state = self.pricer.state;
+        let need = &self.pricer.need;
         let money = Rates::new(
             Target::COST,
             self.env.profile,
@@ -110,7 +111,8 @@ impl Chooser<'_> {
         // What each fragment would pick if the cache were no object.
         let priced = self.pricer.price(0, 0, &attempt.scope);
         let wished = priced.problem.solve(Terms { cached: 0, ..attempt.terms }, |_| false);
-        let (sent, overflows) = (state.plan.renderings.len(), attempt.tokens > self.limit());
+        let sent = state.plan.renderings.len();
+        let overflows = attempt.tokens > self.limit();
         let mut decision = Decision {
             verdicts: Vec::new(),
             ledger: Vec::new(),
@@ -131,17 +133,23 @@ impl Chooser<'_> {
                 .find(|&pick| priced.renderings[pick].map(Arc::as_ptr) == rendering.map(Arc::as_ptr))
                 .unwrap_or(alternatives.start);
             let is_reshown = attempt.scope.reshown.iter().any(|reshown| reshown.image == id);
-            let recalls = rendering.filter(|_| !is_reshown).map_or(0.0, |sent| need.recalls(id, sent.loss));
+            let recalls = match rendering {
+                Some(sent) if !is_reshown => need.recalls(id, sent.loss),
+                _ => 0.0,
+            };
             let chance = recalls.min(1.0);
             decision.recalls += chance;
             decision.recall_cost +=
                 chance * (money.recall(attempt.tokens) + money.recalled * state.history[id].tokens.float());
 
-            let (was, wish) = (&priced.problem.alternatives[alternatives.start], wished.picks[id.index()]);
+            let was = &priced.problem.alternatives[alternatives.start];
+            let wish = wished.picks[id.index()];
             let size = |pick: usize| Tokens(priced.problem.alternatives[pick].tokens as u32);
             let is_taken = taken != alternatives.start;
             let change = if is_taken { taken } else { wish };
-            if let Some(offer) = priced.renderings[change].filter(|_| change != alternatives.start) {
+            if change != alternatives.start
+                && let Some(offer) = priced.renderings[change]
+            {
                 let rewrites = id.index() < sent;
                 let entry = self.entry(&mut decision.ledger, id, &offer.pass, rewrites, is_taken);
                 let now = &priced.problem.alternatives[change];
@@ -174,7 +182,8 @@ impl Chooser<'_> {
         {
             return &mut ledger[index];
         }
-        let (state, rates) = (self.pricer.state, self.pricer.rates);
+        let state = self.pricer.state;
+        let rates = self.pricer.rates;
         let lost = self.read(state.history.len()) - self.read(first.index());
         let sum = lost.float() * (rates.kept - rates.fresh);
         ledger.push_mut(LedgerEntry {
@@ -190,7 +199,8 @@ impl Chooser<'_> {
 
     fn why_verbatim(&self, id: FragmentId, attempt: &Attempt) -> Verdict {
         let facts = &self.pricer.state.analysis[id];
-        let (history, analysis) = (&self.pricer.state.history, &self.pricer.state.analysis);
+        let history = &self.pricer.state.history;
+        let analysis = &self.pricer.state.analysis;
         let loss = facts
             .offers
             .iter()

@@ -27,8 +27,9 @@ impl Chooser<'_> {
 
     /// The largest text whose recall the savings so far would cover.
     pub(crate) fn insured(&self) -> Option<Tokens> {
-        let (state, price, numbers) =
-            (self.pricer.state, &self.env.profile.price, &self.env.settings.numbers);
+        let state = self.pricer.state;
+        let price = &self.env.profile.price;
+        let numbers = &self.env.settings.numbers;
         let context = state.upto(state.plan.renderings.len(), self.input).float();
         let regret = self.regret(numbers.recall_regret)
             * (state.history.turns() as f64 / numbers.established).min(1.0);
@@ -39,8 +40,10 @@ impl Chooser<'_> {
 
     /// What may still be spent on images that leave and come back, in plain input tokens.
     pub(crate) fn image_allowance(&self) -> Option<f64> {
-        let (Settings { horizon, target, numbers, .. }, state) = (self.env.settings, self.pricer.state);
-        let (totals, price) = (state.totals, &self.env.profile.price);
+        let Settings { horizon, target, numbers, .. } = self.env.settings;
+        let state = self.pricer.state;
+        let totals = state.totals;
+        let price = &self.env.profile.price;
         let new = self.pricer.context - state.upto(state.plan.renderings.len(), self.input).float();
         let to_come =
             new * price.write + self.pricer.context * price.read * self.pricer.need.horizon.requests();
@@ -51,36 +54,45 @@ impl Chooser<'_> {
 
     /// The shown images that must stay, since the allowance would not cover their coming back as well as the others'.
     pub(crate) fn uninsured_images(&self, scope: &Scope) -> Vec<FragmentId> {
-        let (state, need) = (self.pricer.state, &self.pricer.need);
+        let state = self.pricer.state;
+        let need = &self.pricer.need;
         let images =
             || state.analysis.images.iter().copied().filter(|&image| state.analysis[image].score.is_some());
-        let Some(allowance) = self.image_allowance().filter(|_| self.is_hedged()) else { return Vec::new() };
-        let stake = |image| self.stake(image);
+        if !self.is_hedged() {
+            return Vec::new();
+        }
+        let Some(allowance) = self.image_allowance() else { return Vec::new() };
         let is_out = |&image: &FragmentId| {
             !state.shows_pixels(image) && scope.reshown.iter().all(|back| back.image != image || back.passing)
         };
         // The totals do not yet hold what this very request pays to show images again.
         let returning = scope.reshown.iter().filter(|back| !state.plan.reshown.contains(back));
         let spent = returning.map(|back| back.tokens).sum::<Tokens>().float() * self.pricer.rates.write;
-        let mut left = allowance - spent - images().filter(is_out).map(stake).sum::<f64>();
-        // The newest come first, since hiding them forfeits the least cache.
-        let idle = images().rev().filter(|&image| {
+        let at_risk: f64 = images().filter(is_out).map(|image| self.cost_of_return(image)).sum();
+        let mut left = allowance - spent - at_risk;
+        let is_idle = |&image: &FragmentId| {
             state.shows_pixels(image)
                 && !need.is_wanted(image)
                 && !need.is_unread(image)
                 && scope.held != Some(image)
-        });
-        idle.filter(|&image| {
-            let is_covered = stake(image) <= left.max(0.0);
-            left -= if is_covered { stake(image) } else { 0.0 };
-            !is_covered
-        })
-        .collect()
+        };
+        // The newest come first, since hiding them forfeits the least cache.
+        let mut uninsured = Vec::new();
+        for image in images().rev().filter(is_idle) {
+            let risk = self.cost_of_return(image);
+            if risk <= left.max(0.0) {
+                left -= risk;
+            } else {
+                uninsured.push(image);
+            }
+        }
+        uninsured
     }
 
     /// What hiding an image puts at risk: writing it again. Quality counts the reads that are saved meanwhile against that.
-    fn stake(&self, image: FragmentId) -> f64 {
-        let (need, price) = (&self.pricer.need, &self.env.profile.price);
+    fn cost_of_return(&self, image: FragmentId) -> f64 {
+        let need = &self.pricer.need;
+        let price = &self.env.profile.price;
         let unread = need.absence(image) * need.horizon.requests() * self.env.settings.target.quality;
         let each = need.comes_back(image) * self.pricer.rates.write - unread * price.read;
         each.max(0.0) * self.pricer.state.history[image].tokens.float()
@@ -88,7 +100,9 @@ impl Chooser<'_> {
 
     /// Whether an attempt declares the recall tool for a chat's images, at a cost and a risk that the allowance does not cover.
     pub(crate) fn overspends_on_tool(&self, attempt: &Attempt, limit: f64) -> bool {
-        let (state, price, context) = (self.pricer.state, &self.env.profile.price, self.pricer.context);
+        let state = self.pricer.state;
+        let price = &self.env.profile.price;
+        let context = self.pricer.context;
         let read = self.read(state.history.len()).float();
         let outlay = (attempt.tokens - context + read) * price.write - read * price.read;
         let picks = state.history.ids().skip(attempt.priced.problem.first).zip(&attempt.solution.picks);
@@ -100,7 +114,8 @@ impl Chooser<'_> {
             && context <= limit
             && self.is_hedged()
             && self.image_allowance().is_some_and(|allowance| {
-                outlay + hidden.map(|(image, _)| self.stake(image)).sum::<f64>() * TOOL_RISK > allowance
+                outlay + hidden.map(|(image, _)| self.cost_of_return(image)).sum::<f64>() * TOOL_RISK
+                    > allowance
             })
     }
 
@@ -108,10 +123,15 @@ impl Chooser<'_> {
     ///
     /// The allowance must cover an image's coming back too, or the tool would be paid for and never used.
     pub(crate) fn declares_early(&self) -> bool {
-        let (state, recall, write) = (self.pricer.state, &self.input.recall, self.pricer.rates.write);
+        let state = self.pricer.state;
+        let recall = &self.input.recall;
+        let write = self.pricer.rates.write;
         let is_possible =
             recall.for_images && self.env.settings.target.favours_quality() && !self.pricer.binds;
-        let Some(&image) = state.analysis.images.first().filter(|_| is_possible) else { return false };
+        if !is_possible {
+            return false;
+        }
+        let Some(&image) = state.analysis.images.first() else { return false };
         let spared = |id: FragmentId| {
             let offers = state.analysis[id].offers.iter().filter(|offer| offer.is_self_contained());
             offers.map(|offer| state.history[id].tokens - offer.tokens).max()

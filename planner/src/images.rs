@@ -13,7 +13,8 @@ const IMAGE_HEADROOM: f64 = 0.5;
 impl Chooser<'_> {
     /// At a new message of the user's, lets go of the images that were shown again, and shows those that it needs.
     pub(crate) fn reshow(&self, scope: &mut Scope) {
-        let (state, need) = (self.pricer.state, &self.pricer.need);
+        let state = self.pricer.state;
+        let need = &self.pricer.need;
         let asks = |&id: &FragmentId| {
             let fragment = &state.history[id];
             fragment.kind == Kind::Message && fragment.role == Role::User && !fragment.notes.volatile
@@ -52,7 +53,9 @@ impl Chooser<'_> {
 
     /// Whether this message needs an image, or is likely enough to that a recall would weigh more than showing it.
     fn is_worth_showing(&self, image: FragmentId) -> bool {
-        let (state, need, rates) = (self.pricer.state, &self.pricer.need, self.pricer.rates);
+        let state = self.pricer.state;
+        let need = &self.pricer.need;
+        let rates = self.pricer.rates;
         let score = state.analysis[image].score.as_ref().filter(|(_, turn)| *turn == state.history.turns());
         let price = state.history[image].tokens.float()
             * (rates.passing + rates.idle_image / need.horizon.requests());
@@ -62,8 +65,11 @@ impl Chooser<'_> {
 
     /// Whether it pays to take out an image that was shown again. If it is still wanted, it moves to the new message.
     fn leaves(&self, reshown: &Reshown) -> bool {
-        let (state, rates, tokens) = (self.pricer.state, self.pricer.rates, reshown.tokens.float());
-        let (len, place) = (state.history.len(), reshown.ahead_of.index());
+        let state = self.pricer.state;
+        let rates = self.pricer.rates;
+        let tokens = reshown.tokens.float();
+        let len = state.history.len();
+        let place = reshown.ahead_of.index();
         if place >= self.hit(len) {
             return reshown.image.index() < self.hit(len) || !self.is_worth_showing(reshown.image);
         }
@@ -78,7 +84,8 @@ impl Chooser<'_> {
 
 /// Meets the provider's limits on images in one batch, oldest first.
 pub(crate) fn evict(pricer: &Pricer, env: &Environment, scope: &mut Scope) {
-    let (state, limits) = (pricer.state, &env.profile.limits);
+    let state = pricer.state;
+    let limits = &env.profile.limits;
     let picture = |id: FragmentId| state.history[id].picture.unwrap_or_default();
     let shown = || state.analysis.images.iter().copied().filter(|&image| state.shows_pixels(image));
     let all = || shown().chain(scope.reshown.iter().map(|reshown| reshown.image));
@@ -94,7 +101,8 @@ pub(crate) fn evict(pricer: &Pricer, env: &Environment, scope: &mut Scope) {
         .filter(|&(_, side)| is_large(side))
         .map_or(limits.images, |(crowd, _)| crowd.min(limits.images));
     // A tenth of the body is left for the text.
-    let (most, room) = (most as f64, limits.bytes as f64 * 0.9);
+    let most = most as f64;
+    let room = limits.bytes as f64 * 0.9;
     let fit = |images: Vec<FragmentId>| {
         images.len() as f64 <= most
             && images.iter().map(|&image| picture(image).bytes as f64).sum::<f64>() <= room
@@ -110,8 +118,8 @@ pub(crate) fn evict(pricer: &Pricer, env: &Environment, scope: &mut Scope) {
         return;
     }
     scope.reshown.retain(|reshown| reshown.ahead_of.index() < scope.frozen);
-    let (mut count, mut bytes) =
-        (shown().count() as f64, shown().map(|image| picture(image).bytes as f64).sum::<f64>());
+    let mut count = shown().count() as f64;
+    let mut bytes = shown().map(|image| picture(image).bytes as f64).sum::<f64>();
     let can_go = |&image: &FragmentId| {
         scope.may_hide && image.index() >= scope.frozen && !state.analysis[image].offers.is_empty()
     };
@@ -120,7 +128,8 @@ pub(crate) fn evict(pricer: &Pricer, env: &Environment, scope: &mut Scope) {
         let share = if is_old { IMAGE_HEADROOM } else { 1.0 };
         if count > most * share || bytes > room * share {
             scope.evicted.push(image);
-            (count, bytes) = (count - 1.0, bytes - picture(image).bytes as f64);
+            count -= 1.0;
+            bytes -= picture(image).bytes as f64;
         }
     }
 }

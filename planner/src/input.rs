@@ -140,7 +140,8 @@ pub enum Past {
 
 impl<'a> Environment<'a> {
     pub(crate) fn resources(&self, input: &PlanInput<'a>) -> Resources<'a> {
-        let (recall_tool, shrink) = (input.recall.name, input.shrink);
+        let recall_tool = input.recall.name;
+        let shrink = input.shrink;
         Resources {
             counter: self.counter,
             policy: &self.settings.policy,

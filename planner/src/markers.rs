@@ -39,7 +39,8 @@ pub(crate) fn place(
     env: &Environment,
     input: &PlanInput,
 ) -> Vec<Marker> {
-    let (history, rule) = (&state.history, &env.profile.cache);
+    let history = &state.history;
+    let rule = &env.profile.cache;
     if rule.kind == CacheKind::Automatic || input.marking != Marking::Planned {
         return as_given(history.len(), rule, input);
     }
@@ -49,12 +50,16 @@ pub(crate) fn place(
     let elsewhere = (input.markers.len() - markers.len()).saturating_sub(1);
     let slots = rule.markers.saturating_sub(elsewhere);
 
-    let (hit, lifetime) = (state.cache.hit(history.len(), rule), lifetime(state, env, input));
+    let hit = state.cache.hit(history.len(), rule);
+    let lifetime = lifetime(state, env, input);
     let ending = |end: usize| last_markable(state, end).filter(|&end| state.upto(end, input) >= rule.minimum);
     let may_rewrite = env.settings.may_drop_reasoning || state.frozen(state.bound(env)) == 0;
     // Behind the hit only an entry that is already there can be kept alive.
     let anchor = |share| {
-        let wanted = state.settled(share).filter(|_| state.plan.recall && may_rewrite)?;
+        if !state.plan.recall || !may_rewrite {
+            return None;
+        }
+        let wanted = state.settled(share)?;
         ending(wanted.min(passing_from(state).unwrap_or(usize::MAX)))
             .filter(|&end| end > hit)
             .or(Some(state.cache.hit(wanted, rule)))
@@ -83,22 +88,23 @@ pub(crate) fn place(
             && markers.iter().any(|marker| marker.after > after);
         let is_free =
             markers.len() < slots && !is_given_later && markers.iter().all(|marker| marker.after != after);
-        let lifetime = match history[after].markable {
-            true => Some(lifetime),
-            false => (end == history.len() && marks_end(rule, input))
-                .then(|| input.lifetime.unwrap_or(Lifetime::Short)),
-        };
-        if let Some(lifetime) = lifetime.filter(|_| is_free) {
-            let place = markers.partition_point(|marker| marker.after < after);
-            markers.insert(place, Marker { after, lifetime: legal(lifetime, markers.split_at(place), rule) });
+        let is_implied = end == history.len() && marks_end(rule, input);
+        if !is_free || !history[after].markable && !is_implied {
+            continue;
         }
+        // The provider's own marker has the request's lifetime, and we can give it no other.
+        let lifetime =
+            if history[after].markable { lifetime } else { input.lifetime.unwrap_or(Lifetime::Short) };
+        let place = markers.partition_point(|marker| marker.after < after);
+        markers.insert(place, Marker { after, lifetime: legal(lifetime, markers.split_at(place), rule) });
     }
     markers
 }
 
 /// The lifetime that the caller has chosen. Else the long one pays once gaps that outlast the short one are frequent.
 pub(crate) fn lifetime(state: &State, env: &Environment, input: &PlanInput) -> Lifetime {
-    let (price, steps) = (&env.profile.price, state.steps.max(1) as f64);
+    let price = &env.profile.price;
+    let steps = state.steps.max(1) as f64;
     // Each such gap costs a write of the whole context; the long lifetime, a premium on each new token.
     let expiries = (state.totals.long_gaps as f64 - 0.5) / steps * (price.write - price.read);
     let premium = (price.write_long - price.write) / steps;
@@ -117,7 +123,10 @@ fn passing_from(state: &State) -> Option<usize> {
     let history = &state.history;
     let new =
         || state.plan.reshown.iter().filter(|reshown| history.turn_of(reshown.ahead_of) == history.turns());
-    let host = new().next().filter(|_| new().all(|reshown| reshown.passing))?.ahead_of;
+    if !new().all(|reshown| reshown.passing) {
+        return None;
+    }
+    let host = new().next()?.ahead_of;
     // What else the turn brings would be paid for twice.
     let tail = history.ids().skip(host.index()).map(|id| history[id].tokens).sum::<Tokens>();
     (tail < new().map(|reshown| reshown.tokens).sum::<Tokens>().scaled(0.25)).then_some(host.index())

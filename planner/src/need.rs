@@ -73,7 +73,8 @@ impl Need<'_> {
 
     /// The chance that any one later request wants an image shown, by its scores so far. Without scores none does.
     pub fn demand(&self, image: FragmentId) -> f64 {
-        let (facts, numbers) = (&self.analysis[image], &self.settings.numbers);
+        let facts = &self.analysis[image];
+        let numbers = &self.settings.numbers;
         let Some((score, _)) = &facts.score else { return 0.0 };
         if score.by == "caller" && self.trusts_caller() {
             return f64::from(score.value >= THRESHOLD);
@@ -93,7 +94,8 @@ impl Need<'_> {
 
     /// The share of the horizon that passes before an image is wanted.
     pub fn absence(&self, image: FragmentId) -> f64 {
-        let (demand, requests) = (self.demand(image), self.horizon.requests());
+        let demand = self.demand(image);
+        let requests = self.horizon.requests();
         if demand > 0.0 { (1.0 - (1.0 - demand).powf(requests)) / (demand * requests) } else { 1.0 }
     }
 
@@ -118,7 +120,8 @@ impl Need<'_> {
 
     /// The needs to expect of a text that an extract stands in for.
     fn text(&self, id: FragmentId, age: usize, status: Status) -> f64 {
-        let (facts, numbers) = (&self.analysis[id], &self.settings.numbers);
+        let facts = &self.analysis[id];
+        let numbers = &self.settings.numbers;
         let curve = match facts.subject {
             Subject::File => numbers.file,
             Subject::Output => numbers.output,

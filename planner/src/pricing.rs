@@ -79,7 +79,8 @@ impl<'a> Pricer<'a> {
 
     /// What each token of a hidden image is expected to cost later: if it comes and goes, and if it comes back for good.
     pub fn comeback(&self, image: FragmentId) -> (f64, f64) {
-        let (need, rates) = (&self.need, self.rates);
+        let need = &self.need;
+        let rates = self.rates;
         let stay = (rates.kept + self.distraction(image)) * (1.0 - need.absence(image));
         let passing = need.demand(image) * need.horizon.later() * rates.passing;
         (passing, need.comes_back(image) * (rates.fresh - rates.kept) + stay)
@@ -155,8 +156,9 @@ impl<'a> Pricer<'a> {
         scope: &Scope,
         out: &mut Vec<Alternative<'a>>,
     ) {
-        let (fragment, facts, current) =
-            (&self.state.history[id], &self.state.analysis[id], self.state.plan.rendering(id));
+        let fragment = &self.state.history[id];
+        let facts = &self.state.analysis[id];
+        let current = self.state.plan.rendering(id);
         let reshown: Tokens =
             scope.reshown.iter().filter(|reshown| reshown.ahead_of == id).map(|reshown| reshown.tokens).sum();
         let is_priced = options.len() > 1 && scope.reshown.iter().all(|reshown| reshown.image != id);
@@ -164,13 +166,12 @@ impl<'a> Pricer<'a> {
         let recalls = |rendering| if is_priced { self.need.recalls(id, loss(rendering)) } else { 0.0 };
         let drawback = |rendering| if is_priced { self.drawback(id, loss(rendering)) } else { 0.0 };
         let distraction = if options.len() > 1 { self.distraction(id) } else { 0.0 };
-        let (recalls_now, tokens_now) = (recalls(current), Rendering::size(current, fragment).float());
+        let recalls_now = recalls(current);
+        let tokens_now = Rendering::size(current, fragment).float();
         out.extend(options.iter().map(|&rendering| {
             let is_current = rendering.map(Arc::as_ptr) == current.map(Arc::as_ptr);
-            let (tokens, recalls) = (
-                Rendering::size(rendering, fragment).float(),
-                if is_current { 0.0 } else { recalls(rendering) - recalls_now },
-            );
+            let tokens = Rendering::size(rendering, fragment).float();
+            let recalls = if is_current { 0.0 } else { recalls(rendering) - recalls_now };
             Alternative {
                 tokens: tokens + reshown.float(),
                 recalls,
@@ -187,15 +188,19 @@ impl<'a> Pricer<'a> {
 
     /// The renderings open to a fragment by itself. The first is the present one, unless the scope forces a change.
     fn options(&self, id: FragmentId, scope: &Scope, options: &mut Vec<Option<&'a Arc<Rendering>>>) {
-        let (current, facts) = (self.state.plan.rendering(id), &self.state.analysis[id]);
+        let current = self.state.plan.rendering(id);
+        let facts = &self.state.analysis[id];
         let is_reopened = scope.reopened.binary_search(&id).is_ok();
         // A note can outlive its source only if it may still be undone.
         let is_settled =
             scope.settled && !scope.pressed && current.is_none_or(|sent| sent.sources.is_empty());
+        // The one rendering that it must take, if it has no choice.
         let forced = match self.state.history[id].kind {
             _ if id.index() < scope.frozen => Some(current),
-            Kind::Reasoning if current.is_none() => {
-                Some(scope.unbind_from.filter(|&from| id.index() >= from).map(|_| &*DROPPED))
+            Kind::Reasoning
+                if current.is_none() && scope.unbind_from.is_some_and(|from| id.index() >= from) =>
+            {
+                Some(Some(&*DROPPED))
             }
             Kind::Reasoning => Some(current),
             Kind::Tool => Some(
@@ -212,7 +217,7 @@ impl<'a> Pricer<'a> {
         if let Some(forced) = forced {
             return options.push(forced);
         }
-        let current = current.filter(|_| !is_reopened);
+        let current = if is_reopened { None } else { current };
         options.push(current);
         let from = self.first_offers.partition_point(|(other, _)| *other < id);
         let first_offers =
@@ -223,6 +228,8 @@ impl<'a> Pricer<'a> {
         // A reader does far better with an extract, so only a limit takes it away.
         let offers = offers.filter(|offer| scope.pressed || offer.loss != Loss::Text { names: 1.0 });
         options.extend(offers.filter(|&offer| current != Some(offer)).map(Some));
-        options.extend(current.map(|_| None));
+        if current.is_some() {
+            options.push(None);
+        }
     }
 }

@@ -50,7 +50,8 @@ impl Rates {
         hit_rate: f64,
     ) -> Self {
         let Target { speed, quality, .. } = target;
-        let (cost, price) = (target.cost.max(LEAST_COST), &profile.price);
+        let cost = target.cost.max(LEAST_COST);
+        let price = &profile.price;
         let fresh_now = cost * price.write_for(lifetime) + speed * (1.0 + profile.speed.context);
         let kept_now =
             hit_rate * (cost * price.read + speed * profile.speed.context) + (1.0 - hit_rate) * fresh_now;

@@ -38,14 +38,15 @@ pub(crate) struct Scope {
     pub reshown: Vec<Reshown>,
     /// It is the last request over again, so nothing changes unless it must.
     pub settled: bool,
-    /// A limit is at stake, so even what was just recalled may be shortened.
+    /// A limit is at hand, so even what was just recalled may be shortened.
     pub pressed: bool,
 }
 
 impl Chooser<'_> {
     /// The ordinary scope, and after it those with a special measure that might pay.
     pub(crate) fn scopes(&self) -> Vec<Scope> {
-        let (state, scope) = (self.pricer.state, self.scope());
+        let state = self.pricer.state;
+        let scope = self.scope();
         let mut rivals = Vec::new();
         let recall = &self.input.recall;
         let may_declare =
@@ -71,8 +72,12 @@ impl Chooser<'_> {
         rivals.extend(unwanted.map(|unwanted| Scope { withdrawn: Some(unwanted.to_vec()), ..scope.clone() }));
         if self.may_drop_reasoning() && scope.frozen > 0 && !self.repeats {
             let unbound = Scope { frozen: 0, may_drop_reasoning: true, ..scope.clone() };
-            rivals.extend(scope.may_hide.then(|| unbound.clone()));
-            rivals.extend(may_declare.then(|| declaring(unbound)));
+            if scope.may_hide {
+                rivals.push(unbound.clone());
+            }
+            if may_declare {
+                rivals.push(declaring(unbound));
+            }
         }
         [scope].into_iter().chain(rivals).collect()
     }
@@ -87,7 +92,8 @@ impl Chooser<'_> {
     /// The first fragment that `scope` keeps from being read from the cache, or else the first new one.
     pub(crate) fn first_forced(&self, scope: &Scope) -> usize {
         let state = self.pricer.state;
-        let (history, plan) = (&state.history, &state.plan);
+        let history = &state.history;
+        let plan = &state.plan;
         let is_unbound =
             |&&id: &&FragmentId| Some(id.index()) >= scope.unbind_from && plan.sends_reasoning(history, id);
         let may_lose_images = self.env.profile.cache.keyed_on_images
@@ -123,11 +129,12 @@ impl Chooser<'_> {
     }
 
     fn scope(&self) -> Scope {
-        let (state, input) = (self.pricer.state, self.input);
+        let state = self.pricer.state;
+        let input = self.input;
         let recall = state.plan.recall
             || input.recall.is_given
             || state.steps == 0 && (input.recall.from_start || self.declares_early());
-        let unbind_from = input.unbind_from.filter(|_| self.live);
+        let unbind_from = if self.live { input.unbind_from } else { None };
         let frozen = state.frozen(state.bound(self.env).min(unbind_from.unwrap_or(usize::MAX)));
         let is_warm = self.hit(state.history.len()) > state.history.preamble();
         let held = state.analysis.images.iter().copied().rfind(|&image| state.shows_pixels(image));
@@ -177,7 +184,8 @@ impl Chooser<'_> {
         let ids: Vec<_> = state.history.ids().take(state.plan.renderings.len()).collect();
         // A folded round comes back whole, and with all others that share its index.
         let is_joined = |&a: &FragmentId, &b: &FragmentId| {
-            let (history, plan) = (&state.history, &state.plan);
+            let history = &state.history;
+            let plan = &state.plan;
             let is_in_reply = history[a].role == Role::Assistant && history.turn_of(a) == history.turn_of(b);
             is_in_reply && (history[b].role == Role::Assistant || plan.folds(b))
                 || plan.folds(a) && plan.drops(a)

@@ -277,7 +277,8 @@ mod tests {
         let round = Foldable { fragments: 2..4, closing: 0.0, leads_on: false };
         let mut problem = Problem { rounds: vec![round], ..Problem::default() };
         for index in 0..FRAGMENTS {
-            let (start, size) = (problem.alternatives.len(), rng.random_range(50.0..3000.0));
+            let start = problem.alternatives.len();
+            let size = rng.random_range(50.0..3000.0);
             problem.alternatives.push(Alternative { tokens: size, shows: true, ..Alternative::default() });
             let risk = size * rng.random_range(0.0..3.0);
             problem.alternatives.push(Alternative {
@@ -323,7 +324,8 @@ mod tests {
             ahead
                 + (solution.point..terms.cached).map(|at| problem.alternatives[pick(at)].tokens).sum::<f64>()
         };
-        let (was, is) = (size(&|at| problem.fragments[at].start), size(&|at| solution.picks[at]));
+        let was = size(&|at| problem.fragments[at].start);
+        let is = size(&|at| solution.picks[at]);
         let is_allowed = terms.allowance.covers(is * terms.write - was * terms.read - 1e-9);
         is_allowed.then(|| problem.value(solution, terms) + is * terms.patience)
     }
@@ -352,10 +354,12 @@ mod tests {
         let ids: Vec<_> = (0..FRAGMENTS).map(FragmentId::new).collect();
         let gap = |_| {
             let problem = problem(&mut rng, &ids, coupled);
-            let (later, cached) = (rng.random_range(0.0..30.0), [0, 1, 2, 4, 5, 6][rng.random_range(0..6)]);
+            let later = rng.random_range(0.0..30.0);
+            let cached = [0, 1, 2, 4, 5, 6][rng.random_range(0..6)];
             // Entries end where requests do, which is never inside a round.
             let points = (rng.next_u32() | 1 | 1 << cached) & !(1 << 3);
-            let (kept, fresh) = (0.1 + 0.1 * later, 1.25 + 0.1 * later);
+            let kept = 0.1 + 0.1 * later;
+            let fresh = 1.25 + 0.1 * later;
             let terms = Terms {
                 ahead: 400.0,
                 recall: 2000.0,
