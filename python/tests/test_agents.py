@@ -1,4 +1,4 @@
-"""Real coding agents, each through `tersec run` on a task of over twenty steps.
+"""Real coding agents, each through `tersec run` on a task of over forty steps.
 
 `.ci/run` installs them. Each gets an empty environment with its telemetry off, and a dummy key.
 """
@@ -15,7 +15,7 @@ from proxy import TERSEC
 
 AGENTS = os.environ.get("TERSEC_TEST_AGENTS")
 pytestmark = pytest.mark.skipif(not AGENTS, reason="set TERSEC_TEST_AGENTS to the folder of their commands")
-FILES = 22
+FILES = 40
 TASK = "Mend the first file."
 
 
@@ -34,7 +34,10 @@ class Model(Provider):
         if step <= FILES:
             return [(id, *self.read(f"{self.folder}/{step}.txt"))]
         if step == FILES + 1:
-            return [(id, "tersec_recall", {"id": (re.findall(r"recall (f\d+\.\d+)", text) or ["f0.0"])[0]})]
+            hidden = {"id": (re.findall(r"recall (f\d+\.\d+)", text) or ["f0.0"])[0]}
+            # Codex tells the model to reach every tool from a script.
+            in_script = ("exec", f"text(await tools.tersec_recall({json.dumps(hidden)}))")
+            return [(id, *(in_script if self.read("")[0] == "exec" else ("tersec_recall", hidden)))]
         if step == FILES + 2:
             return [(id, *self.edit(f"{self.folder}/1.txt", re.findall(r"file 1 holds the word \w+ here", text)[-1]))]
         return [(id, *self.read(f"{self.folder}/1.txt"))] if step == FILES + 3 else []
@@ -127,23 +130,26 @@ def write(path, text):
     ],
 )
 def test_an_agent_finishes_its_task(tmp_path, agent, model, binds):
-    if agent in (gemini, opencode) and not shutil.which(agent.__name__, path=AGENTS):
-        pytest.skip("only Claude Code and Codex are always installed")
+    if agent is gemini and not shutil.which("gemini", path=AGENTS):
+        pytest.skip("Gemini CLI is not installed")
     home, work = tmp_path / "home", tmp_path / "work"
     for number in range(1, FILES + 1):
         lines = [f"line {line} of file {number} says a few plain words about the weather" for line in range(80)]
         lines[40] = f"file {number} holds the word w{os.urandom(4).hex()} here"
         write(work / f"{number}.txt", "\n".join(lines))
-    write(tmp_path / "rules", 'shorten(tool="*", after=2)')
 
     with Model(work, *TOOLS[agent]) as provider:
-        provider.thinks = True if binds else "unbound"
+        # Gemini signs the first call of every reply, and a round with reasoning is not folded.
+        provider.thinks = binds
         command, variables = agent(provider.url, home, model)
         settings = {path: path.read_bytes() for path in home.rglob("*.*") if path.is_file()}
         env = {"HOME": home, "PATH": f"{AGENTS}:{os.environ['PATH']}", "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
         # Whatever an agent still sends elsewhere ends at the provider, which refuses it.
         env |= {"HTTPS_PROXY": provider.url, "NO_PROXY": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true", **variables}
-        flags = ["--data", tmp_path / "data", "--rules", tmp_path / "rules", "--horizon=50"]
+        flags = [
+            "--data",
+            tmp_path / "data",
+        ]
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 300}
         ran = subprocess.run([*TERSEC, "run", *flags, "--", *command], env=env, cwd=work, check=False, **options)
         provider.shutdown()
@@ -156,3 +162,4 @@ def test_an_agent_finishes_its_task(tmp_path, agent, model, binds):
         assert all(map(extends, provider.steps[1:], provider.steps))
     else:
         assert "file 1 holds" not in json.dumps(provider.steps[FILES])
+        assert agent is gemini or "calls up to and including this one" in json.dumps(provider.steps[FILES])
