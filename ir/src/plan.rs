@@ -13,7 +13,7 @@ pub const TERSE: &str = "terse";
 
 /// The name of the pass that replaces whole rounds by an index, and alone may leave out calls and results.
 ///
-/// The index is sent as the text of the rounds' last result, whose call stays as it is.
+/// The index is sent as the text of the rounds' last result, whose call stays, if perhaps without its long arguments.
 pub const FOLD: &str = "fold";
 
 /// A side table over a [`History`].

@@ -143,9 +143,9 @@ fn misfolds(history: &History, plan: &Plan, id: FragmentId) -> Option<&'static s
     let next = FragmentId::new(id.index() + 1);
     let has_next_part = || next.index() < history.len() && history.call_of(next) == Some(call);
     let goes_with_call = match plan.rendering(id).map(|sent| &sent.body) {
-        Some(Body::Text(_)) if plan.folds(id) => !plan.folds(call),
+        Some(Body::Text(_)) if plan.folds(id) => !plan.drops(call),
         // Where the call stays, the last part of its result holds the index.
-        Some(Body::Dropped) if !plan.folds(call) => has_next_part() && plan.folds(next),
+        Some(Body::Dropped) if !plan.drops(call) => has_next_part() && plan.folds(next),
         _ => plan.folds(call) == plan.folds(id),
     };
     if !goes_with_call {
@@ -161,10 +161,8 @@ fn misfolds(history: &History, plan: &Plan, id: FragmentId) -> Option<&'static s
 fn lacks_index(history: &History, plan: &Plan) -> Option<FragmentId> {
     let mut unlisted = None;
     for id in history.ids() {
-        if plan.folds(id) && !plan.drops(id) {
-            unlisted = None;
-        } else if plan.folds(id) && history[id].role == Role::Tool {
-            unlisted = Some(id);
+        if plan.folds(id) && history[id].role == Role::Tool {
+            unlisted = plan.drops(id).then_some(id);
         } else if unlisted.is_some() && !plan.drops(id) && history[id].role != Role::Assistant {
             break;
         }

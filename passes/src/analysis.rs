@@ -168,6 +168,8 @@ impl Analysis {
             return;
         }
         round.keeps_words = !staying.is_empty();
+        round.short_call =
+            pass::short_call(&self.input(history, &plan, round.last_call, resources)).map(Arc::new);
         for (id, offer) in offers {
             let facts = &mut self.facts[id.index()];
             facts.folded = offer;

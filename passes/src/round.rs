@@ -1,8 +1,9 @@
 //! The rounds that can be folded. A round is one reply with calls, and their results.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use tersec_ir::{FragmentId, History, Kind, Role};
+use tersec_ir::{FragmentId, History, Kind, Rendering, Role};
 
 use crate::agents::Agents;
 use crate::split;
@@ -14,8 +15,10 @@ pub struct Round {
     pub fragments: Range<usize>,
     /// The result in which the index is sent, if this round is the last that the index stands for.
     pub last_result: FragmentId,
-    /// The call of that result, which then stays as it is.
+    /// The call of that result, which then stays.
     pub last_call: FragmentId,
+    /// How that call is then sent, if not as it is.
+    pub short_call: Option<Arc<Rendering>>,
     /// The reply has words that stay. They need a call after them, so no index goes on past this round.
     pub keeps_words: bool,
 }
@@ -35,7 +38,8 @@ impl Round {
                 && split::is_only_trailer(&next.text, agents)
         };
         fragments.end += history.ids().skip(fragments.end).take_while(is_trailer).count();
-        Some(Self { fragments, last_result, last_call: history.call_of(last_result)?, keeps_words: false })
+        let last_call = history.call_of(last_result)?;
+        Some(Self { fragments, last_result, last_call, short_call: None, keeps_words: false })
     }
 
     /// Its fragments in order.

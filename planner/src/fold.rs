@@ -47,12 +47,16 @@ pub(crate) fn heading(env: &Environment) -> Tokens {
 pub(crate) fn tokens_that_stay(round: &Round, state: &State) -> Tokens {
     let staying =
         round.ids().filter(|&id| stays(round, id, &state.history) && state.analysis[id].folded.is_some());
-    staying.map(|id| state.history[id].tokens).sum()
+    staying.map(|id| Rendering::size(staying_as(round, id), &state.history[id])).sum()
 }
 
 /// The last round of an index keeps the shape of a round: its words, its last call, and any trailers after the result.
 fn stays(last_round: &Round, id: FragmentId, history: &History) -> bool {
     history[id].kind == Kind::Message || id == last_round.last_call || id > last_round.last_result
+}
+
+fn staying_as(last_round: &Round, id: FragmentId) -> Option<&Arc<Rendering>> {
+    if id == last_round.last_call { last_round.short_call.as_ref() } else { None }
 }
 
 /// The result that holds an index, its message, and the reply ahead of it.
@@ -102,7 +106,9 @@ fn write_index(rounds: &[Round], changes: &mut Changes, state: &State, env: &Env
     for id in rounds.iter().flat_map(Round::ids) {
         let Some(offer) = &state.analysis[id].folded else { continue };
         let sent = match &offer.body {
-            _ if id.index() >= last.fragments.start && stays(last, id, &state.history) => None,
+            _ if id.index() >= last.fragments.start && stays(last, id, &state.history) => {
+                staying_as(last, id).cloned()
+            }
             Body::Text(line) => {
                 lines.push(line.clone());
                 if id == last.last_result {

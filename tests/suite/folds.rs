@@ -60,6 +60,24 @@ fn a_fold_keeps_the_users_words_and_the_conclusions_and_says_what_was_done() {
 }
 
 #[test]
+fn a_long_write_that_bears_an_index_keeps_only_its_file() {
+    let mut agent = Agent::new();
+    agent.call("write", json!({"path": "a.txt", "content": prose(1, 60)}), "Wrote it.");
+    agent.push(Piece::user("Now send it.")).call(
+        "mail",
+        json!({"to": "ann", "body": prose(2, 60)}),
+        prose(3, 60),
+    );
+    agent.push(Piece::user("Go on."));
+    (0..20).for_each(|_| _ = agent.fetch(30));
+    for format in FORMATS {
+        let prompt = eager(format).build().unwrap().compile(&agent.body(format)).unwrap().prompt();
+        assert!(prompt.contains("call write\n{\"path\":\"a.txt\"}\n"), "{format:?}");
+        assert!(prompt.contains(&json!(prose(2, 60)).to_string()), "{format:?}");
+    }
+}
+
+#[test]
 fn no_call_ever_holds_a_note_and_the_newest_stays_even_under_a_budget() {
     let mut agent = session();
     agent.call("write", json!({"path": "last.txt", "content": prose(5, 40)}), "Wrote it.");

@@ -4,7 +4,8 @@
 //! whole round or none of it. It joins the lines of neighbouring rounds, and sends them as the last result among them,
 //! so that what they quote of a tool still comes from a tool.
 
-use tersec_ir::{Body, FragmentId, Kind, Loss, RecallId, Rendering, Tokens};
+use heck::ToSnakeCase;
+use tersec_ir::{Body, FOLD, FragmentId, Kind, Loss, RecallId, Rendering, Tokens};
 
 use crate::call::{Activity, Call};
 use crate::extract::{self, Output, Quote, Verdict};
@@ -26,6 +27,9 @@ const LONGEST_HEADING: usize = 60;
 /// An output of no more lines is quoted whole, if it is short.
 const MOST_WHOLE_LINES: usize = 3;
 
+/// A call that bears an index is left as it is up to this size.
+const LONGEST_BEARER: Tokens = Tokens(100);
+
 const HIDDEN: Loss = Loss::Text { names: 1.0 };
 
 fn propose(input: &Input) -> Option<Rendering> {
@@ -44,6 +48,29 @@ fn propose(input: &Input) -> Option<Rendering> {
         Kind::Prompt => Some(Rendering::new(Body::Dropped, Tokens(0), Loss::Waived)),
         _ => result(input),
     }
+}
+
+/// A long write, command or prompt for a subagent, with nothing left of it but its file, for when it stays only to bear an index.
+///
+/// No note goes into it, since a model imitates its own calls. If it imitates this one, the tool refuses a call that
+/// lacks its content, command or prompt. Any other tool might run with less than was meant, so its calls stay whole.
+pub(crate) fn short_call(input: &Input) -> Option<Rendering> {
+    let call = input.call()?;
+    let is_long = input.fragment.tokens - input.fragment.framing > LONGEST_BEARER;
+    let starts_subagent =
+        input.resources.policy.agents.subagent_tools.has(&input.fragment.tool.as_ref()?.to_snake_case());
+    let needs_its_text = call.command.is_some() || call.activity == Activity::Write || starts_subagent;
+    if !is_long || !needs_its_text || input.fragment.sealed {
+        return None;
+    }
+    let mut arguments: serde_json::Map<_, _> = serde_json::from_str(input.text()).ok()?;
+    arguments.retain(|_, value| {
+        call.command.is_none() && value.as_str().is_some_and(|text| Some(text) == call.file())
+    });
+    Some(Rendering {
+        pass: FOLD.into(),
+        ..input.counted(serde_json::Value::from(arguments).to_string(), HIDDEN)
+    })
 }
 
 fn result(input: &Input) -> Option<Rendering> {

@@ -31,6 +31,8 @@ passes! {
     downscale,
 }
 
+pub(crate) use fold::short_call;
+
 /// A rendering that saves less is not worth reading differently.
 const LEAST_SAVING: Tokens = Tokens(8);
 

@@ -13,7 +13,7 @@ const NAMING: usize = 60;
 /// The index of these lines. It is sent as the result of the last call among them.
 pub fn write(lines: &[String]) -> String {
     let what = match lines.len() {
-        1 => "the result of this call".into(),
+        1 => "this call and its result".into(),
         calls => format!("your {calls} calls up to and including this one"),
     };
     let body = lines.join("\n");
