@@ -163,8 +163,12 @@ impl Emitter<'_> {
                 start_element(out, list_start);
                 out.push_str(&self.index(id, text));
             }
-            let element = site.element.as_ref().filter(|element| !staying.contains(element));
-            edits.push((element.unwrap_or(&site.block).clone(), None));
+            edits.push(match site.element.clone() {
+                Some(element) if !staying.contains(&&element) => {
+                    (element, site.leaves_null.then(|| "null".into()))
+                }
+                _ => (site.block.clone(), None),
+            });
             left_out += 1;
         }
         if left_out > 0 && left_out == unit.sited.len() {

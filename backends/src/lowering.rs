@@ -46,6 +46,8 @@ pub(crate) struct Site {
     pub holder: Option<Range<usize>>,
     /// What goes when it is left out with all the others in there, where that is more than `block`.
     pub element: Option<Range<usize>>,
+    /// That element becomes `null` instead.
+    pub leaves_null: bool,
     /// The caller's cache markers on it, with the lifetime that each names.
     pub markers: Vec<Option<Lifetime>>,
     /// Members that a replacement of the whole block must keep.

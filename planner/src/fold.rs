@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tersec_ir::{Body, FOLD, FragmentId, History, Kind, Profile, Rendering, Tokens};
+use tersec_ir::{Body, FOLD, FragmentId, Kind, Profile, Rendering, Tokens};
 use tersec_passes::{Round, index};
 
 use crate::input::Environment;
@@ -40,19 +40,18 @@ pub(crate) fn join(
 
 /// What an index takes besides its lines.
 pub(crate) fn heading(env: &Environment) -> Tokens {
-    env.counter.count(&index::write(&[])) + framing(env.profile)
+    env.counter.count(&index::write(&[], index::Bearer::default())) + framing(env.profile)
 }
 
-/// What is sent of a round after all if its index ends there, and would have been left out otherwise.
+/// What is sent of a round after all if its index ends there.
 pub(crate) fn tokens_that_stay(round: &Round, state: &State) -> Tokens {
-    let staying =
-        round.ids().filter(|&id| stays(round, id, &state.history) && state.analysis[id].folded.is_some());
+    let staying = round.ids().filter(|&id| stays(round, id));
     staying.map(|id| Rendering::size(staying_as(round, id), &state.history[id])).sum()
 }
 
-/// The last round of an index keeps the shape of a round: its words, its last call, and any trailers after the result.
-fn stays(last_round: &Round, id: FragmentId, history: &History) -> bool {
-    history[id].kind == Kind::Message || id == last_round.last_call || id > last_round.last_result
+/// The last round of an index keeps the shape of a round: its last call, and any trailers after the result.
+fn stays(last_round: &Round, id: FragmentId) -> bool {
+    id == last_round.last_call || id > last_round.last_result
 }
 
 fn staying_as(last_round: &Round, id: FragmentId) -> Option<&Arc<Rendering>> {
@@ -102,17 +101,21 @@ fn start_with_earlier_index(
 
 fn write_index(rounds: &[Round], changes: &mut Changes, state: &State, env: &Environment) {
     let last = rounds.last().expect("an index has a round");
+    let earlier = rounds[..rounds.len() - 1].iter().flat_map(Round::ids);
+    let earlier_calls = earlier.filter(|&id| state.history[id].kind == Kind::Call).count();
+    let bearer = index::Bearer {
+        is_shortened: last.short_call.is_some(),
+        calls_before_words: if last.keeps_words { earlier_calls } else { 0 },
+    };
     let mut lines = Vec::new();
     for id in rounds.iter().flat_map(Round::ids) {
         let Some(offer) = &state.analysis[id].folded else { continue };
         let sent = match &offer.body {
-            _ if id.index() >= last.fragments.start && stays(last, id, &state.history) => {
-                staying_as(last, id).cloned()
-            }
+            _ if stays(last, id) => staying_as(last, id).cloned(),
             Body::Text(line) => {
                 lines.push(line.clone());
                 if id == last.last_result {
-                    let text = index::write(&lines);
+                    let text = index::write(&lines, bearer);
                     let tokens = env.counter.count(&text) + framing(env.profile);
                     Some(with_body(offer, Body::Text(text), tokens))
                 } else {

@@ -376,12 +376,11 @@ impl Turn {
     fn answer(&self, round: &Round, refusal: Option<&str>, tally: &mut Tally) -> Result<Vec<Arc<str>>> {
         let mut answers = Vec::new();
         for call in &round.hidden {
-            answers.push(self.conversation.recall(call)?.or_refused(refusal));
-            let is_recall =
-                Call::parse(call, self.format()).is_some_and(|it| self.conversation.is_recall(&it.name));
-            if is_recall && refusal.is_none() {
+            let answer = self.conversation.recall(call)?;
+            if answer.is_recall && refusal.is_none() {
                 tally.outcome.recalls += 1;
             }
+            answers.push(answer.or_refused(refusal));
         }
         Ok(crate::recall::messages(answers, self.format()))
     }

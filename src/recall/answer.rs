@@ -19,6 +19,8 @@ const IN_SCRIPT: &str = "This script was not run: the recall tool is not availab
 #[derive(Clone, Debug)]
 pub struct Recalled {
     pub(crate) result: ToolResult,
+    /// The call asked for hidden content. Otherwise it was only kept from running.
+    pub(crate) is_recall: bool,
     format: Format,
 }
 
@@ -105,7 +107,9 @@ fn interception(tool: &str, arguments: &str, sources: Sources) -> Option<Interce
 }
 
 fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
-    let found = match interception(&call.name, &call.arguments, sources)? {
+    let interception = interception(&call.name, &call.arguments, sources)?;
+    let is_recall = matches!(interception, Interception::Recall(_));
+    let found = match interception {
         Interception::Recall(query) => Lookup::new(sources).answer(&query),
         Interception::Refusal(why) => Err(why.to_owned()),
     };
@@ -119,5 +123,5 @@ fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
         failed,
         is_custom: call.is_custom,
     };
-    Some(Recalled { result, format: sources.request.model.format })
+    Some(Recalled { result, is_recall, format: sources.request.model.format })
 }

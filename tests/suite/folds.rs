@@ -46,7 +46,7 @@ fn a_fold_keeps_the_users_words_and_the_conclusions_and_says_what_was_done() {
         ] {
             assert!(prompt.contains(kept), "{format:?} {kept}");
         }
-        assert!(!prompt.contains("a.txt\",\"content") && !compiled.body().contains("[]"));
+        assert!(!prompt.contains("Writing both.") && !compiled.body().contains("[]"));
         assert!(sent.report().sent.tokens <= compiled.report().sent.tokens + 4);
 
         let recalled =
@@ -57,6 +57,22 @@ fn a_fold_keeps_the_users_words_and_the_conclusions_and_says_what_was_done() {
         );
         assert_eq!(recalled.text(), expected);
     }
+}
+
+#[test]
+fn an_index_says_which_of_its_calls_came_before_the_words_ahead_of_it() {
+    let mut agent = Agent::fetches(2, 40);
+    agent.push(Piece::assistant(prose(70, 9)));
+    (0..20).for_each(|_| _ = agent.fetch(40));
+    let mut conversation = eager(FORMATS[0]).past(Past::Adopt).build().unwrap().conversation();
+    let hours = |hours: u64| std::time::SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(hours * 3600);
+    conversation.compile(tersec::Request::from(&agent.body(FORMATS[0])).at(hours(1))).unwrap();
+    let sent =
+        conversation.compile(tersec::Request::from(&agent.fetch(1).body(FORMATS[0])).at(hours(9))).unwrap();
+    assert!(
+        sent.prompt()
+            .contains("3 calls up to and including this one, hidden but intact; the first 2 came before")
+    );
 }
 
 #[test]

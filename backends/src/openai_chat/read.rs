@@ -128,6 +128,16 @@ impl Chat {
             }
             None => {}
         }
+        // Some servers refuse a reply with calls that has no `content`, or an empty list there.
+        if role == Role::Assistant
+            && let Some(content) = message.get("content")
+        {
+            let content = lowering.span(content);
+            for (_, site) in lowering.since(0) {
+                site.element = Some(content.clone());
+                site.leaves_null = true;
+            }
+        }
         if let Some(calls) = message.get("tool_calls") {
             for call in lowering.list(calls, "a list of calls")? {
                 tool_call(&lowering.object(call, "a call")?, message, lowering)?;

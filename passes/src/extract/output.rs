@@ -13,6 +13,8 @@ use crate::value::Value;
 
 /// How many lines above a line its heading is looked for.
 const REACH: usize = 400;
+/// A title over lines that are not indented covers no more than this many, unless they are all of a kind.
+const LONGEST_FLAT_LIST: usize = 12;
 /// Of a text that is too large to take apart, the bytes at each end that are read.
 const ENDS_OF_HUGE: usize = 64 << 10;
 
@@ -115,7 +117,9 @@ fn heading_of<'a>(lines: &[&'a str], index: usize) -> Option<&'a str> {
     if depth == 0 && is_title(lines[index]) {
         return None;
     }
+    let first_word = |line: &'a str| line.split_whitespace().next();
     let mut has_left_paragraph = false;
+    let mut unlike = 0;
     for &above in lines[index.saturating_sub(REACH)..index].iter().rev() {
         if !above.contains(char::is_alphanumeric) {
             has_left_paragraph |= above.trim().is_empty();
@@ -124,6 +128,11 @@ fn heading_of<'a>(lines: &[&'a str], index: usize) -> Option<&'a str> {
         } else if depth == 0 && has_left_paragraph {
             // Only a title may stand a blank line away from its list.
             return None;
+        } else if depth == 0 && first_word(above) != first_word(lines[index]) {
+            unlike += 1;
+            if unlike > LONGEST_FLAT_LIST {
+                return None;
+            }
         }
     }
     None

@@ -155,5 +155,5 @@ fn an_index_names_a_shared_folder_once() {
         ["a", "b", "c/d"].map(|name| format!("- Read /home/someone/projects/the-shop/server/src/{name}.rs"));
     let expected = "[tersec: your 3 calls up to and including this one, hidden but intact; \
         <dir> is /home/someone/projects/the-shop/server/src]\n- Read <dir>/a.rs\n- Read <dir>/b.rs\n- Read <dir>/c/d.rs";
-    assert_eq!(index::write(&lines), expected);
+    assert_eq!(index::write(&lines, index::Bearer::default()), expected);
 }

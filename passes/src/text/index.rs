@@ -10,21 +10,37 @@ pub const FOLDER: &str = "<dir>";
 /// About what naming a folder costs, in bytes of path.
 const NAMING: usize = 60;
 
+/// What a reader must know of the call whose result an index is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bearer {
+    /// It is shown without its long arguments.
+    pub is_shortened: bool,
+    /// The calls in the index that were made before the words that the model said with this one.
+    pub calls_before_words: usize,
+}
+
 /// The index of these lines. It is sent as the result of the last call among them.
-pub fn write(lines: &[String]) -> String {
+pub fn write(lines: &[String], bearer: Bearer) -> String {
     let what = match lines.len() {
         1 => "this call and its result".into(),
         calls => format!("your {calls} calls up to and including this one"),
     };
-    let body = lines.join("\n");
-    match shared_folder(&body) {
-        Some(folder) if !body.contains(FOLDER) => {
-            let (name, separator) = folder.split_at(folder.len() - 1);
-            let short = body.replace(folder, &format!("{FOLDER}{separator}"));
-            format!("{OPENING}: {what}, hidden but intact; {FOLDER} is {name}]\n{short}")
-        }
-        _ => format!("{OPENING}: {what}, hidden but intact]\n{body}"),
+    let mut heading = format!("{OPENING}: {what}, hidden but intact");
+    if bearer.is_shortened {
+        heading += "; you gave this call more arguments than it shows";
     }
+    if bearer.calls_before_words > 0 {
+        heading += &format!("; the first {} came before your words above", bearer.calls_before_words);
+    }
+    let mut body = lines.join("\n");
+    if let Some(folder) = shared_folder(&body)
+        && !body.contains(FOLDER)
+    {
+        let (name, separator) = folder.split_at(folder.len() - 1);
+        heading += &format!("; {FOLDER} is {name}");
+        body = body.replace(folder, &format!("{FOLDER}{separator}"));
+    }
+    format!("{heading}]\n{body}")
 }
 
 /// The start of a path, with its last separator, that saves the most.
