@@ -267,7 +267,9 @@ def test_a_clients_scorer_is_neither_run_nor_recorded(provider, start, tmp_path)
     context.assistant("I see.").user("And now?")
     with start("--record") as proxy:
         body = context._native.request("anthropic")
-        assert "the_clients_own_code" in body and httpx2.post(f"{proxy.url}/v1/messages", content=body).is_success
+        assert "the_clients_own_code" in body
+        # The default scorer starts the interpreter, which takes seconds in a debug build on a busy machine.
+        assert httpx2.post(f"{proxy.url}/v1/messages", content=body, timeout=60).is_success
         proxy.stop()
     assert "is not run" in "".join(proxy.log) and "your scorer" not in "".join(proxy.log)
     [(recorded,)] = sqlite3.connect(tmp_path / "data" / "ledger.sqlite").execute("SELECT body FROM requests")
