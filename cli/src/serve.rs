@@ -142,7 +142,9 @@ impl Run {
         let logging = Logging::start();
         let ran = tersec_serve::run(self.proxy.options()?, self.upstream, program, self.command)?;
         drop(logging);
-        ran.warnings.iter().for_each(warn);
+        for warning in &ran.warnings {
+            warn(warning);
+        }
         match ran.totals.requests {
             0 => warn("no request to a model came through the proxy"),
             _ => drop(writeln!(io::stderr(), "tersec: {}", sentence(&ran.totals, is_shadow))),

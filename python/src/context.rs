@@ -22,10 +22,11 @@ pub struct Context {
 impl Context {
     #[new]
     fn new(model: &str, max_tokens: Option<u32>) -> Self {
-        Self {
-            inner: max_tokens.into_iter().fold(tersec::Context::new(model), tersec::Context::max_tokens),
-            failures: Vec::new(),
+        let mut inner = tersec::Context::new(model);
+        if let Some(most) = max_tokens {
+            inner = inner.max_tokens(most);
         }
+        Self { inner, failures: Vec::new() }
     }
 
     fn add(&mut self, kind: &str, texts: Vec<String>, file: &[u8], notes: &Bound<PyDict>) -> PyResult<()> {

@@ -124,7 +124,8 @@ impl Proxy {
         }
         self.metrics.count(outcome);
         self.totals.lock().unwrap_or_else(PoisonError::into_inner).add(outcome);
-        self.ledger.write(outcome.clone(), self.options.record.then(|| exchange.request_body().clone()));
+        let recording = if self.options.record { Some(exchange.request_body().clone()) } else { None };
+        self.ledger.write(outcome.clone(), recording);
         if self.logs {
             tracing::info!("{outcome}");
         }

@@ -177,7 +177,8 @@ mod tests {
 
     #[test]
     fn by_default_a_key_goes_only_to_its_own_company() {
-        let (routing, bearer) = (Routing::ByApi(Box::default()), |key| ("authorization", key));
+        let routing = Routing::ByApi(Box::default());
+        let bearer = |key| ("authorization", key);
         let check = |path, header, expected| check(&routing, path, header, expected);
         check(
             "/v1/messages?beta=true",
@@ -208,7 +209,8 @@ mod tests {
 
     #[test]
     fn no_path_leaves_its_upstream() {
-        let (base, any) = (Some(Upstream::known("http://gateway.test/team/v1/")), ("host", "other.test"));
+        let base = Some(Upstream::known("http://gateway.test/team/v1/"));
+        let any = ("host", "other.test");
         let routing = Routing::ByApi(Box::new(Upstreams { openai: base.clone(), ..Upstreams::default() }));
         check(&routing, "http://other.test/v1/files", any, Ok("http://gateway.test/team/v1/files"));
         check(&routing, "//other.test/files", any, Ok("http://gateway.test/team/v1//other.test/files"));

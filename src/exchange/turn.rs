@@ -91,7 +91,8 @@ impl Turn {
         tally: &mut Tally,
     ) -> Self {
         let continues_reply = incoming.continues_reply();
-        let Incoming { route, trail, .. } = incoming;
+        let Incoming { route, mut trail, .. } = incoming;
+        trail.trust_only(origin.proof);
         let host = Host::new(&request.head.uri, &tally.outcome.model);
         // What a state does not know went through tersec too, most likely.
         let given_past = exchanger.compiler.options.config.past;
@@ -238,14 +239,18 @@ impl Turn {
 
     /// Keeps the conversation as it stands after the reply that the caller got, whose `last` round this was.
     pub fn keep_whole(mut self, shown: Shown, last: &Round, was_streamed: bool) -> Option<Save> {
-        let mut keys = self.keys_after(&shown.messages, was_streamed);
+        let mut keys = Vec::new();
         let summary = self.summary(&shown.messages);
         // The caller will hold the pieces of a reply that was continued as one.
-        let mut whole_reply = shown.messages;
+        let mut whole_reply = shown.messages.clone();
         if self.continues_reply {
             whole_reply.splice(..0, self.origin.unfinished().iter().cloned());
-            keys.extend(self.keys_after(&whole_reply, was_streamed));
+            let mut joined = self.trail.clone();
+            joined.extend(&whole_reply);
+            keys = last_keys(&joined, was_streamed);
         }
+        self.trail.extend(&shown.messages);
+        keys.extend(last_keys(&self.trail, was_streamed));
         keys.extend(shown.token.as_deref().map(|token| self.trail.key_of_handle(token)));
         let is_unfinished = shown.token.is_some() && self.route.token_holds_reply();
         let unfinished = if is_unfinished { whole_reply } else { Vec::new() };
@@ -267,6 +272,7 @@ impl Turn {
         FinishedTurn {
             at: self.seconds(),
             request_bytes: self.given.len(),
+            proof: self.trail.proof(),
             origin: self.origin,
             conversation: self.conversation,
             keys,
@@ -286,18 +292,6 @@ impl Turn {
 
     fn seconds(&self) -> u64 {
         self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
-    }
-
-    /// The keys of the history once it has gained `messages`.
-    fn keys_after(&self, messages: &[String], may_be_cut: bool) -> Vec<HistoryKey> {
-        let mut trail = self.trail.clone();
-        trail.extend(messages);
-        let Some(reply) = trail.replies().checked_sub(1) else { return Vec::new() };
-        let mut keys = trail.keys(reply);
-        if may_be_cut {
-            keys.extend(trail.key_of_start(reply));
-        }
-        keys
     }
 
     /// What a request that goes on from the server's copy of the reply will need, if it needs anything.
@@ -498,6 +492,16 @@ impl AsRef<[u8]> for SharedBody {
     fn as_ref(&self) -> &[u8] {
         self.0.body().as_bytes()
     }
+}
+
+/// The keys of the last reply in a history. One that was streamed may come back in part.
+fn last_keys(trail: &Trail, was_streamed: bool) -> Vec<HistoryKey> {
+    let Some(reply) = trail.replies().checked_sub(1) else { return Vec::new() };
+    let mut keys = trail.keys(reply);
+    if was_streamed {
+        keys.extend(trail.key_of_start(reply));
+    }
+    keys
 }
 
 fn shared(messages: &[String]) -> Vec<Arc<str>> {

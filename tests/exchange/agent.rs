@@ -96,7 +96,8 @@ impl Agent {
     }
 
     pub fn request(&self) -> http::Request<Bytes> {
-        let (Self { model, system, history, streams, .. }, schema) = (self, json!({"type": "object"}));
+        let Self { model, system, history, streams, .. } = self;
+        let schema = json!({"type": "object"});
         let function = json!({"name": "fetch", "parameters": schema});
         let (path, mut body) = match self.format {
             Anthropic => {
@@ -119,8 +120,8 @@ impl Agent {
             }
             _ => {
                 let method = if *streams { "streamGenerateContent?alt=sse" } else { "generateContent" };
-                let (tools, system) =
-                    (json!([{"functionDeclarations": [function]}]), json!({"parts": [{"text": system}]}));
+                let tools = json!([{"functionDeclarations": [function]}]);
+                let system = json!({"parts": [{"text": system}]});
                 (
                     format!("models/{model}:{method}"),
                     json!({"tools": tools, "systemInstruction": system, "contents": history}),
@@ -128,7 +129,8 @@ impl Agent {
             }
         };
         if self.format != Format::Gemini {
-            (body["model"], body["stream"]) = (json!(model), json!(streams));
+            body["model"] = json!(model);
+            body["stream"] = json!(streams);
         }
         body.as_object_mut().unwrap().extend(self.extra.as_object().unwrap().clone());
         let mut request = http::Request::post(format!("/v1/{path}")).header("authorization", self.key);
@@ -139,7 +141,8 @@ impl Agent {
     }
 
     pub fn ask(&mut self, provider: &mut Provider) -> Got {
-        let (format, streams) = (self.format, self.streams);
+        let format = self.format;
+        let streams = self.streams;
         self.ask_with(|request| provider.answer(format, streams, request.body()))
     }
 
@@ -189,7 +192,11 @@ impl Agent {
 
     pub fn run(&mut self, provider: &mut Provider, script: &[&[&'static str]]) -> Vec<Got> {
         provider.expect(script);
-        std::iter::from_fn(|| (!provider.script.is_empty()).then(|| self.step(provider))).collect()
+        let mut got = Vec::new();
+        while !provider.script.is_empty() {
+            got.push(self.step(provider));
+        }
+        got
     }
 
     pub fn take(&mut self, reply: &str) {
@@ -237,7 +244,8 @@ impl Agent {
 
     /// Builds the messages as the SDKs do, and so trusts every number in the stream.
     fn assembled(&self, events: &[Value]) -> Vec<Value> {
-        let (mut message, mut items) = (json!({}), Vec::<Value>::new());
+        let mut message = json!({});
+        let mut items = Vec::<Value>::new();
         let append = |to: &mut Value, more: &Value| {
             *to = json!([&*to, more].map(|text| text.as_str().unwrap_or_default()).concat());
         };

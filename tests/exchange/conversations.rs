@@ -63,6 +63,20 @@ fn counted_ids_carry_nothing_to_another_credential_or_task() {
 }
 
 #[test]
+fn a_random_id_in_an_example_that_all_users_have_is_no_proof() {
+    let mut ann = Agent::new(Format::OpenAiChat, eager());
+    let example = "call_DdmO9pD3xa9XTPNJ32zg2hcA";
+    let call = json!({"id": example, "type": "function", "function": {"name": "fetch", "arguments": "{}"}});
+    ann.history.push(json!({"role": "assistant", "tool_calls": [call]}));
+    ann.history.push(json!({"role": "tool", "tool_call_id": example, "content": "Sun."}));
+    let mut provider = Provider { counts_ids: true, ..Provider::default() };
+    let opening = ann.run(&mut provider, &[&["recall"], &[]]).remove(0);
+    let mut bob = Agent { key: "other", ..ann.clone() };
+    assert_ne!(id(&bob.step(&mut provider)), id(&opening));
+    assert_eq!(id(&ann.step(&mut provider)), id(&opening));
+}
+
+#[test]
 fn replies_with_the_same_words_are_told_apart_by_their_reasoning() {
     let (mut first, mut provider) = bound(exchanger(""));
     first.run(&mut provider, &[&["fetch"]]);
@@ -80,7 +94,8 @@ fn a_prompt_that_comes_back_finds_what_was_sent_under_it() {
     let mut agent = Agent::new(Format::Anthropic, exchanger(""));
     let mut provider = Provider::default();
     agent.run(&mut provider, &[&["recall"], &["fetch"], &["fetch"]]);
-    let (prompt, before) = (agent.system, provider.bodies[2].clone());
+    let prompt = agent.system;
+    let before = provider.bodies[2].clone();
     agent.system = "Only plan.";
     agent.run(&mut provider, &[&["fetch"], &["fetch"]]);
     agent.system = prompt;
@@ -141,7 +156,9 @@ fn edits_retries_side_requests_and_subagents_each_find_their_past() {
     script.insert(3, &["recall"]);
     main.run(&mut provider, &script);
 
-    let (mut edited, mut regenerated, mut side) = (early.clone(), early, main.clone());
+    let mut edited = early.clone();
+    let mut regenerated = early;
+    let mut side = main.clone();
     edited.history.pop();
     edited.say("No, stop.");
     side.say("Give this a title.");
@@ -158,7 +175,8 @@ fn edits_retries_side_requests_and_subagents_each_find_their_past() {
 
 #[test]
 fn markers_reminders_and_cleared_results_do_not_lose_the_conversation() {
-    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+    let mut agent = Agent::new(Format::Anthropic, eager());
+    let mut provider = Provider::default();
     let block = json!([{"type": "text", "text": "Read the pages.", "cache_control": {"type": "ephemeral"}}]);
     agent.history[0]["content"] = block;
     let opening = agent.run(&mut provider, &[&["recall"], &[]]).remove(0);
@@ -173,7 +191,8 @@ fn markers_reminders_and_cleared_results_do_not_lose_the_conversation() {
 #[test]
 fn a_refused_request_leaves_the_state_as_it_was() {
     let bodies = |fails: bool| {
-        let (mut agent, mut provider) = (Agent::new(Format::Anthropic, exchanger("")), Provider::default());
+        let mut agent = Agent::new(Format::Anthropic, exchanger(""));
+        let mut provider = Provider::default();
         agent.run(&mut provider, &[&["fetch"], &["recall"], &["fetch"], &["fetch"]]);
         if fails {
             provider.expect(&[&["429"]]);
@@ -224,7 +243,8 @@ fn only_the_reasoning_that_no_guess_saves_is_given_up() {
 
 #[test]
 fn a_count_is_of_what_would_be_sent_and_changes_nothing() {
-    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+    let mut agent = Agent::new(Format::Anthropic, eager());
+    let mut provider = Provider::default();
     agent.run(&mut provider, &[&["fetch"], &["recall"], &["fetch"]]);
     let mut request = agent.request();
     *request.uri_mut() = "/v1/messages/count_tokens?beta=true".parse().unwrap();
@@ -236,8 +256,8 @@ fn a_count_is_of_what_would_be_sent_and_changes_nothing() {
 #[test]
 fn a_history_that_has_outgrown_the_window_goes_on_with_or_without_its_state() {
     let small = || exchanger("catalogue = \"[small]\\nlike = 'claude-sonnet-5'\\nlimits.input = 9000\"");
-    let (mut agent, mut provider) =
-        (Agent { model: "small", ..Agent::new(Format::Anthropic, small()) }, Provider::default());
+    let mut agent = Agent { model: "small", ..Agent::new(Format::Anthropic, small()) };
+    let mut provider = Provider::default();
     agent.run(&mut provider, &[&["fetch"][..]; 15]);
     agent.exchanger = small();
     let got = agent.run(&mut provider, &[&["recall"], &["fetch"]]).remove(0);
@@ -248,7 +268,8 @@ fn a_history_that_has_outgrown_the_window_goes_on_with_or_without_its_state() {
 
 #[test]
 fn a_read_that_a_tool_calls_unchanged_can_still_be_had() {
-    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+    let mut agent = Agent::new(Format::Anthropic, eager());
+    let mut provider = Provider::default();
     agent.run(&mut provider, &[&["fetch"][..]; 3]);
     agent.history[5]["content"][2]["input"] = agent.history[1]["content"][2]["input"].clone();
     agent.history[6]["content"][0]["content"] =

@@ -34,8 +34,8 @@ async fn a_reqwest_client_has_its_recalls_answered() {
             .on_end(move |exchange| noted.lock().unwrap().push(exchange.outcome().unwrap().recalls))
             .ping_after(Duration::from_millis(20))
             .around(reqwest::Client::builder().no_proxy().build().unwrap());
-        let (mut agent, mut reply) =
-            (Agent { streams, ..Agent::new(Format::Anthropic, eager()) }, String::new());
+        let mut agent = Agent { streams, ..Agent::new(Format::Anthropic, eager()) };
+        let mut reply = String::new();
         for _ in 0..3 {
             let response = client.post(&url).body(agent.request().into_body()).send().await.unwrap();
             assert_eq!(response.url().as_str(), url);
@@ -53,7 +53,8 @@ mod research_chat;
 
 #[tokio::test]
 async fn the_research_chat_runs_and_cost_is_the_cheapest() {
-    let (url, mut bills) = (research_chat::provider(), Vec::new());
+    let url = research_chat::provider();
+    let mut bills = Vec::new();
     for target in [tersec::Target::COST, tersec::Target::QUALITY] {
         let (dollars, plain) = research_chat::chat(crate::agent::builder(), target, &url).await.unwrap();
         bills.push(dollars / plain);

@@ -15,7 +15,8 @@ fn the_plain_estimate_agrees_with_a_run_without_tersec_and_a_recall_is_a_loss() 
         let mut plain = Agent { exchanger: eager().shadow(true), ..agent.clone() };
         let [compiled, plain] =
             [&mut agent, &mut plain].map(|it| it.run(&mut Provider::default(), FETCHES).remove(3));
-        let (compiled, plain) = (compiled.outcome(), plain.outcome());
+        let compiled = compiled.outcome();
+        let plain = plain.outcome();
         assert!(compiled.billed.input < compiled.plain_tokens / 2 && compiled.recall_dollars == 0.0);
         assert!(compiled.plain_dollars <= plain.billed.dollars * 1.15);
         assert!(
@@ -57,7 +58,8 @@ fn shadow_and_holdout_send_the_callers_own_bytes() {
             let opening = agent.run(&mut provider, FETCHES).remove(0);
             // A conversation stays on its side when the share changes.
             agent.exchanger = agent.exchanger.holdout(0.0);
-            let (own, got) = (agent.request(), agent.ask(&mut provider));
+            let own = agent.request();
+            let got = agent.ask(&mut provider);
             assert_eq!(provider.last().as_bytes(), own.body());
             let outcome = got.outcome();
             assert_eq!((outcome.mode, &outcome.conversation), (mode, &opening.outcome().conversation));
@@ -77,7 +79,8 @@ fn a_share_of_conversations_is_held_out() {
 
 #[test]
 fn an_outcome_names_a_miss_and_holds_no_content() {
-    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, exchanger("")), Provider::default());
+    let mut agent = Agent::new(Format::Anthropic, exchanger(""));
+    let mut provider = Provider::default();
     agent.run(&mut provider, FETCHES);
     agent.system = "The secret is out.";
     let got = agent.step(&mut provider);
@@ -133,8 +136,8 @@ fn whatever_is_left_alone_says_why() {
 
 #[test]
 fn a_stream_without_usage_has_an_estimate() {
-    let (mut agent, mut provider) =
-        (Agent { streams: true, ..Agent::new(Format::OpenAiChat, eager()) }, Provider::default());
+    let mut agent = Agent { streams: true, ..Agent::new(Format::OpenAiChat, eager()) };
+    let mut provider = Provider::default();
     let got = agent.ask_with(|request| {
         let answer = provider.answer(Format::OpenAiChat, true, request.body());
         Answer { body: answer.body.replace("usage", "other"), ..answer }
@@ -144,7 +147,8 @@ fn a_stream_without_usage_has_an_estimate() {
 
 #[test]
 fn a_bill_that_differs_from_the_prediction_is_no_saving() {
-    let (mut agent, mut provider) = (Agent::new(Format::Anthropic, exchanger("")), Provider::default());
+    let mut agent = Agent::new(Format::Anthropic, exchanger(""));
+    let mut provider = Provider::default();
     agent.say(&crate::agent::page("task"));
     let got = agent.ask_with(|request| {
         let answer = provider.answer(Format::Anthropic, false, request.body());
@@ -159,8 +163,8 @@ fn a_bill_that_differs_from_the_prediction_is_no_saving() {
 #[test]
 fn what_is_not_worth_a_warm_cache_is_rewritten_once_that_has_expired() {
     let is_rewritten = |pause| {
-        let (mut agent, mut provider) =
-            (Agent::new(Format::Anthropic, exchanger("horizon = 3")), Provider::default());
+        let mut agent = Agent::new(Format::Anthropic, exchanger("horizon = 3"));
+        let mut provider = Provider::default();
         // Without usage, the cache is taken to work as predicted.
         provider.expect(&[&["fetch"][..]; 13]);
         for turn in 0..13 {

@@ -200,8 +200,8 @@ impl Reply {
     fn chat(&self) -> (Value, Vec<Value>) {
         let details = json!([{"type": "reasoning.encrypted", "data": self.signature}]);
         let call = |(id, name, _): &(String, &str, Value), arguments: &str| {
-            let (function, extra) =
-                (json!({"name": name, "arguments": arguments}), json!({"google": {"seal": id}}));
+            let function = json!({"name": name, "arguments": arguments});
+            let extra = json!({"google": {"seal": id}});
             json!({"id": id, "type": "function", "function": function, "extra_content": extra})
         };
         let mut deltas = vec![json!({"role": "assistant", "reasoning_details": details})];
@@ -384,5 +384,6 @@ fn stream(format: Format, events: &[Value]) -> String {
         None if format == Gemini => format!("data: {data}\r\n\r\n"),
         None => format!("data: {data}\n\n"),
     };
-    events.iter().map(event).chain((format == OpenAiChat).then(|| "data: [DONE]\n\n".into())).collect()
+    let end = if format == OpenAiChat { "data: [DONE]\n\n" } else { "" };
+    events.iter().map(event).collect::<String>() + end
 }

@@ -110,7 +110,8 @@ fn an_error_in_a_later_round_reaches_the_caller() {
 
 #[test]
 fn a_failed_compile_sends_the_prefix_as_last_sent_and_still_answers_recalls() {
-    let (mut agent, mut provider) = (Agent::new(Format::OpenAiChat, eager()), Provider::default());
+    let mut agent = Agent::new(Format::OpenAiChat, eager());
+    let mut provider = Provider::default();
     agent.run(&mut provider, &[&["fetch"], &["fetch"], &["fetch"]]);
     let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}});
     agent.history.push(json!({"role": "user", "content": [image]}));

@@ -35,7 +35,8 @@ impl Store for Watched {
 /// A process that opens its store anew at each turn sends what a long-lived one does.
 fn check_restarts<S: Store + 'static>(open: impl Fn() -> S) {
     let bodies = |restarts: bool| {
-        let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+        let mut agent = Agent::new(Format::Anthropic, eager());
+        let mut provider = Provider::default();
         for turn in 0..20 {
             agent.exchanger = if restarts { agent.exchanger.store(open()) } else { agent.exchanger };
             let script: &[&[&str]] = if turn % 7 == 2 { &[&["recall"], &["fetch"]] } else { &[&["fetch"]] };
@@ -54,7 +55,8 @@ fn memory_serves_a_new_exchanger() {
 
 #[test]
 fn memory_drops_what_was_least_recently_used() {
-    let (store, keys) = (MemoryStore::new(2500), ["a", "b", "c"].map(String::from));
+    let store = MemoryStore::new(2500);
+    let keys = ["a", "b", "c"].map(String::from);
     let put = |key: &String| store.put(&[(key.clone(), "x".repeat(1000))]).unwrap();
     keys[..2].iter().for_each(put);
     store.get(&keys[..1]).unwrap();

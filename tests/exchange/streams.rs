@@ -29,7 +29,9 @@ fn ask(
     script: &[&[&'static str]],
     mut change: impl FnMut(usize, &mut String),
 ) -> (Got, Provider) {
-    let (mut provider, format, streams) = (Provider::default(), agent.format, agent.streams);
+    let mut provider = Provider::default();
+    let format = agent.format;
+    let streams = agent.streams;
     provider.expect(script);
     let got = agent.ask_with(|request| {
         let mut answer = provider.answer(format, streams, request.body());

@@ -152,7 +152,8 @@ fn a_refusal_ends_the_turn_and_is_shown() {
         };
         let mut provider = Provider::default();
         provider.expect(&[&["recall"]]);
-        let (format, streams) = (agent.format, agent.streams);
+        let format = agent.format;
+        let streams = agent.streams;
         let got = agent.ask_with(|request| {
             let answer = provider.answer(format, streams, request.body());
             Answer { body: answer.body.replace("\": ", "\":").replace(own, refusal), ..answer }

@@ -162,7 +162,8 @@ fn times_lifetimes_and_billed_usage_are_remembered() {
     assert!(read(1000) > 0 && read(4000) == 0, "entries of one hour were written");
 
     // The provider billed a fifth more than was counted.
-    let (compiler, retry) = (builder().build().unwrap(), TIMES.retry(&state).1);
+    let compiler = builder().build().unwrap();
+    let retry = TIMES.retry(&state).1;
     let counted = compiler.count(retry.body()).unwrap();
     let ratio = f64::from(retry.report().sent.tokens) / f64::from(counted);
     assert!((1.1..1.3).contains(&ratio), "{ratio}");
@@ -205,8 +206,8 @@ impl Saved {
         file: &str,
         seconds_later: u64,
     ) -> (Conversation, Compiled) {
-        let (mut conversation, body) =
-            (builder.build().unwrap().restore(state).expect(self.name), self.file(file));
+        let mut conversation = builder.build().unwrap().restore(state).expect(self.name);
+        let body = self.file(file);
         let at = self.at.map(|at| SystemTime::UNIX_EPOCH + Duration::from_secs(at + seconds_later));
         let compiled = conversation.compile(at.into_iter().fold(Request::from(&body), Request::at));
         (conversation, compiled.expect(self.name))
@@ -228,7 +229,8 @@ impl Saved {
         let [mut next, sent] = [next.body(), &self.file("sent")].map(|body| unmarked(parsed(body)));
         assert!(sent["tools"].to_string().contains("tersec_recall"));
         let key = ["messages", "input", "contents"].into_iter().find(|key| sent[key].is_array()).unwrap();
-        let (history, length) = (next[key].as_array_mut().unwrap(), sent[key].as_array().unwrap().len());
+        let history = next[key].as_array_mut().unwrap();
+        let length = sent[key].as_array().unwrap().len();
         assert!(history.len() > length, "{}", self.name);
         history.truncate(length);
         assert_eq!(next.to_string(), sent.to_string(), "{}", self.name);
@@ -262,7 +264,8 @@ fn unmarked(value: Value) -> Value {
 }
 
 fn recall_call(format: Format, id: &str) -> String {
-    let (name, arguments) = ("tersec_recall", json!({"id": id}));
+    let name = "tersec_recall";
+    let arguments = json!({"id": id});
     let text = arguments.to_string();
     match format {
         Format::Anthropic => json!({"type": "tool_use", "id": "r", "name": name, "input": arguments}),

@@ -31,7 +31,8 @@ impl Wire for Anthropic {
         if let Some((_, rest)) = path.split_once("/publishers/anthropic/models/") {
             let (model, method) = rest.rsplit_once(':')?;
             let counts = model == "count-tokens";
-            let route = Route { model: (!counts).then(|| model.into()), counts, ..route };
+            let model = if counts { None } else { Some(model.into()) };
+            let route = Route { model, counts, ..route };
             return matches!(method, "rawPredict" | "streamRawPredict").then_some(route);
         }
         let (rest, last) = path.rsplit_once('/')?;

@@ -100,6 +100,20 @@ impl Trail {
         if self.in_reply { self.replies.len().checked_sub(1) } else { None }
     }
 
+    /// The latest id or signature in the history that nobody could have guessed.
+    pub fn proof(&self) -> Option<Digest> {
+        self.replies.last()?.proof
+    }
+
+    /// Keeps the history's proof only if the provider was seen to give it.
+    ///
+    /// Any other may be from an example that a program puts in the histories of all its users.
+    pub fn trust_only(&mut self, issued: Option<Digest>) {
+        if let Some(last) = self.replies.last_mut().filter(|last| last.proof != issued) {
+            last.proof = None;
+        }
+    }
+
     /// The identity of the system prompt and the tools.
     pub fn prompt(&self) -> Digest {
         self.prompt

@@ -22,7 +22,10 @@ pub(super) fn point(launch: &mut Launch) -> Result<()> {
     let managed = MANAGED.map(|folder| PathBuf::from(folder).join("managed-settings.json"));
     let project = [upwards(".claude/settings.json")?, upwards(".claude/settings.local.json")?].concat();
 
-    let (mut base, mut is_in_file, mut doubt) = (variable(BASE), false, None);
+    let mut base = variable(BASE);
+    let mut is_in_file = false;
+    // Why that may not be the URL that Claude Code would use.
+    let mut doubt = None;
     let mut switches: Vec<_> = std::env::vars_os()
         .filter_map(|(name, it)| name.into_string().ok().zip(it.into_string().ok()))
         .collect();
@@ -35,8 +38,11 @@ pub(super) fn point(launch: &mut Launch) -> Result<()> {
         let Some(url) = env.get(BASE).and_then(Value::as_str) else { continue };
         ensure!(!managed.contains(path), "{} sets {BASE}, and nothing overrides that file", path.display());
         // Whether a project's file counts depends on trust, and on where the project starts.
-        doubt = doubt.or((!user.contains(path)).then(|| format!("{} sets {BASE}", path.display())));
-        (base, is_in_file) = (Some(url.into()), true);
+        if doubt.is_none() && !user.contains(path) {
+            doubt = Some(format!("{} sets {BASE}", path.display()));
+        }
+        base = Some(url.into());
+        is_in_file = true;
     }
     let clouds = ["BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS"]
         .map(|name| format!("CLAUDE_CODE_USE_{name}"));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use toml::{Table, Value};
 
 use super::{Launch, home, read, upwards, variable};
@@ -54,15 +54,16 @@ pub(super) fn point(launch: &mut Launch) -> Result<()> {
     } else {
         vec!["model_providers", &provider, "base_url"]
     };
-    let (key, url) = (path.join("."), setting(&path));
+    let key = path.join(".");
+    let url = setting(&path);
     ensure!(provider == BUILT_IN || url.is_some(), "its provider {provider:?} has no `base_url`");
-    let own = (|| match url {
+    let own = match url {
         Some(url) => url.parse().map(Some).with_context(|| format!("{key} is not a base URL")),
         None if variable("OPENAI_BASE_URL").is_some() => {
-            bail!("OPENAI_BASE_URL is set, which only some versions read")
+            Err(anyhow!("OPENAI_BASE_URL is set, which only some versions read"))
         }
         None => Ok(None),
-    })();
+    };
     let setting = format!("{key}={}", Value::from(launch.mount(own)?));
     let end = launch.end_of_flags();
     launch.arguments.splice(end..end, ["-c".into(), setting.into()]);

@@ -28,7 +28,8 @@ pub(super) fn point(launch: &mut Launch) -> Result<()> {
     let own = settings["provider"].as_object().into_iter().flatten().map(|(id, _)| id.as_str());
     let ids: std::collections::BTreeSet<_> = own.chain(PROVIDERS.map(|(id, ..)| id)).collect();
     for id in ids {
-        let (provider, known) = (&settings["provider"][id], PROVIDERS.iter().find(|known| known.0 == id));
+        let provider = &settings["provider"][id];
+        let known = PROVIDERS.iter().find(|known| known.0 == id);
         let url = provider["options"]["baseURL"].as_str().or(provider["api"].as_str()).map(str::to_owned);
         // Any other provider is left as it is, and so is a URL that opencode has yet to fill in.
         let own = match (url, known) {

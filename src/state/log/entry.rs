@@ -62,6 +62,9 @@ pub(crate) struct Step {
     /// The last step under each of the prompts before that, since the caller may go back to one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_prompts: Vec<(Digest, EntryId)>,
+    /// The latest proof that the provider gave in this conversation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Digest>,
     /// The messages of the reply so far, if the caller will ask for the rest with a token alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unfinished: Vec<String>,

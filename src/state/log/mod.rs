@@ -16,6 +16,7 @@ mod search;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tersec_backends::HistoryKey;
+use tersec_ir::Digest;
 
 pub(crate) use self::archives::Summary;
 pub use self::entry::ConversationId;
@@ -50,6 +51,7 @@ pub(crate) struct FinishedTurn {
     pub conversation: Conversation,
     /// What the caller's next request will be found by.
     pub keys: Vec<HistoryKey>,
+    pub proof: Option<Digest>,
     /// The reply so far, if the caller will ask for the rest with a token alone.
     pub unfinished: Vec<String>,
     pub server_reply: Option<(HistoryKey, ServerReply)>,
@@ -89,6 +91,7 @@ impl Log {
             },
             prompt: origin.prompt,
             earlier_prompts: origin.earlier_prompts,
+            proof: turn.proof,
             unfinished: turn.unfinished,
             archived: origin.archived,
             change,

@@ -21,6 +21,8 @@ pub(crate) struct Origin {
     pub is_held_out: bool,
     /// It is the state after the last reply in the history, with nothing lost.
     pub is_current: bool,
+    /// The latest proof that the provider gave in the conversation.
+    pub proof: Option<Digest>,
     /// That of the request which goes on from here, and those that were left before it.
     pub(super) prompt: Digest,
     pub(super) earlier_prompts: Vec<(Digest, EntryId)>,
@@ -46,6 +48,7 @@ impl Origin {
             id: format!("{name:016x}").as_str().into(),
             is_held_out: trail.replies() == 0 && draw < holdout,
             is_current: false,
+            proof: None,
             prompt: trail.prompt(),
             earlier_prompts: Vec::new(),
             source: Source::Nothing,
@@ -66,6 +69,7 @@ impl Origin {
             id: latest.step.conversation.clone(),
             is_held_out: latest.step.is_held_out,
             is_current: is_current && latest.is_intact,
+            proof: latest.step.proof,
             prompt,
             earlier_prompts,
             archived: latest.step.archived,

@@ -90,7 +90,7 @@ fn replay(search: &mut Search, newest_first: &[Key], trail: &Trail) -> Option<Or
         origin.id = entry.conversation;
         origin.is_held_out = entry.held_out;
     }
-    Some(Origin { source: Source::Released(state), ..origin })
+    Some(Origin { source: Source::Released(state), proof: trail.proof(), ..origin })
 }
 
 fn read<T: DeserializeOwned>(search: &mut Search, key: &Key) -> Option<T> {
