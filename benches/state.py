@@ -23,8 +23,8 @@ from pathlib import Path
 from proxy import ask, is_listening, megabytes
 from workload import Conversation, provider, response
 
-# Each window of turns starts at one of these. It is long enough to hold one checkpoint, as any such stretch does.
-WINDOWS = {300: 75, 3000: 750}
+# The last third of the turns up to each of these is measured. Such a stretch holds one checkpoint.
+LENGTHS = [300, 3000]
 CONVERSATIONS, IMAGES, IMAGE_SIDE = 64, 8, 320
 
 
@@ -69,7 +69,7 @@ def turn(port: int, pid: int, upstream: socket.socket, body: bytes) -> tuple[flo
     return middle - start, processor_ms(pid) - middle
 
 
-def turns(windows: dict[int, int], has_clock: bool) -> None:
+def turns(lengths: list[int], has_clock: bool) -> None:
     conversation = Conversation("messages", 0, 0)
     with (
         socket.create_server(("127.0.0.1", 0)) as upstream,
@@ -82,15 +82,16 @@ def turns(windows: dict[int, int], has_clock: bool) -> None:
             conversation.grow(lines=5)
             return *turn(port, pid, upstream, body), len(body)
 
-        for first, count in windows.items():
-            while conversation.turn < first:
+        for length in lengths:
+            count = length // 3
+            while conversation.turn < length - count:
                 step()
             before = stored_bytes(file)
             reading, keeping, size = (
                 sum(column) / count for column in zip(*[step() for _ in range(count)], strict=True)
             )
             print(
-                f"from turn {first}, at {size / 1e6:.2f} MB: {reading:.2f} ms to read and compile "
+                f"up to turn {length}, at {size / 1e6:.2f} MB: {reading:.2f} ms to read and compile "
                 f"({reading / size * 1e6:.1f} ms a MB), {keeping:.2f} ms to take the reply and keep the state, "
                 f"{(stored_bytes(file) - before) // count} bytes stored; {stored_bytes(file) / 1e6:.1f} MB in all",
                 flush=True,
@@ -130,10 +131,10 @@ async def images(port: int, pid: int) -> None:
 def main() -> None:
     parts = sys.argv[2:] or ["turns", "clock", "images"]
     if "turns" in parts:
-        turns(WINDOWS, has_clock=False)
+        turns(LENGTHS, has_clock=False)
     if "clock" in parts:
         print("With a clock in the prompt:")
-        turns({300: WINDOWS[300]}, has_clock=True)
+        turns(LENGTHS[:1], has_clock=True)
     if "images" in parts:
         with provider() as url, started(url) as (port, pid, _):
             asyncio.run(images(port, pid))

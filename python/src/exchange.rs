@@ -37,7 +37,10 @@ impl Exchanger {
         max_recalls: u32,
         shadow: bool,
     ) -> PyResult<Self> {
-        let mut inner = tersec::Exchanger::new(compiler.0.clone()).max_recalls(max_recalls).shadow(shadow);
+        let mut inner = tersec::Exchanger::new(compiler.0.clone())
+            .max_recalls(max_recalls)
+            .shadow(shadow)
+            .keep_bodies(false);
         if let Some(place) = store {
             inner = inner.store(place.open(py, seconds)?);
         }

@@ -79,6 +79,7 @@ impl Proxy {
             .shadow(options.shadow)
             .holdout(options.holdout)
             .ping_after(PING_AFTER)
+            .keep_bodies(options.record)
             .request_scorers(false);
         let sqlite = Arc::new(data.sqlite()?.expiring_after(*lifetime));
         let exchanger = match data.redis()? {

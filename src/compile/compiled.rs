@@ -55,6 +55,11 @@ impl Compiled {
         self.body
     }
 
+    /// Leaves only the account.
+    pub(crate) fn take_body(&mut self) -> String {
+        std::mem::take(&mut self.body)
+    }
+
     /// What the caller should know. The report has these too.
     pub fn warnings(&self) -> Vec<String> {
         self.account.warnings()

@@ -139,6 +139,12 @@ impl Conversation {
         self.send(follow_up, Mode::Planned)
     }
 
+    /// The bytes of the last request, and of the text in it.
+    pub(crate) fn sizes(&self) -> (usize, usize) {
+        let Some(last) = &self.last else { return (0, 0) };
+        (last.given.bytes(), last.fragments.iter().map(|fragment| fragment.text.len()).sum())
+    }
+
     /// Notes how the reply to the last request ended.
     pub(crate) fn end_reply(&mut self, ending: Ending) {
         if let Some(last) = &self.last {

@@ -26,6 +26,7 @@ pub struct Exchanger {
     pub(super) holdout: f64,
     pub(super) ping_after: Option<Duration>,
     pub(super) runs_request_scorers: bool,
+    pub(super) keeps_bodies: bool,
 }
 
 /// The usage in a reply that took several rounds. The [`Outcome`](super::Outcome) always has all of it.
@@ -52,6 +53,7 @@ impl Exchanger {
             holdout: 0.0,
             ping_after: None,
             runs_request_scorers: true,
+            keeps_bodies: true,
         }
     }
 
@@ -93,6 +95,13 @@ impl Exchanger {
     /// Whether to run the scorers that come with a request (default: yes). A server for others must not.
     pub fn request_scorers(self, runs_request_scorers: bool) -> Self {
         Self { runs_request_scorers, ..self }
+    }
+
+    /// Whether an exchange keeps the bodies that it has sent (default: yes).
+    ///
+    /// Without them it takes a third of the memory, and [`Exchange::request_body`] and each compiled body are empty.
+    pub fn keep_bodies(self, keeps_bodies: bool) -> Self {
+        Self { keeps_bodies, ..self }
     }
 
     /// How the store is doing. Without one, nothing can fail.

@@ -33,8 +33,8 @@ pub(super) struct CallerRequest {
 
 /// A request that has been read, while its conversation is being looked for.
 pub(super) struct Incoming {
-    pub route: Route,
-    pub trail: Trail,
+    route: Route,
+    trail: Trail,
     pub search: Search,
     document: Document,
     /// Its reference to a reply on the server, if it has one, has been put right.
@@ -50,6 +50,11 @@ impl CallerRequest {
     /// The request to send if it is not compiled.
     pub fn uncompiled(&self) -> Request<Bytes> {
         Request::from_parts(self.head.clone(), self.plain.as_ref().unwrap_or(&self.body).clone())
+    }
+
+    pub fn forget_body(&mut self) {
+        self.body = Bytes::new();
+        self.plain = None;
     }
 
     pub fn since_epoch(&self) -> Duration {
@@ -123,6 +128,11 @@ impl Incoming {
         let mut origin = self.origin(request, exchanger)?;
         self.search.inherit(&mut origin, &self.trail, &self.document, self.route.format)?;
         Ok(Ok(origin))
+    }
+
+    /// Frees the rest, which holds a copy of the request.
+    pub fn into_route_and_trail(self) -> (Route, Trail) {
+        (self.route, self.trail)
     }
 
     /// Whether it asks, by a token alone, for the rest of a reply.

@@ -210,7 +210,7 @@ impl Exchange {
         if self.has_outcome { &self.tally.compiled } else { &[] }
     }
 
-    /// The body of the caller's request, without any scorers that were not to be run.
+    /// The body of the caller's request, without any scorers that were not to be run. See [`Exchanger::keep_bodies`].
     pub fn request_body(&self) -> &Bytes {
         &self.request.body
     }
@@ -249,10 +249,13 @@ impl Exchange {
     }
 
     fn send(&mut self, attempt: Attempt) -> Phase {
-        let mut request = match self.relayed_turn() {
-            Some(turn) => turn.request(self.request.head.clone()),
-            None => self.request.uncompiled(),
+        let mut request = match &mut self.turn {
+            Some(turn) if !turn.only_watches() => turn.take_request(self.request.head.clone()),
+            _ => self.request.uncompiled(),
         };
+        if !self.exchanger.keeps_bodies {
+            self.request.forget_body();
+        }
         if !matches!(attempt, Attempt::First) {
             // A server that honours this key would answer with the first request's reply.
             request.headers_mut().remove("idempotency-key");

@@ -1,7 +1,7 @@
 //! The driver of an exchange under a `reqwest` client.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -10,9 +10,16 @@ use http::header::ACCEPT_ENCODING;
 use reqwest::{Body, Client, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Error, Next, Result};
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use super::{Action, Event, Exchange, Exchanger};
+
+/// Computing copies a request, so a burst of them takes turns. There are enough that a few slow ones block no other.
+static COMPUTING: LazyLock<Semaphore> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Semaphore::new(8.max(2 * cores))
+});
 
 type Callback = Arc<dyn Fn(&Exchange) + Send + Sync>;
 
@@ -128,6 +135,7 @@ impl Driver {
         while let Some(action) = self.exchange.poll(SystemTime::now()) {
             match action {
                 Action::Compute => {
+                    let _permit = COMPUTING.acquire().await;
                     let compute = move || {
                         self.exchange.compute();
                         self

@@ -33,8 +33,9 @@ pub(super) struct Turn {
     exchanger: Exchanger,
     route: Route,
     host: Host,
-    /// The caller's request, and when it was made.
+    /// The caller's request. It is let go once it is compiled, since the conversation then has it too.
     given: Bytes,
+    /// When it was made.
     time: SystemTime,
     trail: Trail,
     origin: Origin,
@@ -44,6 +45,8 @@ pub(super) struct Turn {
     approach: Approach,
     retries: Retries,
     outgoing: Outgoing,
+    /// The compiled body, until it is sent.
+    unsent: Bytes,
     /// The rounds in which the model did nothing but recall.
     recall_rounds: u32,
     /// The answers to recalls in the last round, which go with the caller's own results.
@@ -78,9 +81,6 @@ pub(super) enum Next {
     Fail(String),
 }
 
-/// Lends a compiled body to the HTTP client, which saves a copy of it.
-struct SharedBody(Arc<Compiled>);
-
 impl Turn {
     /// Compiles the request for the conversation at `origin`.
     pub fn begin(
@@ -91,7 +91,7 @@ impl Turn {
         tally: &mut Tally,
     ) -> Self {
         let continues_reply = incoming.continues_reply();
-        let Incoming { route, mut trail, .. } = incoming;
+        let (route, mut trail) = incoming.into_route_and_trail();
         trail.trust_only(origin.proof);
         let host = Host::new(&request.head.uri, &tally.outcome.model);
         // What a state does not know went through tersec too, most likely.
@@ -123,6 +123,7 @@ impl Turn {
             approach,
             retries,
             outgoing: Outgoing::Fallback(String::new()),
+            unsent: Bytes::new(),
             recall_rounds: 0,
             open_answers: Vec::new(),
         };
@@ -152,14 +153,14 @@ impl Turn {
     }
 
     /// The request to send, under the caller's `head`.
-    pub fn request(&self, mut head: Parts) -> http::Request<Bytes> {
+    pub fn take_request(&mut self, mut head: Parts) -> http::Request<Bytes> {
         let body = match &self.outgoing {
             Outgoing::Fallback(body) => body.clone().into(),
             Outgoing::Compiled(compiled) if compiled.account.betas.is_empty() => {
-                Bytes::from_owner(SharedBody(Arc::clone(compiled)))
+                std::mem::take(&mut self.unsent)
             }
             Outgoing::Compiled(compiled) => {
-                let mut body = compiled.body().to_owned();
+                let mut body = text(&std::mem::take(&mut self.unsent)).to_owned();
                 for beta in &compiled.account.betas {
                     self.route.add_beta(beta, &mut head.headers, &mut body);
                 }
@@ -271,7 +272,6 @@ impl Turn {
     fn finish(self, keys: Vec<HistoryKey>) -> FinishedTurn {
         FinishedTurn {
             at: self.seconds(),
-            request_bytes: self.given.len(),
             proof: self.trail.proof(),
             origin: self.origin,
             conversation: self.conversation,
@@ -391,6 +391,9 @@ impl Turn {
                 tally.warn("the provider refused earlier reasoning, so it is left out");
             }
         }
+        if let Some(compiled) = self.compiled() {
+            self.given = compiled.account.request.given.to_json().into();
+        }
         self.restore(tally);
         let mut compiled = self.compile();
         // The error names a message of the request as it was sent, so that is compiled first.
@@ -467,8 +470,16 @@ impl Turn {
     }
 
     fn set_outgoing(&mut self, compiled: Result<Compiled>, tally: &mut Tally) {
-        match compiled.map(Arc::new) {
-            Ok(compiled) => {
+        match compiled {
+            Ok(mut compiled) => {
+                let body = if self.exchanger.keeps_bodies {
+                    compiled.body().to_owned()
+                } else {
+                    compiled.take_body()
+                };
+                self.unsent = body.into();
+                self.given = Bytes::new();
+                let compiled = Arc::new(compiled);
                 let notice =
                     notices::nothing_to_hide(&compiled, &self.route, &self.exchanger.compiler.options);
                 tally.sending_compiled(Arc::clone(&compiled), notice);
@@ -485,12 +496,6 @@ impl Turn {
         if self.only_watches() {
             tally.outcome.mode = if self.exchanger.shadow { Mode::Shadow } else { Mode::Holdout };
         }
-    }
-}
-
-impl AsRef<[u8]> for SharedBody {
-    fn as_ref(&self) -> &[u8] {
-        self.0.body().as_bytes()
     }
 }
 

@@ -10,8 +10,8 @@ use crate::compile::conversation::Conversation;
 use crate::recall::Archive;
 use crate::store::bounded::Bounded;
 
-/// The bytes of the requests whose conversations stay warm, and the least that one counts for.
-const WARM_BYTES: usize = 128 << 20;
+/// About the memory that warm conversations may take, and the least that one counts for.
+const WARM_BYTES: usize = 256 << 20;
 const LEAST_WARM_BYTES: usize = WARM_BYTES / 256;
 /// The bytes of entries that belong to no step.
 const ENTRY_BYTES: usize = 32 << 20;
@@ -97,13 +97,10 @@ impl Memory {
     }
 
     /// Returns those that make room for it.
-    pub fn add_warm(
-        &mut self,
-        id: EntryId,
-        conversation: Conversation,
-        bytes: usize,
-    ) -> Vec<(EntryId, Conversation)> {
-        self.warm.put(id, conversation, bytes.max(LEAST_WARM_BYTES))
+    pub fn add_warm(&mut self, id: EntryId, conversation: Conversation) -> Vec<(EntryId, Conversation)> {
+        // Text is held several times over. An image is held once, but is quick to read again, so it gives way sooner.
+        let (request_bytes, text_bytes) = conversation.sizes();
+        self.warm.put(id, conversation, LEAST_WARM_BYTES.max(3 * request_bytes + text_bytes))
     }
 }
 

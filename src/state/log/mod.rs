@@ -33,8 +33,8 @@ use crate::store::{self, Store};
 
 /// A step names this many before it, so that a log is read in few round trips, and past any that are lost.
 const NAMED: usize = 16;
-/// A checkpoint is written once the log has grown by this share, which keeps the average cost of a turn level.
-const CHECKPOINT_SHARE: u64 = 4;
+/// A checkpoint is written once the log has grown by one part in so many, which keeps the average cost of a turn level.
+const CHECKPOINT_SHARE: u64 = 2;
 const FEWEST_STEPS_PER_CHECKPOINT: u64 = 32;
 /// The bytes of steps that stay in memory, with a store to read them back from and without one.
 const MEMORY_WITH_STORE: usize = 32 << 20;
@@ -56,7 +56,6 @@ pub(crate) struct FinishedTurn {
     pub unfinished: Vec<String>,
     pub server_reply: Option<(HistoryKey, ServerReply)>,
     pub summary: Option<Summary>,
-    pub request_bytes: usize,
     /// When the request was made, in seconds.
     pub at: u64,
 }
@@ -118,7 +117,7 @@ impl Log {
         if let Some(summary) = turn.summary {
             entries.extend(summary.remember(&mut memory));
         }
-        let evicted = memory.add_warm(id, conversation, turn.request_bytes);
+        let evicted = memory.add_warm(id, conversation);
         // Freeing a conversation takes a while, which other exchanges need not wait for.
         drop(memory);
         drop(evicted);
