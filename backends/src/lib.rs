@@ -34,6 +34,7 @@ mod frame;
 #[cfg(test)]
 mod fuzz;
 mod gemini;
+mod hosts;
 mod inference;
 mod json;
 mod layout;
@@ -56,6 +57,7 @@ pub use draft::{Call, Draft, Part, ToolChoice, ToolResult, ToolSpec};
 pub use emit::{Emission, Emitted};
 pub use format::Format;
 pub use frame::Frame;
+pub use hosts::{Extra, HostRules, Hosts, names_marker};
 pub use json::Raw;
 pub use lower::Lowered;
 pub use picture::{ImageSource, MAX_PIXELS};

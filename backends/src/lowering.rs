@@ -113,7 +113,7 @@ pub(crate) fn too_many_fragments() -> Error {
     )
 }
 
-const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
+pub(crate) const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 
 pub(crate) struct Lowering<'a> {
     raw: &'a str,

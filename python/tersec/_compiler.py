@@ -58,6 +58,8 @@ class Settings(TypedDict, total=False):
     downscale: int
     catalogue: str
     catalogue_file: Path
+    hosts: str
+    hosts_file: Path
     agents: str
     agents_file: Path
     rules: str

@@ -54,6 +54,9 @@ impl Builder {
         if let Some(path) = config.catalogue_file.take() {
             self = self.with_file(&path, Self::catalogue);
         }
+        if let Some(path) = config.hosts_file.take() {
+            self = self.with_file(&path, Self::hosts);
+        }
         if let Some(path) = config.agents_file.take() {
             self = self.with_file(&path, Self::agents);
         }
@@ -62,6 +65,9 @@ impl Builder {
         }
         if let Some(text) = config.catalogue.take() {
             self = self.catalogue(&text);
+        }
+        if let Some(text) = config.hosts.take() {
+            self = self.hosts(&text);
         }
         if let Some(text) = config.agents.take() {
             self = self.agents(&text);
@@ -198,6 +204,12 @@ impl Builder {
     pub fn catalogue(self, toml: &str) -> Self {
         let catalogue = self.options.catalogue.with(toml);
         self.checking(catalogue, |options, catalogue| options.catalogue = catalogue)
+    }
+
+    /// Lays a TOML file over what is known of hosts. Only an exchange knows where a request goes, and so uses it.
+    pub fn hosts(self, toml: &str) -> Self {
+        let hosts = self.options.hosts.with(toml);
+        self.checking(hosts, |options, hosts| options.hosts = hosts)
     }
 
     /// Lays a TOML file over what is known of agents' tools and wrappers.

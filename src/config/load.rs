@@ -91,8 +91,15 @@ impl Config {
     fn from_file(path: &Path) -> Result<Self> {
         let in_file = |error: Error| wrong(error).within(path.display());
         let mut config = Self::from_toml(&read_file(path)?).map_err(in_file)?;
-        let Self { catalogue_file, agents_file, rules_file, scorers, .. } = &mut config;
-        let named = [catalogue_file, agents_file, rules_file, &mut scorers.models, &mut scorers.scorer_file];
+        let Self { catalogue_file, hosts_file, agents_file, rules_file, scorers, .. } = &mut config;
+        let named = [
+            catalogue_file,
+            hosts_file,
+            agents_file,
+            rules_file,
+            &mut scorers.models,
+            &mut scorers.scorer_file,
+        ];
         for named in named.into_iter().flatten() {
             *named = path.with_file_name("").join(&named);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Catalogue, Tokenizer};
+use tersec_backends::{Catalogue, Hosts, Tokenizer};
 use tersec_ir::{Digest, Horizon, Tokens};
 use tersec_passes::{Action, Agents, Policy, Rule};
 use tersec_planner::Settings;
@@ -12,13 +12,14 @@ use crate::scoring::Scorers;
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
-    /// Without its catalogue, agents, rules and scorers, which have been made into the fields of those names.
+    /// Without its catalogue, hosts, agents, rules and scorers, which have been made into the fields of those names.
     pub config: Config,
     /// The model that the request's address names, for a body that names none.
     pub addressed_model: Option<String>,
     /// Whoever compiles keeps what is hidden when the caller replaces its history by a summary.
     pub keeps_archives: bool,
     pub catalogue: Catalogue,
+    pub hosts: Hosts,
     pub agents: Agents,
     pub rules: Vec<Rule>,
     pub scorers: Scorers,

@@ -33,6 +33,10 @@ settings! {
             catalogue_file: Option<PathBuf> = "catalogue" Text("FILE"), in "TERSEC_CATALOGUE";
             /// The text of such a file.
             catalogue: Option<String>;
+            /// A TOML file that says what the servers behind the proxy take and need.
+            hosts_file: Option<PathBuf> = "hosts" Text("FILE"), in "TERSEC_HOSTS";
+            /// The text of such a file.
+            hosts: Option<String>;
             /// A TOML file to lay over what is known of agents' tools and wrappers.
             agents_file: Option<PathBuf> = "agents" Text("FILE"), in "TERSEC_AGENTS";
             /// The text of such a file.

@@ -8,7 +8,7 @@ use http::{Method, Request, Uri};
 use tersec_backends::Route;
 
 use super::Exchange;
-use super::hosts::StrictHosts;
+use super::hosts::Refusals;
 use crate::compile::compiler::Compiler;
 use crate::state::log::Log;
 use crate::store::{Health, Store};
@@ -19,7 +19,7 @@ use crate::store::{Health, Store};
 pub struct Exchanger {
     pub(super) compiler: Compiler,
     pub(super) log: Arc<Log>,
-    pub(super) strict_hosts: Arc<StrictHosts>,
+    pub(super) refusals: Arc<Refusals>,
     pub(super) max_recalls: u32,
     pub(super) usage: Usage,
     pub(super) shadow: bool,
@@ -46,7 +46,7 @@ impl Exchanger {
         Self {
             compiler,
             log: Arc::new(Log::new(None)),
-            strict_hosts: Arc::new(StrictHosts::new()),
+            refusals: Arc::new(Refusals::new()),
             max_recalls: 4,
             usage: Usage::Sum,
             shadow: false,

@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use http::Uri;
 use http::uri::Authority;
+use tersec_backends::Extra;
 
 use crate::store::bounded::Bounded;
 
@@ -17,8 +18,8 @@ pub(super) struct Host {
     model: String,
 }
 
-/// The hosts that refuse a cache marker with the long lifetime.
-pub(super) struct StrictHosts(Mutex<Bounded<Host, ()>>);
+/// What each host has refused, and then done without.
+pub(super) struct Refusals(Mutex<Bounded<Host, Vec<Extra>>>);
 
 impl Host {
     pub fn new(uri: &Uri, model: &str) -> Self {
@@ -26,20 +27,25 @@ impl Host {
     }
 }
 
-impl StrictHosts {
+impl Refusals {
     pub fn new() -> Self {
         Self(Mutex::new(Bounded::new(MOST_HOSTS)))
     }
 
-    pub fn contains(&self, host: &Host) -> bool {
-        self.lock().get(host).is_some()
+    pub fn of(&self, host: &Host) -> Vec<Extra> {
+        self.lock().get(host).cloned().unwrap_or_default()
     }
 
-    pub fn insert(&self, host: Host) {
-        self.lock().put(host, (), 1);
+    pub fn add(&self, host: &Host, extra: Extra) {
+        let mut hosts = self.lock();
+        let mut refused = hosts.get(host).cloned().unwrap_or_default();
+        if !refused.contains(&extra) {
+            refused.push(extra);
+            hosts.put(host.clone(), refused, 1);
+        }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Bounded<Host, ()>> {
+    fn lock(&self) -> MutexGuard<'_, Bounded<Host, Vec<Extra>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -175,7 +175,7 @@ impl Exchange {
             Phase::Computing(Task::Judge { attempt, body, is_still_open }) => match body {
                 Body::Passing { last } => self.judge_passed(last, is_still_open),
                 Body::Refusal(head, body) => self.judge_refusal(&attempt, head, body),
-                Body::Round(head) => self.judge_round(&attempt, head, is_still_open),
+                Body::Round(head) => self.judge_round(head, is_still_open),
             },
             phase => phase,
         };
@@ -373,7 +373,7 @@ impl Exchange {
         self.end_short()
     }
 
-    fn judge_round(&mut self, attempt: &Attempt, head: Response<()>, is_still_open: bool) -> Phase {
+    fn judge_round(&mut self, head: Response<()>, is_still_open: bool) -> Phase {
         let (Some(turn), Some(joiner)) = (&mut self.turn, &mut self.delivery.joiner) else {
             return Phase::Done;
         };
@@ -384,7 +384,7 @@ impl Exchange {
             return self.end_short();
         };
         let is_unseen = turn.withholds_reply() || !joiner.streams();
-        match turn.take_round(attempt, &round, is_unseen, &mut self.tally) {
+        match turn.take_round(&round, is_unseen, &mut self.tally) {
             Next::Fail(message) => self.fail(StatusCode::UNPROCESSABLE_ENTITY, &message),
             Next::Retry(retry) => {
                 self.delivery.joiner = None;

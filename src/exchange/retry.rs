@@ -4,7 +4,7 @@
 //! in `Turn::prepare`.
 
 use http::StatusCode;
-use tersec_backends::Response;
+use tersec_backends::{Extra, Response};
 use tersec_planner::Past;
 
 /// One request to the provider.
@@ -13,8 +13,8 @@ pub(super) enum Attempt {
     First,
     /// The same again, with the requests that the state does not know taken the other way.
     OtherPast(Past),
-    /// The same again, without the long cache lifetime that tersec chose.
-    ShortLifetime,
+    /// The same again, without something that tersec added to it.
+    Without(Extra),
     /// The same again, without the reasoning that `error` named under `past`.
     WithoutReasoning {
         past: Option<Past>,
@@ -40,8 +40,8 @@ pub(super) struct Refusal<'a> {
     pub status: StatusCode,
     pub error: &'a str,
     pub past: Option<Past>,
-    /// It had a long lifetime that the caller did not ask for.
-    pub has_own_long_lifetime: bool,
+    /// What tersec added to it that may be the cause.
+    pub suspect: Option<Extra>,
 }
 
 struct Objection {
@@ -54,9 +54,16 @@ struct Objection {
 impl Retries {
     /// `None` if the caller is to get the error.
     pub fn after_refusal(&mut self, refusal: Refusal) -> Option<Attempt> {
+        let without_suspect = match refusal.status {
+            // Servers built on Pydantic answer 422 where others answer 400.
+            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY => {
+                refusal.suspect.map(Attempt::Without)
+            }
+            _ => None,
+        };
         // The caller may have seen some of the reply, so it cannot be begun anew.
-        if matches!(refusal.attempt, Attempt::AfterRecall) {
-            return None;
+        if matches!(refusal.attempt, Attempt::AfterRecall | Attempt::Without(Extra::Member(_))) {
+            return without_suspect;
         }
         if let Some(response) = Response::parse(refusal.error).ok().filter(|response| response.unbound) {
             let from = response.unbound_from.unwrap_or_default();
@@ -65,8 +72,8 @@ impl Retries {
             }
             return self.try_other_past().or_else(|| self.drop_reasoning());
         }
-        if refusal.status == StatusCode::BAD_REQUEST && refusal.has_own_long_lifetime {
-            return Some(Attempt::ShortLifetime);
+        if without_suspect.is_some() {
+            return without_suspect;
         }
         // A history that only ever went out shortened may be too long as it stands.
         let is_bad_request =

@@ -7,7 +7,9 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::CONTENT_LENGTH;
 use http::request::Parts;
-use tersec_backends::{Call, Document, Format, HistoryKey, Round, Route, Shown, Trail};
+use tersec_backends::{
+    Call, Document, Extra, Format, HistoryKey, HostRules, Round, Route, Shown, Trail, names_marker,
+};
 use tersec_ir::{ErrorKind, Lifetime, Marker, Result};
 use tersec_planner::Past;
 
@@ -20,8 +22,8 @@ use super::retry::{Attempt, Refusal, Retries};
 use super::tally::Tally;
 use crate::compile::compiled::Compiled;
 use crate::compile::conversation::Conversation;
-use crate::config::Recall;
 use crate::config::options::Options;
+use crate::config::{Markers, Recall};
 use crate::read::request::Request;
 use crate::recall::hidden_rounds::Ending;
 use crate::state::log::{FinishedTurn, Origin, Save, ServerReply, Summary};
@@ -47,8 +49,8 @@ pub(super) struct Turn {
     outgoing: Outgoing,
     /// The compiled body, until it is sent.
     unsent: Bytes,
-    /// The rounds in which the model did nothing but recall.
-    recall_rounds: u32,
+    /// The rounds so far in which the model did nothing but recall.
+    recall_rounds: Vec<RecallRound>,
     /// The answers to recalls in the last round, which go with the caller's own results.
     open_answers: Vec<Arc<str>>,
 }
@@ -57,9 +59,20 @@ pub(super) struct Turn {
 struct Approach {
     /// How to take the requests that the state does not know.
     past: Option<Past>,
-    needs_short_lifetime: bool,
+    /// What the host takes.
+    rules: HostRules,
+    /// What it has refused in this turn. Only a reply shows that this was the cause.
+    given_up: Vec<Extra>,
     /// The provider's error about reasoning that is to be left out.
     refused_reasoning: Option<String>,
+}
+
+/// A reply that only recalled, with its answers.
+struct RecallRound {
+    reply: String,
+    /// As the host wrote them.
+    messages: Vec<String>,
+    answers: Vec<Arc<str>>,
 }
 
 /// The body to send.
@@ -94,12 +107,17 @@ impl Turn {
         let (route, mut trail) = incoming.into_route_and_trail();
         trail.trust_only(origin.proof);
         let host = Host::new(&request.head.uri, &tally.outcome.model);
+        let mut rules = exchanger.compiler.options.hosts.rules(&request.head.uri);
+        for extra in exchanger.refusals.of(&host) {
+            rules.refuse(extra);
+        }
         // What a state does not know went through tersec too, most likely.
         let given_past = exchanger.compiler.options.config.past;
         let is_known = origin.has_state() || exchanger.shadow;
         let approach = Approach {
             past: given_past.or(is_known.then_some(Past::Replay)),
-            needs_short_lifetime: exchanger.strict_hosts.contains(&host),
+            rules,
+            given_up: Vec::new(),
             refused_reasoning: None,
         };
         let mut retries = Retries::default();
@@ -124,7 +142,7 @@ impl Turn {
             retries,
             outgoing: Outgoing::Fallback(String::new()),
             unsent: Bytes::new(),
-            recall_rounds: 0,
+            recall_rounds: Vec::new(),
             open_answers: Vec::new(),
         };
         match warm {
@@ -195,27 +213,21 @@ impl Turn {
         error: &str,
         tally: &mut Tally,
     ) -> Option<Attempt> {
-        let has_own_long_lifetime = self.has_own_long_lifetime();
-        let refusal = Refusal { attempt, status, error, past: self.approach.past, has_own_long_lifetime };
+        let refusal =
+            Refusal { attempt, status, error, past: self.approach.past, suspect: self.suspect(error) };
         let retry = self.retries.after_refusal(refusal)?;
         self.prepare(&retry, tally);
         Some(retry)
     }
 
-    /// Takes the whole reply to `attempt`. If it `is_unseen` by the caller, another can replace it.
-    pub fn take_round(
-        &mut self,
-        attempt: &Attempt,
-        round: &Round,
-        is_unseen: bool,
-        tally: &mut Tally,
-    ) -> Next {
+    /// Takes a whole reply. If it `is_unseen` by the caller, another can replace it.
+    pub fn take_round(&mut self, round: &Round, is_unseen: bool, tally: &mut Tally) -> Next {
         tally.add(round, self.compiled());
-        if matches!(attempt, Attempt::ShortLifetime) {
-            self.exchanger.strict_hosts.insert(self.host.clone());
-            tally.warn(
-                "the provider refuses the long cache lifetime, so the short one is used for this model",
-            );
+        for extra in std::mem::take(&mut self.approach.given_up) {
+            tally.warn(format!(
+                "the provider refuses {extra}, so this model does without; a hosts file can say so beforehand"
+            ));
+            self.exchanger.refusals.add(&self.host, extra);
         }
         if self.observe_dropped_reasoning(round, tally) {
             if is_unseen && let Some(retry) = self.retries.try_other_past() {
@@ -319,8 +331,7 @@ impl Turn {
     /// Answers a round of nothing but recalls, and makes the request for the next.
     fn go_round(&mut self, round: &Round, tally: &mut Tally) -> Next {
         let most = self.exchanger.max_recalls;
-        self.recall_rounds += 1;
-        let refusal = match self.recall_rounds.saturating_sub(most) {
+        let refusal = match (self.recall_rounds.len() + 1).saturating_sub(most as usize) {
             0 => None,
             1 => Some(NO_MORE_RECALLS),
             _ => {
@@ -330,14 +341,19 @@ impl Turn {
                 ));
             }
         };
-        match self.answer(round, refusal, tally).and_then(|answers| self.follow_up(round, answers, tally)) {
+        let next_request = self.answer(round, refusal, tally).and_then(|answers| {
+            let round = RecallRound { reply: round.reply.clone(), messages: round.messages.clone(), answers };
+            self.follow_up(round, tally)
+        });
+        match next_request {
             Ok(()) => Next::Round,
             Err(error) => Next::Fail(format!("a recall could not be answered: {error}")),
         }
     }
 
-    fn follow_up(&mut self, round: &Round, answers: Vec<Arc<str>>, tally: &mut Tally) -> Result<()> {
-        let messages = [shared(&round.messages), answers].concat();
+    fn follow_up(&mut self, round: RecallRound, tally: &mut Tally) -> Result<()> {
+        let messages = round.as_sent(&self.approach.rules);
+        let round = self.recall_rounds.push_mut(round);
         let Outgoing::Fallback(body) = &mut self.outgoing else {
             let compiled = self.conversation.follow_up(&round.reply, messages)?;
             self.set_outgoing(Ok(compiled), tally);
@@ -356,7 +372,11 @@ impl Turn {
             return;
         }
         let ending = match self.answer(last, None, tally) {
-            Ok(answers) => Ending { messages: shared(&last.messages), answers, shown: last.shown },
+            Ok(answers) => Ending {
+                messages: sent_back(&last.messages, &self.approach.rules),
+                answers,
+                shown: last.shown,
+            },
             Err(error) => {
                 tally.warn(format!("a recall could not be kept: {error}"));
                 Ending::default()
@@ -384,7 +404,10 @@ impl Turn {
         match retry {
             Attempt::First | Attempt::AfterRecall => return,
             Attempt::OtherPast(past) => self.approach.past = Some(*past),
-            Attempt::ShortLifetime => self.approach.needs_short_lifetime = true,
+            Attempt::Without(extra) => {
+                self.approach.rules.refuse(extra.clone());
+                self.approach.given_up.push(extra.clone());
+            }
             Attempt::WithoutReasoning { past, error } => {
                 self.approach.past = *past;
                 self.approach.refused_reasoning = Some(error.clone());
@@ -400,6 +423,10 @@ impl Turn {
         if let Some(error) = &self.approach.refused_reasoning {
             self.conversation.repair(error);
             compiled = self.compile();
+        }
+        for round in &self.recall_rounds {
+            compiled = compiled
+                .and_then(|_| self.conversation.follow_up(&round.reply, round.as_sent(&self.approach.rules)));
         }
         self.set_outgoing(compiled, tally);
     }
@@ -453,20 +480,44 @@ impl Turn {
         if matches!(options.config.recall, None | Some(Recall::Auto)) {
             options.config.recall = Some(Recall::Images);
         }
-        if self.approach.needs_short_lifetime {
+        let rules = &self.approach.rules;
+        if rules.refuses(&Extra::LongLifetime) {
             options.settings.lifetime.get_or_insert(Lifetime::Short);
+        }
+        if rules.refuses(&Extra::Markers) {
+            options.config.markers = Some(Markers::Off);
+        }
+        if rules.refuses(&Extra::RecallTool) {
+            options.config.recall = Some(Recall::Off);
         }
         Arc::new(options)
     }
 
-    fn has_own_long_lifetime(&self) -> bool {
-        let Some(compiled) = self.compiled() else { return false };
+    /// What tersec added to the request, and has not yet given up, that may have caused `error`.
+    fn suspect(&self, error: &str) -> Option<Extra> {
+        let account = &self.compiled()?.account;
+        let rules = &self.approach.rules;
+        // The host has taken the rest of a hidden round's request already.
+        if !self.recall_rounds.is_empty() {
+            return rules.member_named_in(error, self.recall_rounds.iter().flat_map(|round| &round.messages));
+        }
+        let frame = &account.request.lowered.frame;
+        let recall = &account.request.recall;
         let has_long = |markers: &[Marker]| markers.iter().any(|marker| marker.lifetime == Lifetime::Long);
-        let frame = &compiled.account.request.lowered.frame;
-        let is_asked_for = has_long(&frame.markers)
+        let asked_for_long = has_long(&frame.markers)
             || frame.lifetime == Some(Lifetime::Long)
             || self.exchanger.compiler.options.config.lifetime.is_some();
-        has_long(&compiled.account.plan.markers) && !is_asked_for && !self.approach.needs_short_lifetime
+        let has_own_markers = account.plan.markers.iter().any(|marker| !frame.markers.contains(marker));
+        let suspects = [
+            (Extra::RecallTool, account.plan.recall && !recall.is_given && error.contains(&recall.name)),
+            // Hosts word this refusal in too many ways, and the long lifetime is the least to lose.
+            (Extra::LongLifetime, has_long(&account.plan.markers) && !asked_for_long),
+            (Extra::Markers, has_own_markers && names_marker(error)),
+        ];
+        suspects
+            .into_iter()
+            .find(|(extra, is_suspect)| *is_suspect && !rules.refuses(extra))
+            .map(|(extra, _)| extra)
     }
 
     fn set_outgoing(&mut self, compiled: Result<Compiled>, tally: &mut Tally) {
@@ -497,6 +548,16 @@ impl Turn {
             tally.outcome.mode = if self.exchanger.shadow { Mode::Shadow } else { Mode::Holdout };
         }
     }
+}
+
+impl RecallRound {
+    fn as_sent(&self, rules: &HostRules) -> Vec<Arc<str>> {
+        [sent_back(&self.messages, rules), self.answers.clone()].concat()
+    }
+}
+
+fn sent_back(messages: &[String], rules: &HostRules) -> Vec<Arc<str>> {
+    messages.iter().map(|message| rules.sent_back(message).into()).collect()
 }
 
 /// The keys of the last reply in a history. One that was streamed may come back in part.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod conversations;
+mod hosts;
 #[cfg(feature = "reqwest")]
 mod middleware;
 mod outcomes;

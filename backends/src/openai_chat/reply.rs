@@ -40,8 +40,10 @@ impl Wire for Chat {
     }
 
     fn gained(&self, reply: Json) -> Option<Vec<String>> {
-        // Requests take neither annotations nor an empty list of calls.
-        Some(vec![message_of(reply)?.keeping(|key, value| key != "annotations" && !value.is_blank())])
+        // An empty list of calls is refused. Some servers need `content`, which a stream of calls alone never has.
+        let message = message_of(reply)?.keeping(|key, value| key != "tool_calls" || !value.is_blank());
+        let has_content = Json(&message).object()?.member("content").is_some();
+        Some(vec![if has_content { message } else { Json(&message).with("content", "null") }])
     }
 
     fn without(&self, reply: Json, hide: Hide) -> Option<String> {

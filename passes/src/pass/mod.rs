@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tersec_ir::{Body, Fragment, Loss, Rendering, TERSE, Tokens};
+use tersec_ir::{Body, Fragment, Kind, Loss, Rendering, TERSE, Tokens};
 
 use crate::facts::Facts;
 use crate::input::{Input, Pass, Stage};
 use crate::text::lines::{self, Line};
+use crate::text::note::OPENING;
 
 /// Declares the passes' modules and lists them. A pass has the name of its file.
 macro_rules! passes {
@@ -39,8 +40,10 @@ const LEAST_SAVING: Tokens = Tokens(8);
 /// Runs the passes of one stage on a fragment.
 pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
     let fragment = input.fragment;
+    // Another tersec in front has written this. Hidden once more, it would take two recalls to get to the text.
+    let is_note = fragment.kind == Kind::Result && fragment.text.starts_with(OPENING);
     // A fold leaves a fragment out whole, so it can take one that is sealed.
-    if (fragment.sealed || fragment.unseen) && stage != Stage::Fold || input.facts.pinned {
+    if (fragment.sealed || fragment.unseen) && stage != Stage::Fold || input.facts.pinned || is_note {
         return Vec::new();
     }
     for (&name, pass) in PASSES.iter().zip(ALL) {
