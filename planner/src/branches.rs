@@ -51,7 +51,8 @@ impl Journal {
     fn cut_off(&mut self, kept: usize) {
         let steps = self.steps.split_off(kept);
         if !steps.is_empty() {
-            let (root, from) = ((kept, self.identity(kept)), self.sent());
+            let root = (kept, self.identity(kept));
+            let from = self.sent();
             self.branches.push(Branch { root, from, digests: self.digests.split_off(from), steps });
         }
     }

@@ -63,9 +63,9 @@ impl<'a> Chooser<'a> {
         env: &'a Environment,
         input: &'a PlanInput,
     ) -> Self {
-        let is_stranded = scope::is_stranded(state, env, input);
+        let lacks_recall = scope::lacks_recall(state, env, input);
         // What comes back for a turn that cannot recall may leave again after it.
-        let horizon = if is_stranded { Horizon::new(1.0) } else { horizon(state, env) };
+        let horizon = if lacks_recall { Horizon::new(1.0) } else { horizon(state, env) };
         let sent = state.plan.renderings.len();
         let totals = state.totals;
         let new: Tokens = state.history.ids().skip(sent).map(|id| state.history[id].tokens).sum();
@@ -80,7 +80,7 @@ impl<'a> Chooser<'a> {
                 analysis: &state.analysis,
                 settings: env.settings,
                 horizon,
-                wants_all: is_stranded && input.recall.summary == Some(Summary::Final),
+                wants_all: lacks_recall && input.recall.summary == Some(Summary::Final),
                 last: Default::default(),
             },
             rates: Rates::new(
@@ -107,7 +107,7 @@ impl<'a> Chooser<'a> {
             has_new_settings: false,
             follows_overflow: false,
         };
-        if is_stranded {
+        if lacks_recall {
             chooser.pricer.rates.round_trip += env.settings.numbers.unmet_need;
         }
         chooser
@@ -212,7 +212,7 @@ impl<'a> Chooser<'a> {
         // With nothing cached, or much to gain, the whole history is worth a look.
         let looks_far = scope.pressed && (self.live || !self.follows_overflow)
             || scope.may_drop_reasoning
-            || self.is_stranded()
+            || self.lacks_recall()
             || self.live && !self.repeats && self.hit(forced) <= state.history.preamble();
         let window = if looks_far { 0 } else { state.history.len().saturating_sub(self.depth()) };
         let first = window.max(scope.frozen).max(state.finished()).min(forced);
@@ -239,7 +239,7 @@ impl<'a> Chooser<'a> {
     fn terms(&self, first: usize, cached: usize, scope: &Scope) -> Terms {
         let Rates { kept, fresh, .. } = self.pricer.rates;
         let price = &self.env.profile.price;
-        let may_wait = !scope.pressed && !self.is_stranded() && self.env.settings.horizon.is_none();
+        let may_wait = !scope.pressed && !self.lacks_recall() && self.env.settings.horizon.is_none();
         Terms {
             kept,
             fresh,

@@ -100,8 +100,9 @@ impl Planner {
     /// Plans the safest request: what was sent before, and the rest as it stands.
     pub fn plan_verbatim(&mut self, env: &Environment, input: &PlanInput) -> Result<()> {
         self.extend(env, input, |planner, edit| {
-            let unseen = planner.unrecorded(input).pop();
-            unseen.into_iter().for_each(|len| planner.adopt(len, edit, env, input));
+            if let Some(len) = planner.unrecorded(input).pop() {
+                planner.adopt(len, edit, env, input);
+            }
             let before = planner.state.plan.clone();
             planner.adopt(input.fragments.len(), edit, env, input);
             planner.verify(env, input, &before)
@@ -181,7 +182,9 @@ impl Planner {
             .steps
             .last()
             .is_some_and(|last| last.settings == env.fingerprint && last.len < input.fragments.len());
-        let (mut edit, mut before) = (Edit { goes_on, ..Edit::default() }, None);
+        let mut edit = Edit { goes_on, ..Edit::default() };
+        // Only a switch of branch cannot be undone by cutting off steps, so only then is the journal copied.
+        let mut before = None;
         if !self.journal.leads_to(input.fragments) {
             let old = before.insert(self.journal.clone());
             self.journal.switch_to(input.fragments);
@@ -193,7 +196,10 @@ impl Planner {
             };
             let is_break = size(intact) < size(old.sent().min(input.fragments.len())).scaled(0.5)
                 || self.journal.steps.is_empty() && intact < input.fragments.len();
-            let breaks = old.steps.last().filter(|_| is_break).map_or(0, |last| last.breaks + 1);
+            let breaks = match old.steps.last() {
+                Some(last) if is_break => last.breaks + 1,
+                _ => 0,
+            };
             edit = Edit { intact: Some(intact), breaks, goes_on: false };
         }
         let known = self.journal.steps.len();
@@ -205,7 +211,9 @@ impl Planner {
         } else {
             self.reconsider();
             self.journal.steps.truncate(known);
-            before.into_iter().for_each(|before| self.journal = before);
+            if let Some(before) = before {
+                self.journal = before;
+            }
         }
         outcome
     }
@@ -228,7 +236,8 @@ impl Planner {
         input: &PlanInput,
         scorer: &mut dyn ImageScorer,
     ) -> std::result::Result<Decision, Refusal> {
-        let (fragments, unrecorded) = (input.fragments, self.unrecorded(input));
+        let fragments = input.fragments;
+        let unrecorded = self.unrecorded(input);
         let is_bound = |&first: &usize| {
             env.profile.binds_reasoning && fragments[first..].iter().any(|fragment| fragment.has_reasoning())
         };
@@ -284,10 +293,11 @@ impl Planner {
             marks_end: markers::marks_end(&env.profile.cache, input),
         };
         let violations = verify(&self.state.history, &self.state.plan, &constraints);
+        if violations.is_empty() {
+            return Ok(());
+        }
         let broken: Vec<_> = violations.iter().map(Violation::to_string).collect();
-        let refusal =
-            || Error::new(ErrorKind::Bug, format!("the plan does not verify: {}", broken.join("; ")));
-        broken.is_empty().then_some(()).ok_or_else(refusal)
+        Err(Error::new(ErrorKind::Bug, format!("the plan does not verify: {}", broken.join("; "))))
     }
 
     /// Brings the state up to the journal.
@@ -298,9 +308,9 @@ impl Planner {
         let state = &mut self.state;
         for step in &self.journal.steps[state.steps..] {
             state.begin(step, env, input);
-            step.scores
-                .iter()
-                .for_each(|score| state.analysis.score(&state.history, score, env.resources(input)));
+            for score in &step.scores {
+                state.analysis.score(&state.history, score, env.resources(input));
+            }
             state.apply(step, &env.profile.cache);
             state.send(&step.markers, env, input);
             state.settle(step, env);
@@ -322,8 +332,9 @@ impl Planner {
             let mut unseen = (0..len).filter(|&index| input.fragments[index].unseen);
             step.unseen = unseen.clone().count();
             let newly_unseen = self.journal.steps.last().and_then(|last| unseen.nth(last.unseen));
-            (step.at, step.breaks, step.cut) =
-                (input.at, edit.breaks, edit.intact.into_iter().chain(newly_unseen).min());
+            step.at = input.at;
+            step.breaks = edit.breaks;
+            step.cut = edit.intact.into_iter().chain(newly_unseen).min();
         }
         self.state.begin(&step, env, input);
         step
@@ -344,18 +355,21 @@ impl Planner {
         input: &PlanInput,
         scorer: &mut dyn ImageScorer,
     ) -> Option<Decision> {
-        let (resources, sent, live) =
-            (env.resources(input), self.journal.sent(), len == input.fragments.len());
+        let resources = env.resources(input);
+        let sent = self.journal.sent();
+        let live = len == input.fragments.len();
         let mut step = Step { settings: env.fingerprint, ..self.begin(len, edit, env, input) };
         let state = &mut self.state;
         // The scores of a past turn matter only if they could have hidden something.
         let may_hide = state.plan.recall || input.recall.wanted || input.recall.is_given;
-        let turn = state.analysis.turn(&state.history, sent, live).filter(|_| live || may_hide);
+        let turn = if live || may_hide { state.analysis.turn(&state.history, sent, live) } else { None };
         let given = &input.scores[..input.scores.partition_point(|score| score.image.index() < len)];
         step.scores = turn.map_or(Vec::new(), |turn| scorer.score(&turn));
         step.scores.retain(|score| given.iter().all(|own| own.image != score.image));
         step.scores.extend_from_slice(given);
-        step.scores.iter().for_each(|score| state.analysis.score(&state.history, score, resources));
+        for score in &step.scores {
+            state.analysis.score(&state.history, score, resources);
+        }
 
         let first_offers = |id| {
             let offers = state.analysis.first_offers(&state.history, &state.plan, id, resources);
@@ -371,8 +385,8 @@ impl Planner {
                 && step.scores.iter().all(|score| last.scores.contains(score));
             // A retry is sent as it was, unless the cache has lost it since and no reply can be bound to it.
             chooser.repeats = last.len == len && (is_same && is_cached || last.binds);
-            (chooser.has_new_settings, chooser.follows_overflow) =
-                (last.settings != step.settings, last.overflows);
+            chooser.has_new_settings = last.settings != step.settings;
+            chooser.follows_overflow = last.overflows;
         }
         let attempt = chooser.choose();
         chooser.record(&attempt, &mut step);
@@ -387,7 +401,9 @@ impl Planner {
         let is_last = env.settings.horizon.is_some_and(|horizon| horizon.later() == 0.0) && !edit.goes_on;
         step.markers = markers::place(&self.state, &step, is_last, env, input);
         let [usage, plain, given] = self.state.send(&step.markers, env, input);
-        (step.usage, step.plain, step.given) = (usage, plain, (given != plain).then_some(given));
+        step.usage = usage;
+        step.plain = plain;
+        step.given = (given != plain).then_some(given);
         self.state.settle(&step, env);
         self.journal.steps.push(step);
     }

@@ -157,7 +157,7 @@ impl Chooser<'_> {
         if self.live && withdrawn().any(|tool| !unwanted.contains(&tool)) {
             scope.withdrawn = Some(withdrawn().filter(|tool| unwanted.contains(tool)).collect());
         }
-        if self.live && (self.is_stranded() || !input.may_cite || self.has_new_settings) {
+        if self.live && (self.lacks_recall() || !input.may_cite || self.has_new_settings) {
             scope.reopened = self.reopened(frozen);
         }
         self.reshow(&mut scope);
@@ -170,8 +170,8 @@ impl Chooser<'_> {
         scope
     }
 
-    pub(crate) fn is_stranded(&self) -> bool {
-        is_stranded(self.pricer.state, self.env, self.input)
+    pub(crate) fn lacks_recall(&self) -> bool {
+        lacks_recall(self.pricer.state, self.env, self.input)
     }
 
     /// What is pinned since it was shortened, points to text that may be cleared, or is folded and cannot be recalled.
@@ -192,7 +192,8 @@ impl Chooser<'_> {
         };
         let runs = ids.chunk_by(is_joined).filter(|run| run[0].index() >= frozen);
         let is_reopened = |run: &&[FragmentId]| {
-            let is_open = |id, sent: &Rendering| must_go(id, sent) || self.is_stranded() && sent.pass == FOLD;
+            let is_open =
+                |id, sent: &Rendering| must_go(id, sent) || self.lacks_recall() && sent.pass == FOLD;
             run.iter().any(|&id| state.plan.rendering(id).is_some_and(|sent| is_open(id, sent)))
         };
         let reopened = runs.filter(is_reopened).flatten().copied();
@@ -208,7 +209,7 @@ impl Chooser<'_> {
 /// Whether content is hidden, the model cannot recall it on this turn, and it may be brought back.
 ///
 /// Where reasoning binds it may not: a later replay could not tell that this request was different.
-pub(crate) fn is_stranded(state: &State, env: &Environment, input: &PlanInput) -> bool {
+pub(crate) fn lacks_recall(state: &State, env: &Environment, input: &PlanInput) -> bool {
     state.history.len() == input.fragments.len()
         && state.plan.recall
         && !input.recall.callable

@@ -94,17 +94,18 @@ impl State {
             }
             self.history.replace(id, Arc::clone(fragment));
         }
-        first.into_iter().for_each(|first| self.sum_from(first));
+        if let Some(first) = first {
+            self.sum_from(first);
+        }
         true
     }
 
     /// Starts a step: takes in its fragments, and lets the time pass.
     pub fn begin(&mut self, step: &Step, env: &Environment, input: &PlanInput) {
-        let (rule, had_images) = (&env.profile.cache, !self.analysis.images.is_empty());
-        let (sent, last) = (
-            self.history.len(),
-            self.last.replace(Last { at: step.at, setup: step.setup, binds: step.binds }),
-        );
+        let rule = &env.profile.cache;
+        let had_images = !self.analysis.images.is_empty();
+        let sent = self.history.len();
+        let last = self.last.replace(Last { at: step.at, setup: step.setup, binds: step.binds });
         for fragment in &input.fragments[sent..step.len] {
             self.history.push(Arc::clone(fragment));
         }
@@ -124,7 +125,9 @@ impl State {
         ];
         for (cache, had_images) in caches {
             cache.wait(gap, rule);
-            step.cut.into_iter().for_each(|intact| cache.cut(intact, rule));
+            if let Some(intact) = step.cut {
+                cache.cut(intact, rule);
+            }
             if step.setup != last.setup || gains_images && !had_images {
                 cache.cut(self.history.preamble(), rule);
             }
@@ -172,7 +175,8 @@ impl State {
 
     /// Ends a step: sends it with `markers`, and returns its bill, the plain request's, and that of the request as given.
     pub fn send(&mut self, markers: &[Marker], env: &Environment, input: &PlanInput) -> [Usage; 3] {
-        let (rule, len) = (&env.profile.cache, self.history.len());
+        let rule = &env.profile.cache;
+        let len = self.history.len();
         self.plan.markers = markers.to_vec();
         self.recall_tokens = self.upto(0, input) - input.hidden;
         self.steps += 1;
@@ -204,9 +208,10 @@ impl State {
             self.totals.scale = Some((size.float() / predicted.total().float().max(1.0)).clamp(0.25, 4.0));
         }
         // A bill that is empty, or summed over the server's own steps, says nothing of this request's cache.
-        let Some(scale) = self.totals.scale.filter(|_| size == billed.total() && size > Tokens(0)) else {
+        if size != billed.total() || size == Tokens(0) {
             return;
-        };
+        }
+        let Some(scale) = self.totals.scale else { return };
         self.totals.predicted_reads += predicted.read.float() * scale;
         self.totals.billed_reads += billed.read.float().min(predicted.read.float() * scale);
         // A cache that charges for writes says when it has kept nothing.
@@ -251,20 +256,19 @@ impl State {
     fn sum_from(&mut self, first: usize) {
         self.sums.truncate(first);
         for id in self.history.ids().take(self.plan.renderings.len()).skip(first) {
-            let (before, facts) = (self.sums.last().copied().unwrap_or_default(), &self.analysis[id]);
-            let (sent, is_folded) =
-                (self.plan.tokens(&self.history, id), self.plan.folds(facts.folds_with.unwrap_or(id)));
+            let before = self.sums.last().copied().unwrap_or_default();
+            let facts = &self.analysis[id];
+            let sent = self.plan.tokens(&self.history, id);
+            let is_folded = self.plan.folds(facts.folds_with.unwrap_or(id));
             let smallest = facts.offers.iter().chain(&facts.folded).map(|offer| offer.tokens).min();
             let is_open = !is_folded && (smallest.is_some() || self.plan.rendering(id).is_some());
             let is_spare = is_open && !self.analysis.status(&self.history, id).is_standing;
-            let spare = smallest
-                .filter(|_| is_spare)
-                .map(|smallest| sent - smallest)
-                .filter(|&spare| spare >= LEAST_SPARE);
+            let saving = smallest.map_or(Tokens(0), |smallest| sent - smallest);
+            let spare = if is_spare && saving >= LEAST_SPARE { saving } else { Tokens(0) };
             self.sums.push(Sums {
                 sent: before.sent + sent,
                 plain: before.plain + self.history[id].tokens,
-                spare: before.spare + spare.unwrap_or_default(),
+                spare: before.spare + spare,
                 is_open: before.is_open || is_open,
             });
         }

@@ -39,7 +39,8 @@ impl WriteRequest for Anthropic {
     }
 
     fn declaration(&self, tool: &ToolSpec) -> Raw {
-        let (schema, strict) = (tool.schema_or_empty(), tool.strict.then_some(true));
+        let schema = tool.schema_or_empty();
+        let strict = tool.strict.then_some(true);
         object!("name": tool.name, "description": tool.description, "input_schema": schema, "strict": strict)
     }
 
@@ -118,7 +119,7 @@ impl WriteRequest for Anthropic {
         for raw in messages {
             let mut message: Value = serde_json::from_str(raw).unwrap_or_default();
             let is_reply = message["role"] == "assistant";
-            if let Some(Value::Array(blocks)) = message.get_mut("content").filter(|_| is_reply) {
+            if is_reply && let Some(Value::Array(blocks)) = message.get_mut("content") {
                 blocks.insert(0, json!({"type": "thinking", "thinking": "", "signature": ""}));
                 *raw = message.to_string().into();
             }
@@ -162,6 +163,7 @@ fn joined_content(first: &str, second: &str) -> Option<String> {
             .at(&["content"])
             .filter(|content| content.items().is_some_and(|blocks| !blocks.is_empty()))
     };
-    let (ours, at) = (blocks(first)?.0, blocks(second)?.span_in(second).start + 1);
+    let ours = blocks(first)?.0;
+    let at = blocks(second)?.span_in(second).start + 1;
     Some(format!("{}{},{}", &second[..at], &ours[1..ours.len() - 1], &second[at..]))
 }

@@ -144,7 +144,8 @@ impl WriteRequest for Gemini {
     fn narrow(&self, document: &mut Document, names: &[String]) {
         let choice =
             if names.is_empty() { ToolChoice::Forbidden } else { ToolChoice::Allowed(names.to_vec()) };
-        let (given, ours) = (document.get("toolConfig").and_then(Json::object), write_choice(&choice));
+        let given = document.get("toolConfig").and_then(Json::object);
+        let ours = write_choice(&choice);
         let kept = given.iter().flat_map(|config| config.others(&["functionCallingConfig"]));
         let ours = ours.iter().filter_map(|ours| Json(ours.get()).object()).flat_map(|ours| ours.members);
         let members = kept.chain(ours).map(|(key, value)| (key.word().unwrap_or_default(), value.to_raw()));

@@ -32,7 +32,8 @@ impl WriteRequest for Chat {
     }
 
     fn declaration(&self, tool: &ToolSpec) -> Raw {
-        let (schema, strict) = (&tool.schema, tool.strict.then_some(true));
+        let schema = &tool.schema;
+        let strict = tool.strict.then_some(true);
         let function = object!("name": tool.name, "description": tool.description, "parameters": schema, "strict": strict);
         object!("type": "function", "function": function)
     }
@@ -40,7 +41,8 @@ impl WriteRequest for Chat {
     fn messages(&self, parts: &[Part]) -> Vec<Raw> {
         let mut messages = Vec::new();
         for (role, parts) in turns(parts, Role::name) {
-            let (mut blocks, mut calls) = (Vec::new(), Vec::new());
+            let mut blocks = Vec::new();
+            let mut calls = Vec::new();
             for part in parts {
                 match part {
                     Part::Text(_, text) => blocks.push(self.text_block(text)),
@@ -102,9 +104,10 @@ impl WriteRequest for Chat {
         let entry = |name: &String| {
             let is_named =
                 |tool: &Arc<str>| Json(tool).at(&["custom", "name"]).and_then(Json::word) == Some(name);
-            match document.list("tools").iter().any(is_named) {
-                true => object!("type": "custom", "custom": object!("name": name)),
-                false => object!("type": "function", "function": object!("name": name)),
+            if document.list("tools").iter().any(is_named) {
+                object!("type": "custom", "custom": object!("name": name))
+            } else {
+                object!("type": "function", "function": object!("name": name))
             }
         };
         let choice = openai::allowed_tools("auto", names.iter().map(entry).collect(), true);
