@@ -56,6 +56,7 @@ pub struct Shapes {
     pub(crate) script_calls: Pattern,
     pub(crate) patched_files: Pattern,
     pub(crate) instruction_files: Pattern,
+    pub(crate) plan_files: Pattern,
 
     pub(crate) headers: Pattern,
     pub(crate) trailers: Pattern,
@@ -151,6 +152,7 @@ impl Shapes {
             script_calls: unread.pattern("script_calls")?,
             patched_files: unread.pattern("patched_files")?,
             instruction_files: unread.pattern("instruction_files")?,
+            plan_files: unread.pattern("plan_files")?,
             headers: unread.pattern_between(r"\A\s*", "headers", "")?,
             trailers: unread.pattern_between("", "trailers", r"\s*\z")?,
             added: unread.pattern("added")?,

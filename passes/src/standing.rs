@@ -19,6 +19,8 @@ pub(crate) struct Standing {
     specifications: Vec<FragmentId>,
     /// The plan that was last approved, and any later one whose fate is not known.
     plans: Vec<FragmentId>,
+    /// The calls that wrote the last file of a plan, each with that file.
+    plan_file: Vec<(FragmentId, Digest)>,
     work_list: WorkList,
     /// The user's last message.
     request: std::sync::Arc<str>,
@@ -30,6 +32,7 @@ impl Standing {
             || self.instructions.contains_key(&call)
             || self.specifications.contains(&call)
             || self.plans.contains(&call)
+            || self.plan_file.iter().any(|&(write, _)| write == call)
             || self.work_list.holds(call)
     }
 
@@ -79,16 +82,22 @@ impl Standing {
         let Answer { id, call, arguments, text, .. } = *answer;
         if call.is_of(&agents.work_item_tools) {
             self.work_list.write_item(id, arguments, text, agents);
-        } else if call.is_of(&agents.work_list_tools) && call.scripted.is_empty() {
-            self.work_list.write_list(id, arguments, agents);
-        } else if call.is_of(&agents.work_list_tools) {
-            self.work_list.write_unreadable_list(id);
+        } else if let Some(tool) = call.tool_among(&agents.work_list_tools) {
+            if call.scripted.is_empty() {
+                self.work_list.write_list(id, tool, arguments, agents);
+            } else {
+                self.work_list.write_unreadable_list(id, tool);
+            }
         }
     }
 
     fn note_documents(&mut self, id: FragmentId, call: &Call, agents: &Agents) {
         let instructions = call.paths.iter().find(|path| agents.instruction_files.is_in(path));
         if call.activity == Activity::Write {
+            if let Some(file) = call.file().filter(|path| agents.plan_files.is_in(path)).map(file_key) {
+                self.plan_file.retain(|&(_, earlier)| earlier == file && !call.overwrites);
+                self.plan_file.push((id, file));
+            }
             // A file that the model edits is its work. What it read last stays only if the file is not rewritten.
             if let Some(file) = instructions.map(|path| file_key(path)) {
                 self.instructions.retain(|_, read| *read != file || !call.overwrites);

@@ -20,8 +20,8 @@ struct Entry {
     calls: Vec<FragmentId>,
     /// The ids of the open items. An item may have none.
     open: Vec<Option<String>>,
-    /// The next whole list takes its place.
-    is_whole_list: bool,
+    /// The tool whose next whole list takes its place.
+    list_of: Option<String>,
 }
 
 struct Item {
@@ -36,31 +36,31 @@ impl WorkList {
     }
 
     /// Takes in a call that wrote the list, or some of it.
-    pub fn write_list(&mut self, call: FragmentId, arguments: &str, agents: &Agents) {
+    pub fn write_list(&mut self, call: FragmentId, tool: &str, arguments: &str, agents: &Agents) {
         let Some(Value::Map(members)) = Value::json(arguments).map(Value::unnested) else {
-            return self.write_unreadable_list(call);
+            return self.write_unreadable_list(call, tool);
         };
         let is_set = |value: &Value| matches!(value, Value::Word(word) if word == "true");
         let merges = members.iter().any(|(key, value)| key == "merge" && is_set(value));
         let Some(list) = members.iter().find_map(|(_, value)| as_list(value)) else {
             // A line or two cannot be the list. More may be one in prose.
             if arguments.contains("\\n") {
-                self.write_unreadable_list(call);
+                self.write_unreadable_list(call, tool);
             }
             return;
         };
         let items: Vec<_> = list.iter().map(|item| Item::read(item, agents)).collect();
         let is_whole_list = !merges && items.iter().all(|item| item.has_text);
         if is_whole_list {
-            self.entries.retain(|entry| !entry.is_whole_list);
+            self.entries.retain(|entry| entry.list_of.as_deref() != Some(tool));
         }
-        self.take(call, items, true);
+        self.take(call, items, Some(tool.to_owned()));
     }
 
     /// Takes in a call that wrote a whole list whose items cannot be told apart, so that all count as open.
-    pub fn write_unreadable_list(&mut self, call: FragmentId) {
-        self.entries.retain(|entry| !entry.is_whole_list);
-        self.entries.push(Entry { calls: vec![call], open: vec![None], is_whole_list: true });
+    pub fn write_unreadable_list(&mut self, call: FragmentId, tool: &str) {
+        self.entries.retain(|entry| entry.list_of.as_deref() != Some(tool));
+        self.entries.push(Entry { calls: vec![call], open: vec![None], list_of: Some(tool.to_owned()) });
     }
 
     /// Takes in a call that made or changed one item. A new item gets its id from the result.
@@ -70,11 +70,11 @@ impl WorkList {
         if item.id.is_none() {
             item.id = agents.item_ids.groups(result).next().map(|(_, id)| id.to_owned());
         }
-        self.take(call, vec![item], false);
+        self.take(call, vec![item], None);
     }
 
-    fn take(&mut self, call: FragmentId, items: Vec<Item>, is_whole_list: bool) {
-        let mut new = Entry { calls: vec![call], open: Vec::new(), is_whole_list };
+    fn take(&mut self, call: FragmentId, items: Vec<Item>, list_of: Option<String>) {
+        let mut new = Entry { calls: vec![call], open: Vec::new(), list_of };
         for item in items {
             let is_known = |entry: &&mut Entry| item.id.is_some() && entry.open.contains(&item.id);
             match self.entries.iter_mut().find(is_known) {

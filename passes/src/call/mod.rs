@@ -79,7 +79,11 @@ impl Call {
 
     /// Whether one of `names` is in the name of a tool that does its work.
     pub fn is_of(&self, names: &Names) -> bool {
-        self.tools.iter().any(|tool| names.is_in(tool))
+        self.tool_among(names).is_some()
+    }
+
+    pub fn tool_among(&self, names: &Names) -> Option<&str> {
+        self.tools.iter().map(String::as_str).find(|tool| names.is_in(tool))
     }
 
     /// The file that it reads or writes.

@@ -23,6 +23,8 @@ const SHORTEST_CONCLUSION: usize = 400;
 /// How far from a fragment the rest of its reply's words are looked for.
 const REACH: usize = 16;
 const LONGEST_QUOTE: usize = 120;
+/// A message with no verdict may hold anything, even a refusal in words that no pattern knows, so more of it is quoted.
+const LONGEST_MESSAGE: usize = 320;
 const LONGEST_HEADING: usize = 60;
 /// An output of no more lines is quoted whole, if it is short.
 const MOST_WHOLE_LINES: usize = 3;
@@ -117,7 +119,7 @@ fn outcome(input: &Input) -> String {
 
     if output.text.trim().is_empty() {
         clauses.push("no output".into());
-    } else if let Some(whole) = in_full(&lines, input.call()) {
+    } else if let Some(whole) = in_full(&lines, input.call(), verdict) {
         let only_confirms = verdict == Some(Verdict::SUCCESS) && input.activity() == Activity::Write;
         if !only_confirms {
             clauses.push(format!("\"{whole}\""));
@@ -135,7 +137,7 @@ fn outcome(input: &Input) -> String {
 }
 
 /// A short output on one line. The call's own file is not spelt out again.
-fn in_full(lines: &[&str], call: Option<&Call>) -> Option<String> {
+fn in_full(lines: &[&str], call: Option<&Call>, verdict: Option<Verdict>) -> Option<String> {
     let filled: Vec<_> = lines.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).collect();
     if filled.len() > MOST_WHOLE_LINES {
         return None;
@@ -144,7 +146,11 @@ fn in_full(lines: &[&str], call: Option<&Call>) -> Option<String> {
     if let Some(file) = call.and_then(Call::file).filter(|file| file.contains(['/', '\\'])) {
         whole = whole.replace(file, "…");
     }
-    (whole.len() <= LONGEST_QUOTE).then(|| note::clipped(&whole, LONGEST_QUOTE))
+    let is_message = verdict.is_none()
+        && !whole.starts_with(['{', '['])
+        && !call.is_some_and(|call| call.activity == Activity::Search);
+    let limit = if is_message { LONGEST_MESSAGE } else { LONGEST_QUOTE };
+    (whole.len() <= limit).then(|| note::clipped(&whole, limit))
 }
 
 /// The first line that sounds like trouble, and the last line.

@@ -57,9 +57,17 @@ fn a_plan_stands_until_another_is_approved() {
 }
 
 #[test]
+fn a_plan_in_a_file_stands_until_another_is_written() {
+    let write =
+        |name| ("write_file", json!({"path": format!(".gemini/tmp/plans/{name}.md"), "content": "a"}), "ok");
+    assert!(status(&[write("a"), ("exit_plan_mode", json!({}), "Plan approved.")]).is_standing);
+    assert!(!status(&[write("a"), write("b")]).is_standing);
+}
+
+#[test]
 fn a_work_list_stands_while_one_of_its_items_is_open() {
     let item = |id: &str, state: &str| json!({"id": id, "content": "work", "status": state});
-    let list = |items, answer| ("todowrite", json!({"todos": items}), answer);
+    let list = |items, answer| ("TodoWrite", json!({"todos": items}), answer);
     let close =
         |id| ("TodoWrite", json!({"merge": true, "todos": [{"id": id, "status": "completed"}]}), "ok");
     let after = |later: &[Round]| {
@@ -69,6 +77,7 @@ fn a_work_list_stands_while_one_of_its_items_is_open() {
     assert!(after(&[list(json!("none"), "Wrong type")]));
     assert!(after(&[list(json!([item("3", "pending")]), "(flagged) No.")]));
     assert!(after(&[list(json!([]), "Error: the list is locked")]));
+    assert!(after(&[("make_plan", json!({"steps": ["other work"]}), "ok")]));
     assert!(after(&[close("1")]));
     assert!(!after(&[close("1"), close("2")]));
     assert!(!after(&[list(json!([item("3", "pending")]), "ok")]));

@@ -95,6 +95,8 @@ fn a_page_keeps_its_notice_and_a_job_its_id() {
         "[Showing results with pagination = limit: 250]",
         "Process running with session ID 48213",
         "running in background with ID: bgdldpoae",
+        "background job 12",
+        "Started the server with PID 4412",
         "\"next_cursor\": \"c9\"",
         "\"isError\": true",
     ];
