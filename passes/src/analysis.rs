@@ -243,7 +243,10 @@ impl Analysis {
                 }
             }
             Kind::Result => {
-                facts.split = Some(Box::new(Split::of(fragment, facts.call.as_deref(), agents)));
+                let previous = self.facts.last().filter(|previous| previous.parts.contains(&id.index()));
+                let previous_part = previous.and_then(|previous| previous.split.as_deref());
+                facts.split =
+                    Some(Box::new(Split::of(fragment, previous_part, facts.call.as_deref(), agents)));
                 if facts.parts.is_empty() {
                     facts.parts = id.index()..id.index() + 1;
                 }

@@ -93,7 +93,6 @@ impl Events {
     pub fn answered(&mut self, answer: &Answer, agents: &Agents) {
         for earlier in self.superseded_by(answer, agents) {
             self.calls[earlier.index()].is_superseded = true;
-            self.standing.outdate(earlier);
         }
         self.standing.answered(answer, agents);
         self.calls[answer.id.index()].is_standing = self.standing.holds(answer.id);
@@ -119,6 +118,10 @@ impl Events {
             return Vec::new();
         }
         let mut superseded = Vec::from_iter(self.latest.insert(call.identity, id));
+        // One call may have read several files, so only the same call again replaces all that stands of it.
+        for &earlier in superseded.iter().filter(|&&earlier| earlier != id) {
+            self.standing.outdate(earlier);
+        }
         if let Some(file) = self.calls[id.index()].file {
             let calls = &mut self.files.entry(file).or_default().calls;
             if call.overwrites {

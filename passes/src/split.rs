@@ -36,6 +36,8 @@ pub(crate) struct Split {
     pub output: Range<usize>,
     /// What the agent or the user added, in order. Some may lie within `output`.
     pub added: Vec<Range<usize>>,
+    /// All of it may be the user's words, and so may any further parts.
+    pub is_users: bool,
     /// Words that qualify the output: that it is only a part, that it failed, or the id of a job that it started.
     pub notices: Vec<String>,
     /// The exit codes that the agent reports.
@@ -45,7 +47,7 @@ pub(crate) struct Split {
 }
 
 impl Split {
-    pub fn of(result: &Fragment, call: Option<&Call>, agents: &Agents) -> Self {
+    pub fn of(result: &Fragment, previous_part: Option<&Self>, call: Option<&Call>, agents: &Agents) -> Self {
         let text = &*result.text;
         let inner = unwrapped(text, agents);
         let mut split = Self {
@@ -62,7 +64,9 @@ impl Split {
             }
         }
 
-        if split.may_be_users(result, call, agents) {
+        split.is_users =
+            previous_part.is_some_and(|part| part.is_users) || split.may_be_users(result, call, agents);
+        if split.is_users {
             split.added.push(inner.clone());
         } else {
             let shift = |span: Range<usize>| inner.start + span.start..inner.start + span.end;

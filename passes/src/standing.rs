@@ -44,7 +44,7 @@ impl Standing {
         self.request = words.clone();
     }
 
-    /// A later call has brought what `call` did, or has made it obsolete.
+    /// A later call has brought again what `call` did.
     pub fn outdate(&mut self, call: FragmentId) {
         self.instructions.remove(&call);
         self.specifications.retain(|&other| other != call);

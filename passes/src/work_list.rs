@@ -20,6 +20,8 @@ struct Entry {
     calls: Vec<FragmentId>,
     /// The ids of the open items. An item may have none.
     open: Vec<Option<String>>,
+    /// The ids of those that were closed since, and may be opened again.
+    closed: Vec<Option<String>>,
     /// The tool whose next whole list takes its place.
     list_of: Option<String>,
 }
@@ -32,7 +34,7 @@ struct Item {
 
 impl WorkList {
     pub fn holds(&self, call: FragmentId) -> bool {
-        self.entries.iter().any(|entry| entry.calls.contains(&call))
+        self.entries.iter().any(|entry| !entry.open.is_empty() && entry.calls.contains(&call))
     }
 
     /// Takes in a call that wrote the list, or some of it.
@@ -60,7 +62,12 @@ impl WorkList {
     /// Takes in a call that wrote a whole list whose items cannot be told apart, so that all count as open.
     pub fn write_unreadable_list(&mut self, call: FragmentId, tool: &str) {
         self.entries.retain(|entry| entry.list_of.as_deref() != Some(tool));
-        self.entries.push(Entry { calls: vec![call], open: vec![None], list_of: Some(tool.to_owned()) });
+        self.entries.push(Entry {
+            calls: vec![call],
+            open: vec![None],
+            closed: Vec::new(),
+            list_of: Some(tool.to_owned()),
+        });
     }
 
     /// Takes in a call that made or changed one item. A new item gets its id from the result.
@@ -74,20 +81,25 @@ impl WorkList {
     }
 
     fn take(&mut self, call: FragmentId, items: Vec<Item>, list_of: Option<String>) {
-        let mut new = Entry { calls: vec![call], open: Vec::new(), list_of };
+        let mut new = Entry { calls: vec![call], open: Vec::new(), closed: Vec::new(), list_of };
         for item in items {
-            let is_known = |entry: &&mut Entry| item.id.is_some() && entry.open.contains(&item.id);
-            match self.entries.iter_mut().find(is_known) {
+            let is_known = |entry: &&mut Entry| {
+                item.id.is_some() && (entry.open.contains(&item.id) || entry.closed.contains(&item.id))
+            };
+            match self.entries.iter_mut().rfind(is_known) {
                 Some(entry) => {
                     entry.calls.push(call);
-                    entry.open.retain(|id| !item.is_closed || *id != item.id);
+                    entry.open.retain(|id| *id != item.id);
+                    entry.closed.retain(|id| *id != item.id);
+                    if item.is_closed { entry.closed.push(item.id) } else { entry.open.push(item.id) }
                 }
                 None if !item.is_closed => new.open.push(item.id),
                 None => {}
             }
         }
-        self.entries.push(new);
-        self.entries.retain(|entry| !entry.open.is_empty());
+        if !new.open.is_empty() {
+            self.entries.push(new);
+        }
     }
 }
 

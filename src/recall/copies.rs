@@ -14,7 +14,9 @@ const LONGEST_NOTE: usize = 600;
 const MOST_NOTES: usize = 256;
 
 pub(super) fn holds_copy(arguments: &str, sources: Sources) -> bool {
-    strings_in(arguments).iter().any(|(_, text)| {
+    // The keys of JSON within an argument are no strings of the call's, so the whole is looked at too.
+    let strings = strings_in(arguments);
+    strings.iter().map(|(_, text)| text.as_str()).chain([arguments]).any(|text| {
         let mut notes = notes_in(text);
         names_hidden_text(text, sources)
             || names_shared_folder(text, sources)
@@ -36,11 +38,18 @@ fn names_hidden_text(text: &str, sources: Sources) -> bool {
 
 /// Whether `text` has a path as an index abbreviates it.
 fn names_shared_folder(text: &str, sources: Sources) -> bool {
-    ["/", "\\"].map(|separator| format!("{}{separator}", index::FOLDER)).iter().any(|start| {
-        text.contains(start)
-            && is_sent(start, sources)
-            && !is_given(start, sources, |kind| kind != Kind::Call)
-    })
+    let is_callers = |path: &str| {
+        let mut content = sources.request.fragments.iter().filter(|given| given.kind != Kind::Call);
+        content
+            .any(|given| given.text.contains(path) && abbreviated_paths(&given.text).any(|own| own == path))
+    };
+    let mut paths = abbreviated_paths(text).take(MOST_NOTES).peekable();
+    paths.peek().is_some() && is_sent(&format!("; {} is ", index::FOLDER), sources) && !paths.all(is_callers)
+}
+
+fn abbreviated_paths(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || "\"'`\\".contains(c))
+        .filter(|word| word.contains(index::FOLDER))
 }
 
 fn is_copy(note: &str, sources: Sources) -> bool {

@@ -103,8 +103,7 @@ impl Original {
                     found.push(Passage { name, text: picked.join("\n"), kind: passage.kind });
                 }
             };
-            let by_number = lines.iter().filter(|line| line.number.is_some_and(&is_wanted));
-            add(passage.name.clone(), by_number.map(|line| line.whole).collect());
+            add(passage.name.clone(), by_number(&lines, &is_wanted));
             // A listing inside a longer output has numbers of its own, and either may be meant.
             let by_shown = lines
                 .iter()
@@ -123,14 +122,22 @@ impl Original {
 }
 
 impl Passage {
-    /// The passage, or the texts inside it if it is data whose lines lie mostly in its strings.
+    /// The passage, or the texts inside it if it is data whose lines lie in its strings.
     pub fn as_read(&self) -> Vec<Self> {
-        let inner =
-            strings_in(&self.text).into_iter().filter(|(_, text)| text.contains('\n') && *text != self.text);
-        let inner: Vec<_> = inner.map(|(name, text)| Self { name, text, kind: self.kind }).collect();
-        let inner_lines: usize = inner.iter().map(|passage| passage.text.split('\n').count()).sum();
-        let own_lines = if self.kind == Kind::Call { 1 } else { self.text.lines().count() };
-        if inner_lines > own_lines { inner } else { vec![self.clone()] }
+        let mut inner: Vec<Self> = if self.kind == Kind::Call {
+            // A file that the model wrote has the lines that it wrote, even if it is JSON itself.
+            self.with_long_strings_apart().split_off(1)
+        } else {
+            let strings = strings_in(&self.text)
+                .into_iter()
+                .filter(|(_, text)| text.contains('\n') && *text != self.text);
+            strings.map(|(name, text)| Self { name, text, kind: self.kind }).collect()
+        };
+        // Data with lines of its own may have been read by those, or by the lines of its strings.
+        if inner.is_empty() || self.kind != Kind::Call && self.text.trim_end().contains('\n') {
+            inner.insert(0, self.clone());
+        }
+        inner
     }
 
     /// A call's arguments, and then each string of several lines by itself, so that it can be read without escapes.
@@ -162,6 +169,25 @@ pub(super) fn hidden_ids<'a>(history: &'a History, plan: Option<&'a Plan>) -> im
         };
         is_hidden.then(|| RecallId::new(id, fragment))
     })
+}
+
+/// The wanted lines, with any lines between them that have no number.
+fn by_number<'a>(lines: &[numbering::Numbered<'a>], is_wanted: impl Fn(u32) -> bool) -> Vec<&'a str> {
+    let mut picked = Vec::new();
+    // What has followed the last numbered line, if that was wanted.
+    let mut between: Option<Vec<&str>> = None;
+    for line in lines {
+        match (line.number, &mut between) {
+            (Some(number), _) if is_wanted(number) => {
+                picked.extend(between.replace(Vec::new()).unwrap_or_default());
+                picked.push(line.whole);
+            }
+            (Some(_), _) => between = None,
+            (None, Some(between)) => between.push(line.whole),
+            (None, None) => {}
+        }
+    }
+    picked
 }
 
 fn under_names(passages: &[Passage]) -> String {

@@ -43,7 +43,8 @@ impl Search {
             }
             // A text inside data reads better by itself, but no hit may be lost for that.
             let inner = passage.as_read();
-            let shows_all = inner.iter().map(hits).sum::<usize>() >= in_whole;
+            let is_one_line = !passage.text.trim_end().contains('\n');
+            let shows_all = is_one_line && inner.iter().map(hits).sum::<usize>() >= in_whole;
             for passage in if shows_all { &inner[..] } else { std::slice::from_ref(passage) } {
                 self.show_hits(original, passage);
             }

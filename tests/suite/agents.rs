@@ -165,7 +165,7 @@ fn a_pin_holds_for_a_tool_in_a_script_or_a_namespace() {
 fn a_recall_from_a_script_is_answered_or_refused_and_never_run() {
     let (conversation, sent) = compiled(eager(), &in_scripts(commands(30)));
     let id = id_in(&sent.to_string().replace("\\n", "\n")).to_owned();
-    let recall = format!("text(await tools.tersec_recall({{id: '{id}', lines: \"2-2\"}}));");
+    let recall = format!("text(await tools.tersec_recall({{id: '{id}', note: 'it\\'s', lines: \"2-2\"}}));");
     let answer = conversation.recall(&script_call(&recall)).unwrap();
     assert!(
         conversation.intercepts("exec", &recall)
@@ -197,8 +197,37 @@ fn a_copied_note_is_stopped_whatever_else_the_history_holds() {
     assert!(
         conversation.intercepts("write", &json!({"content": heading}).to_string().replace('[', "\\u005b"))
     );
+    assert!(is_stopped(&json!({heading: 1}).to_string()));
     // The caller's own file can still be edited.
     assert!(!is_stopped("A note looks like [tersec: this one].") && !is_stopped("[tersec: or this]"));
+}
+
+#[test]
+fn a_folder_as_an_index_abbreviates_it_is_stopped() {
+    let mut agent = Agent::new();
+    for file in 0..30 {
+        agent.call(
+            "read",
+            json!({"path": format!("/home/someone/projects/the-shop/server/{file}.py")}),
+            prose(file, 40),
+        );
+    }
+    agent.call("fetch", json!({}), "usage: pack <dir>/file");
+    let (conversation, _) = compiled(eager(), &parsed(&agent.body(FORMATS[0])));
+    let is_stopped = |command| conversation.intercepts("bash", &json!({"command": command}).to_string());
+    assert_eq!(
+        ["cat '<dir>/1.py'", "ls <dir>/", "echo pack <dir>/file"].map(is_stopped),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn a_refusal_in_several_parts_is_kept_whole() {
+    let mut body = in_scripts(commands(30));
+    let parts =
+        ["Script failed\nWall time 1 seconds\nOutput:\n", "Script error:\nrejected by user:", &prose(90, 20)];
+    body["input"][4]["output"] = json!(parts.map(|text| json!({"type": "input_text", "text": text})));
+    assert!(compiled(eager(), &body).1.to_string().contains(&json!(prose(90, 20)).to_string()));
 }
 
 #[test]

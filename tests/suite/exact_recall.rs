@@ -107,3 +107,25 @@ fn a_few_numbered_lines_do_not_number_the_rest() {
     assert_eq!(lines("2-3"), "row2\nrow3");
     assert!(lines("71").ends_with("\tcode71") && lines("99").contains("1-51"));
 }
+
+#[test]
+fn json_with_lines_of_its_own_goes_by_those() {
+    let file =
+        serde_json::to_string_pretty(&json!({"name": "shop", "key": "a\n".repeat(20), "size": 3})).unwrap();
+    for place in [Place::Result, Place::Call] {
+        let body = history(place, &file.lines().map(str::to_owned).collect::<Vec<_>>());
+        let found = recall(&body, json!({"find": "shop"}));
+        assert!(
+            recall(&body, json!({"id": found.split(' ').nth(1), "lines": "2"})).contains(r#""name": "shop""#)
+        );
+    }
+}
+
+#[test]
+fn a_range_takes_in_the_lines_without_a_number() {
+    let mut lines: Vec<_> = (1..=20).map(|case| format!("{case}: case")).collect();
+    lines.insert(4, "   FAILED here".into());
+    let body = history(Place::Result, &lines);
+    let found = recall(&body, json!({"find": "FAILED"}));
+    assert_eq!(recall(&body, json!({"id": found.split(' ').nth(1), "lines": "4-5"})), lines[3..6].join("\n"));
+}

@@ -35,6 +35,8 @@ pub(crate) struct Call {
     tools: Vec<String>,
     /// The tools that its script calls, as they are written there, once for each call.
     pub scripted: Vec<String>,
+    /// Its script may make more calls than that.
+    pub may_repeat: bool,
     pub activity: Activity,
     /// What it hands to a shell or an interpreter.
     pub command: Option<String>,
@@ -59,6 +61,7 @@ impl Call {
         let mut call = Self::default();
         let arguments = match &script {
             Some(script) => {
+                call.may_repeat = script.may_repeat;
                 call.scripted.clone_from(&script.tools);
                 call.tools = script.tools.iter().map(|tool| tool.to_snake_case()).collect();
                 Arguments::of_script(script)

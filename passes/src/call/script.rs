@@ -14,6 +14,8 @@ use crate::value::Value;
 pub struct Script {
     /// The tool of each call, in order.
     pub tools: Vec<String>,
+    /// It has a loop or a function, so one call in its text may be made several times.
+    pub(super) may_repeat: bool,
     pub(super) source: String,
     /// A map of each `key: literal` in it, at any depth.
     pub(super) literals: Value<'static>,
@@ -37,7 +39,10 @@ impl Script {
         if tools.is_empty() {
             return None;
         }
-        Some(Self { tools, literals: literals(&source), source })
+        let may_repeat = pattern!(r"(?-u)\b(for|while|function)\b|=>")
+            .find_iter(&source)
+            .any(|word| is_code(word.start()));
+        Some(Self { tools, may_repeat, literals: literals(&source), source })
     }
 
     /// The string that it gives for `key`.
@@ -72,7 +77,16 @@ fn literals(source: &str) -> Value<'static> {
     Value::Map(members)
 }
 
-/// The text of a string literal. One that is not valid JSON keeps its escapes.
+/// The text of a string literal. One with an escape that JSON lacks keeps its escapes.
 fn unquoted(literal: &str) -> String {
-    serde_json::from_str(literal).unwrap_or_else(|_| literal[1..literal.len() - 1].to_owned())
+    let inner = &literal[1..literal.len() - 1];
+    let as_json = |found: &regex::Captures| match &found[0] {
+        "\"" => "\\\"".to_owned(),
+        "\n" => "\\n".to_owned(),
+        "\t" => "\\t".to_owned(),
+        escape @ ("\\'" | "\\`" | "\\$") => escape[1..].to_owned(),
+        escape => escape.to_owned(),
+    };
+    let escaped = pattern!(r#"(?s)\\.|["\n\t]"#).replace_all(inner, as_json);
+    serde_json::from_str(&format!("\"{escaped}\"")).unwrap_or_else(|_| inner.to_owned())
 }

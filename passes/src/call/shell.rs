@@ -23,8 +23,12 @@ pub(super) fn activity(command: &str) -> Activity {
 
 /// Whether a part of the command prints a file.
 pub(super) fn prints_file(command: &str) -> bool {
-    pattern!(r#"(^|[;&\n"'`(]|\|\||\\n|-l?c )\s*(cat|sed|nl|head|tail|bat|Get-Content|git show) "#)
-        .is_match(command)
+    let at_start = pattern!(
+        r#"(^|[;&\n"'`(]|\|\||\\n|-l?c )\s*(cat|sed|awk|nl|head|tail|bat|less|Get-Content|git show) "#
+    );
+    // As in `docker exec app cat a.py`. After a pipe, a reader only cuts another program's output.
+    let handed_on = pattern!(r"[^|\s] +(cat|sed|awk|nl) ");
+    at_start.is_match(command) || handed_on.is_match(command)
 }
 
 /// Whether every part of the command prints files, or their history.

@@ -158,10 +158,10 @@ fn in_envelope(text: &str, input: &Input) -> Option<String> {
         let key = key.to_snake_case();
         match value {
             Value::Text(text) if agents.output_keys.has(&key) => printed.push(text.trim_end()),
-            // Any other word or flag may be what matters, so the object is then quoted as it stands.
-            Value::Text(_) if !agents.idle_keys.has(&key) => return None,
-            Value::Word(word) if word == "true" => return None,
-            _ => {}
+            _ if agents.status_keys.has(&key) => {}
+            Value::Word(word) if word == "null" => {}
+            // Any other field may be what matters, so the object is then quoted as it stands.
+            _ => return None,
         }
     }
     (!printed.is_empty()).then(|| printed.join("\n"))

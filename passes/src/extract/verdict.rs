@@ -25,7 +25,7 @@ impl Verdict {
             Some(Self::Exited(code))
         } else if input.parts().any(|(_, split)| split.is_failure) {
             Some(Self::Failed)
-        } else if codes.len() >= calls {
+        } else if codes.len() >= calls && !input.call().is_some_and(|call| call.may_repeat) {
             Some(Self::SUCCESS)
         } else {
             None

@@ -90,6 +90,14 @@ fn an_item_made_by_its_own_call_stands_until_it_is_closed() {
         |id, state| status(&[made.clone(), ("TaskUpdate", json!({"taskId": id, "status": state}), "ok")]);
     let cases = [("7", "in_progress"), ("8", "completed"), ("7", "completed")];
     assert_eq!(cases.map(|(id, state)| after(id, state).is_standing), [true, true, false]);
+    let update = |state| ("TaskUpdate", json!({"taskId": "7", "status": state}), "ok");
+    assert!(status(&[made, update("completed"), update("in_progress")]).is_standing);
+}
+
+#[test]
+fn instructions_outlast_a_write_to_another_file_that_was_read_with_them() {
+    let write = ("Write", json!({"path": "src/a.py", "content": "x"}), "ok");
+    assert!(status(&[shell("cat src/a.py AGENTS.md", "text"), write]).is_standing);
 }
 
 #[test]

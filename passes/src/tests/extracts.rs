@@ -62,6 +62,15 @@ fn a_script_succeeds_only_if_each_of_its_commands_is_seen_to() {
     let make = r#"text(await tools.exec_command({cmd: "make", workdir: "db", yield_time_ms: 9}));"#;
     assert_eq!(line(make), "- exec `make` workdir=\"db\" → exit code 0, 4 lines, ends \"all good\"");
     assert!(line(&format!("await tools.exec_command({{cmd: 'lint'}}); {make}")).contains("→ 4 lines"));
+    assert!(line(&format!("for (const part of parts) {{ {make} }}")).contains("→ 4 lines"));
+}
+
+#[test]
+fn no_field_beside_a_commands_output_is_lost() {
+    assert!(
+        line_of(shell("./migrate", r#"{"stdout":"","code":1,"error":{"message":"locked"}}"#))
+            .contains("locked")
+    );
 }
 
 #[test]
