@@ -41,7 +41,12 @@ impl Config {
         {
             return Err(wrong(format!("the file has version {version}, and this release reads {VERSION}")));
         }
-        Self::from_members(members)
+        let mut config = Self::from_members(members)?;
+        // A stored file may still have the name that this pass had before it was `fold`.
+        for pass in config.without.iter_mut().filter(|pass| *pass == "arguments") {
+            *pass = tersec_ir::FOLD.into();
+        }
+        Ok(config)
     }
 
     /// Reads settings by their keys. A `null` is left out.

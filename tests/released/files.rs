@@ -139,3 +139,8 @@ fn the_checks_in_records_keep_their_stored_names() {
     assert_eq!(json!(checks), names);
     assert_eq!(serde_json::from_value::<[Check; 7]>(names).unwrap(), checks);
 }
+
+#[test]
+fn a_settings_file_that_names_a_pass_as_it_was_opens() {
+    assert_eq!(tersec::Config::from_toml("without = ['arguments']").unwrap().without, ["fold"]);
+}
