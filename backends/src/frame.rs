@@ -67,7 +67,8 @@ impl Frame {
             is_stored: header.is_stored,
             server_clears: header.server_clears,
             must_repeat: header.must_repeat,
-            has_loop: sites(units).any(|site| site.answered_by_caller),
+            has_loop: sites(units).any(|site| site.answered_by_caller)
+                || units.iter().any(|placed| placed.unit.findings.defers_callers_tool),
             has_room_for_tool: facts.most_tools.is_none_or(|most| tools < most),
             narrows_by_omission: facts.narrows_by_omission,
             choice: header.choice.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tersec_ir::{Error, ErrorKind, Fragment, FragmentId, Result, Role, Tokens};
+use tersec_ir::{Digest, Error, ErrorKind, Fragment, FragmentId, Result, Role, Tokens};
 
 use crate::count::{Detail, Meter};
 use crate::dialect::Section;
@@ -32,22 +32,45 @@ pub struct Lowered {
 impl Lowered {
     /// Lowers `document`. Units that `previous` lowered with the same meter are reused.
     pub fn new(document: Document, format: Format, meter: &Meter, previous: Option<&Self>) -> Result<Self> {
-        let lowered = Self::lower(document, format, meter, previous)?;
+        Self::lower(document, format, meter, previous, None)?.checked()
+    }
+
+    /// The same for planning, where a deferred tool is no fragment.
+    ///
+    /// Such a tool is outside the prefix: loading one loses no cache, unbinds no reasoning, and must move no fragment.
+    /// A stored conversation may have `planned` it as a fragment, and there it stays one.
+    pub fn to_plan(
+        document: Document,
+        format: Format,
+        meter: &Meter,
+        previous: Option<&Self>,
+        planned: &[Digest],
+    ) -> Result<Self> {
+        Self::lower(document, format, meter, previous, Some(planned))?.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
         // The calls may be in the part of the history that the server holds.
-        if !lowered.frame.server_held {
-            lowered.check_results_have_calls()?;
+        if !self.frame.server_held {
+            self.check_results_have_calls()?;
         }
-        Ok(lowered)
+        Ok(self)
     }
 
     /// Lowers messages that are only a stretch of a conversation.
     pub fn stretch(messages: &[Arc<str>], format: Format, meter: &Meter) -> Result<Self> {
         let mut document = Document::default();
         document.make_list(format.messages_key()).extend_from_slice(messages);
-        Self::lower(document, format, meter, None)
+        Self::lower(document, format, meter, None, None)
     }
 
-    fn lower(document: Document, format: Format, meter: &Meter, previous: Option<&Self>) -> Result<Self> {
+    fn lower(
+        document: Document,
+        format: Format,
+        meter: &Meter,
+        previous: Option<&Self>,
+        planned: Option<&[Digest]>,
+    ) -> Result<Self> {
         let header = format.dialect().header(&document);
         let detail = header.detail;
         let previous = previous.filter(|previous| previous.format == format && previous.detail == detail);
@@ -71,7 +94,13 @@ impl Lowered {
                     Some(old) if Arc::ptr_eq(&old.unit.raw, raw) || old.unit.raw == *raw => {
                         Arc::clone(&old.unit)
                     }
-                    _ => Arc::new(lower_unit(raw, format, section, meter, detail).map_err(located)?),
+                    _ => {
+                        let mut unit = lower_unit(raw, format, section, meter, detail).map_err(located)?;
+                        if let (Section::Tools, Some(planned)) = (section, planned) {
+                            omit_if_deferred(&mut unit, planned);
+                        }
+                        Arc::new(unit)
+                    }
                 };
                 let first = fragments.len();
                 if units.len().max(first + unit.sited.len()) > MAX_FRAGMENTS {
@@ -234,6 +263,15 @@ impl Lowered {
             }
         }
         Ok(())
+    }
+}
+
+fn omit_if_deferred(tool: &mut Unit, planned: &[Digest]) {
+    let [(fragment, site)] = &tool.sited[..] else { return };
+    let is_deferred = Json(&tool.raw).at(&["defer_loading"]).is_some_and(Json::is_true);
+    if is_deferred && site.markers.is_empty() && !planned.contains(&fragment.digest) {
+        tool.findings.defers_callers_tool = site.answered_by_caller;
+        tool.sited.clear();
     }
 }
 

@@ -30,6 +30,8 @@ pub(crate) struct Findings {
     pub tool_slot: Option<usize>,
     /// It only names something that the server holds.
     pub is_reference: bool,
+    /// It is a deferred tool without a fragment, and the caller answers its calls.
+    pub defers_callers_tool: bool,
     /// The name of each tool that it declares, and where the definition lies.
     pub tools: Vec<(String, Range<usize>)>,
 }

@@ -147,7 +147,7 @@ impl Recording {
 
     pub(crate) fn lower_parsed(&self, document: Document, previous: &Lowered) -> Result<Lowered> {
         let meter = Meter::new(&self.parsed.tokenizer, self.profile());
-        Lowered::new(document, self.format(), &meter, Some(previous))
+        Lowered::to_plan(document, self.format(), &meter, Some(previous), &[])
     }
 
     /// The times that the body itself lists for its requests, if it lists any.

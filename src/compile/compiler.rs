@@ -78,6 +78,7 @@ impl Compiler {
     }
 
     pub(crate) fn read<'a>(&self, request: impl Into<Request<'a>>) -> Result<Prepared> {
-        Reader { options: &self.options, last: None, hidden: &Default::default() }.read(&request.into())
+        Reader { options: &self.options, last: None, hidden: &Default::default(), planned: &[] }
+            .read(&request.into())
     }
 }

@@ -160,7 +160,7 @@ impl Conversation {
         feedback.observe(
             response,
             planner,
-            Reader { options: &self.options, last: self.last.as_deref(), hidden },
+            Reader { options: &self.options, last: self.last.as_deref(), hidden, planned: &[] },
         )
     }
 
@@ -271,7 +271,8 @@ impl Conversation {
     }
 
     fn reader<'a>(&'a self, hidden: &'a HiddenRounds) -> Reader<'a> {
-        Reader { options: &self.options, last: self.last.as_deref(), hidden }
+        let planned = &self.state.planner.journal().digests;
+        Reader { options: &self.options, last: self.last.as_deref(), hidden, planned }
     }
 
     fn last(&self, complaint: &str) -> Result<&Prepared> {

@@ -9,6 +9,7 @@ use tersec_backends::Route;
 
 use super::Exchange;
 use super::hosts::Refusals;
+use super::recent::RecentRequests;
 use crate::compile::compiler::Compiler;
 use crate::state::log::Log;
 use crate::store::{Health, Store};
@@ -20,6 +21,7 @@ pub struct Exchanger {
     pub(super) compiler: Compiler,
     pub(super) log: Arc<Log>,
     pub(super) refusals: Arc<Refusals>,
+    pub(super) recent: Arc<RecentRequests>,
     pub(super) max_recalls: u32,
     pub(super) usage: Usage,
     pub(super) shadow: bool,
@@ -47,6 +49,7 @@ impl Exchanger {
             compiler,
             log: Arc::new(Log::new(None)),
             refusals: Arc::new(Refusals::new()),
+            recent: Arc::new(RecentRequests::new()),
             max_recalls: 4,
             usage: Usage::Sum,
             shadow: false,
@@ -78,6 +81,8 @@ impl Exchanger {
     }
 
     /// Sends every request as it is, and only estimates what compiling would save.
+    ///
+    /// A conversation whose reasoning is bound to compiled requests keeps their history, and gains its new turns as they are.
     pub fn shadow(self, shadow: bool) -> Self {
         Self { shadow, ..self }
     }

@@ -11,6 +11,7 @@ use tersec_backends::{Document, Framing, ReleasedKeys, Route, Trail};
 
 use super::exchanger::Exchanger;
 use super::notices::{self, Notice};
+use super::recent::Start;
 use super::tally::Tally;
 use crate::context::{Annotations, Context};
 use crate::read::prepared::Model;
@@ -37,6 +38,10 @@ pub(super) struct Incoming {
     trail: Trail,
     pub search: Search,
     document: Document,
+    /// In shadow, its trail among the conversations that were compiled, if its model binds reasoning.
+    compiled_trail: Option<Trail>,
+    /// It is of such a conversation, whose history must go out as it did.
+    pub is_bound: bool,
     /// Its reference to a reply on the server, if it has one, has been put right.
     is_linked: bool,
 }
@@ -85,10 +90,17 @@ impl Incoming {
     ) -> Result<Self, Notice> {
         let options = &exchanger.compiler.options;
         let text = str::from_utf8(&request.body).ok();
-        let document = text.and_then(|text| Document::parse(text, &Document::default()).ok());
+        let start = Start::of(&request.body);
+        let recent = exchanger.recent.take(&start);
+        let earlier = recent.as_ref().map(|(document, trail)| (document, trail));
+        let nothing = Document::default();
+        let known = earlier.map_or(&nothing, |(document, _)| document);
+        let document = text.and_then(|text| Document::parse(text, known).ok());
         let named = document.as_ref().and_then(Document::model);
         let model = options.config.model.clone().or(named).or(route.model.clone()).unwrap_or_default();
-        tally.price_for(Model::find(&model, route.format, &options.catalogue), &options.catalogue);
+        let model = Model::find(&model, route.format, &options.catalogue);
+        let binds_reasoning = model.profile.binds_reasoning;
+        tally.price_for(model, &options.catalogue);
 
         let sealed = notices::sealed(&request.head);
         let Some(mut document) = document.filter(|document| !Context::is_saved(document)) else {
@@ -106,10 +118,19 @@ impl Incoming {
         if options.config.to.is_some_and(|to| to != route.format) {
             tally.warn("a reply comes in its request's format, so conversion (--to) is left out");
         }
+        let trail_in = |namespace, earlier| {
+            Trail::new(route.format, &request.head.uri, &request.head.headers, &document, namespace, earlier)
+        };
         // A conversation that was only watched has sent other bytes than its state says.
-        let namespace = if exchanger.shadow { "shadow" } else { "" };
-        let trail = Trail::new(route.format, &request.head.uri, &request.head.headers, &document, namespace);
-        Ok(Self { route, trail, search: Search::new(Arc::clone(&exchanger.log)), document, is_linked: false })
+        let trail = trail_in(if exchanger.shadow { "shadow" } else { "" }, earlier);
+        let compiled_trail = if exchanger.shadow && binds_reasoning {
+            Some(trail_in("", Some((&document, &trail))))
+        } else {
+            None
+        };
+        exchanger.recent.put(&start, document.clone(), trail.clone());
+        let search = Search::new(Arc::clone(&exchanger.log));
+        Ok(Self { route, trail, search, document, compiled_trail, is_bound: false, is_linked: false })
     }
 
     /// Where the turn starts from, or why the request is sent as it is. Call it again once what is missing is loaded.
@@ -130,9 +151,9 @@ impl Incoming {
         Ok(Ok(origin))
     }
 
-    /// Frees the rest, which holds a copy of the request.
-    pub fn into_route_and_trail(self) -> (Route, Trail) {
-        (self.route, self.trail)
+    /// Frees the rest, which holds what the store answered.
+    pub fn into_parts(self) -> (Route, Trail, Document) {
+        (self.route, self.trail, self.document)
     }
 
     /// Whether it asks, by a token alone, for the rest of a reply.
@@ -143,7 +164,13 @@ impl Incoming {
     fn origin(&mut self, request: &CallerRequest, exchanger: &Exchanger) -> Result<Origin, Missing> {
         let token = self.document.token(self.route.format);
         let released = ReleasedKeys::new(&self.trail, &request.head.uri, &request.head.headers);
-        if let Some(origin) = self.search.origin(&self.trail, token.as_deref(), &released)? {
+        let own = self.search.origin(&self.trail, token.as_deref(), &released)?;
+        if !own.as_ref().is_some_and(|origin| origin.is_current)
+            && let Some(origin) = self.compiled_origin(request, token.as_deref())?
+        {
+            return Ok(origin);
+        }
+        if let Some(origin) = own {
             return Ok(origin);
         }
         let new = Origin::new(&self.trail, request.since_epoch().as_nanos(), exchanger.holdout);
@@ -151,6 +178,23 @@ impl Incoming {
             return Ok(new);
         }
         self.search.whole_state(&self.document, self.route.format, new)
+    }
+
+    /// In shadow, the state of a conversation that was compiled before. From here on the request is one of that.
+    fn compiled_origin(
+        &mut self,
+        request: &CallerRequest,
+        token: Option<&str>,
+    ) -> Result<Option<Origin>, Missing> {
+        let Some(trail) = &self.compiled_trail else { return Ok(None) };
+        let released = ReleasedKeys::new(trail, &request.head.uri, &request.head.headers);
+        let origin = self.search.origin(trail, token, &released)?.filter(|origin| !origin.is_held_out);
+        if origin.is_some() {
+            self.trail = trail.clone();
+            self.compiled_trail = None;
+            self.is_bound = true;
+        }
+        Ok(origin)
     }
 
     /// A request that goes on from a reply on the server must name its last round, and answer its recalls.

@@ -22,6 +22,7 @@ static COMPUTING: LazyLock<Semaphore> = LazyLock::new(|| {
 });
 
 type Callback = Arc<dyn Fn(&Exchange) + Send + Sync>;
+type Signer = Arc<dyn Fn(&mut Request) -> Result<()> + Send + Sync>;
 
 /// Compiles the requests of a `reqwest` client, and answers the model's recalls.
 ///
@@ -38,17 +39,23 @@ type Callback = Arc<dyn Fn(&Exchange) + Send + Sync>;
 pub struct Middleware {
     exchanger: Exchanger,
     on_end: Option<Callback>,
+    signer: Option<Signer>,
 }
 
 impl Middleware {
     /// A middleware whose exchanges `exchanger` begins.
     pub fn new(exchanger: Exchanger) -> Self {
-        Self { exchanger, on_end: None }
+        Self { exchanger, on_end: None, signer: None }
     }
 
     /// Calls `callback` when an exchange ends in any way. Without one, its outcome and warnings go to `tracing`.
     pub fn on_end(self, callback: impl Fn(&Exchange) + Send + Sync + 'static) -> Self {
         Self { on_end: Some(Arc::new(callback)), ..self }
+    }
+
+    /// Has `signer` sign each request of an exchange just before it is sent, for a host whose signature covers the body.
+    pub fn signed_by(self, signer: impl Fn(&mut Request) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { signer: Some(Arc::new(signer)), ..self }
     }
 
     /// Sets [`Exchanger::ping_after`].
@@ -97,6 +104,7 @@ impl reqwest_middleware::Middleware for Attached {
         let driver = Driver {
             exchange: self.middleware.exchanger.begin(given, SystemTime::now()),
             on_end: self.middleware.on_end.clone(),
+            signer: self.middleware.signer.clone(),
             client: self.client.clone(),
             template: request,
             operation: None,
@@ -122,6 +130,7 @@ type Operation = Pin<Box<dyn Future<Output = Result<(Event, Option<Response>)>> 
 struct Driver {
     exchange: Exchange,
     on_end: Option<Callback>,
+    signer: Option<Signer>,
     client: Client,
     /// The caller's request without its headers and body, for its URL and timeout.
     template: Request,
@@ -144,7 +153,7 @@ impl Driver {
                 }
                 Action::Load(load) => self.operation = Some(on_thread(|| Event::Loaded(load.run()))),
                 Action::Save(save) => self.operation = Some(on_thread(|| Event::Saved(save.run()))),
-                Action::Send(request) => self.operation = Some(self.send(request)),
+                Action::Send(request) => self.operation = Some(self.send(request)?),
                 Action::Read => self.operation = self.response.take().map(read),
                 Action::Wait(until) => {
                     let event = self.wait(until).await?;
@@ -175,22 +184,25 @@ impl Driver {
         Ok(event)
     }
 
-    fn send(&mut self, request: http::Request<Bytes>) -> Operation {
+    fn send(&mut self, request: http::Request<Bytes>) -> Result<Operation> {
         self.response = None;
         let (parts, body) = request.into_parts();
         let mut request = Request::new(parts.method, self.template.url().clone());
         *request.headers_mut() = parts.headers;
         *request.body_mut() = Some(body.into());
         *request.timeout_mut() = self.template.timeout().copied();
+        if let Some(sign) = &self.signer {
+            sign(&mut request)?;
+        }
         let sending = self.client.execute(request);
-        Box::pin(async {
+        Ok(Box::pin(async {
             let response = sending.await?;
             let mut head = http::Response::new(());
             *head.status_mut() = response.status();
             *head.version_mut() = response.version();
             head.headers_mut().clone_from(response.headers());
             Ok((Event::Head(head), Some(response)))
-        })
+        }))
     }
 }
 

@@ -47,6 +47,7 @@ mod machine;
 mod middleware;
 mod notices;
 mod outcome;
+mod recent;
 mod retry;
 mod tally;
 mod timers;

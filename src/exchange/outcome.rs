@@ -43,6 +43,8 @@ pub struct Outcome {
     pub saved_dollars: f64,
     /// Why the cache missed, if it did.
     pub miss: Option<MissCause>,
+    /// The model binds its reasoning to what tersec sent, so it would refuse or drop that reasoning without tersec.
+    pub is_bound: bool,
 }
 
 /// What went to the provider.

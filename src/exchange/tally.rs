@@ -83,6 +83,8 @@ impl Tally {
         outcome.billed.dollars += input_dollars + output_dollars;
         outcome.billed.estimated |= response.usage.is_none();
 
+        outcome.is_bound = profile.binds_reasoning && sent.is_some_and(differs_from_callers);
+
         if outcome.rounds == 0 {
             let plain = sent.map_or(usage, |compiled| plain(compiled, usage));
             outcome.plain_tokens = (plain.total() + charges.input().total() - usage.total()).0;
@@ -130,6 +132,12 @@ fn plain(compiled: &Compiled, billed: Usage) -> Usage {
     let written_long =
         written.scaled(share(plain.written_long, plain.written + plain.written_long).unwrap_or(0.0));
     Usage { read, written: written - written_long, written_long, plain: unread - written }
+}
+
+/// Whether a request holds more than markers that its caller did not send.
+fn differs_from_callers(compiled: &Compiled) -> bool {
+    let plan = &compiled.account.plan;
+    plan.recall && !compiled.account.request.recall.is_given || plan.renderings.iter().any(Option::is_some)
 }
 
 /// `None` if there is no whole.

@@ -1,11 +1,12 @@
 //! The sums of outcomes. Every front that shows a total gets it from here.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::outcome::{Mode, Outcome};
 
 /// The sums of some exchanges. Money is in US dollars.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Totals {
     /// How many there were.
@@ -45,5 +46,19 @@ impl Totals {
         self.recalls += outcome.recalls;
         self.recall_dollars += outcome.recall_dollars;
         self.misses += u32::from(outcome.miss.is_some());
+    }
+
+    /// Adds the exchanges that `other` sums.
+    pub fn merge(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.compiled += other.compiled;
+        self.failed += other.failed;
+        self.estimated += other.estimated;
+        self.dollars += other.dollars;
+        self.saved_dollars += other.saved_dollars;
+        self.would_save_dollars += other.would_save_dollars;
+        self.recalls += other.recalls;
+        self.recall_dollars += other.recall_dollars;
+        self.misses += other.misses;
     }
 }

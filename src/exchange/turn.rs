@@ -11,7 +11,7 @@ use tersec_backends::{
     Call, Document, Extra, Format, HistoryKey, HostRules, Round, Route, Shown, Trail, names_marker,
 };
 use tersec_ir::{ErrorKind, Lifetime, Marker, Result};
-use tersec_planner::Past;
+use tersec_planner::{Past, Target};
 
 use super::exchanger::Exchanger;
 use super::hosts::Host;
@@ -30,6 +30,8 @@ use crate::state::log::{FinishedTurn, Origin, Save, ServerReply, Summary};
 
 const NO_MORE_RECALLS: &str =
     "No more recalls are answered in this turn. Go on with your other tools, or with what you have.";
+const BOUND_IN_SHADOW: &str = "a conversation's reasoning is bound to requests that were compiled, so its history \
+    still goes out as it did; only its new turns are left as they are";
 
 pub(super) struct Turn {
     exchanger: Exchanger,
@@ -37,12 +39,16 @@ pub(super) struct Turn {
     host: Host,
     /// The caller's request. It is let go once it is compiled, since the conversation then has it too.
     given: Bytes,
+    /// The same as it was read, which shares its text with the conversation.
+    document: Document,
     /// When it was made.
     time: SystemTime,
     trail: Trail,
     origin: Origin,
     /// The request asks, by a token alone, for the rest of the reply at `origin`.
     continues_reply: bool,
+    /// The exchanger is in shadow, but reasoning is bound to what this conversation has sent.
+    is_bound: bool,
     conversation: Conversation,
     approach: Approach,
     retries: Retries,
@@ -104,7 +110,8 @@ impl Turn {
         tally: &mut Tally,
     ) -> Self {
         let continues_reply = incoming.continues_reply();
-        let (route, mut trail) = incoming.into_route_and_trail();
+        let is_bound = incoming.is_bound;
+        let (route, mut trail, document) = incoming.into_parts();
         trail.trust_only(origin.proof);
         let host = Host::new(&request.head.uri, &tally.outcome.model);
         let mut rules = exchanger.compiler.options.hosts.rules(&request.head.uri);
@@ -127,12 +134,17 @@ impl Turn {
         // A count is followed by the real request, which needs the warm conversation more.
         let warm = if route.counts { None } else { origin.take_warm(&exchanger.log) };
         tally.outcome.conversation = origin.id.clone();
+        if is_bound {
+            tally.warn(BOUND_IN_SHADOW);
+        }
 
         let mut turn = Self {
             exchanger: exchanger.clone(),
             route,
             host,
             given: request.body.clone(),
+            document,
+            is_bound,
             time: request.time,
             trail,
             origin,
@@ -191,7 +203,7 @@ impl Turn {
 
     /// Whether the caller's own request goes out, and compiling is only on paper.
     pub fn only_watches(&self) -> bool {
-        self.exchanger.shadow || self.origin.is_held_out
+        self.exchanger.shadow && !self.is_bound || self.origin.is_held_out
     }
 
     /// Whether only the end of the reply will show if a guess was wrong, so that the caller must not see it before.
@@ -458,7 +470,8 @@ impl Turn {
 
     fn compile(&mut self) -> Result<Compiled> {
         self.conversation.read_with(self.options());
-        let request = Request::from(text(&self.given)).at(self.time);
+        let request =
+            Request { parsed: Some(&self.document), ..Request::from(text(&self.given)).at(self.time) };
         match self.conversation.compile(request) {
             // The steps after a lost one may not fit what was worked out in its place. They are tried only once.
             Err(error) if error.kind() == ErrorKind::Bug && self.origin.has_gap() => {
@@ -476,6 +489,9 @@ impl Turn {
         options.config.to = None;
         options.keeps_archives = true;
         options.config.past = self.approach.past;
+        if self.is_bound {
+            options.settings.target = Target::NONE;
+        }
         // An exchange answers recalls itself, so a chat needs no tool loop of its own to have images left out.
         if matches!(options.config.recall, None | Some(Recall::Auto)) {
             options.config.recall = Some(Recall::Images);

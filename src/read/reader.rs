@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tersec_backends::{Document, Format, Lowered, Meter};
-use tersec_ir::{Error, ErrorKind, Result};
+use tersec_ir::{Digest, Error, ErrorKind, Result};
 
 use crate::config::options::Options;
 use crate::context::{Annotations, Context};
@@ -22,13 +22,15 @@ pub(crate) struct Reader<'a> {
     /// The request before, whose work is reused for all that is the same.
     pub last: Option<&'a Prepared>,
     pub hidden: &'a HiddenRounds,
+    /// The fragments of the last request that was planned.
+    pub planned: &'a [Digest],
 }
 
 impl Reader<'_> {
     /// Reads a request that the caller is about to send.
     pub fn read(self, request: &Request) -> Result<Prepared> {
         let prepared = match request.source {
-            Source::Body(body) => match self.parse(body)? {
+            Source::Body(body) => match request.parsed.cloned().map_or_else(|| self.parse(body), Ok)? {
                 saved if Context::is_saved(&saved) => self.context(&Context::load(body)?),
                 given => self.body(given),
             },
@@ -166,7 +168,7 @@ impl Reader<'_> {
         let previous = self.last.filter(|last| Arc::ptr_eq(&last.model, &model)).map(|last| &*last.lowered);
         let lowered = loop {
             let whole = hidden.restore(converted.clone(), model.format, &meter);
-            let lowered = Lowered::new(whole, model.format, &meter, previous)?;
+            let lowered = Lowered::to_plan(whole, model.format, &meter, previous, self.planned)?;
             if !hidden.drop_from_other_histories(&lowered) {
                 break Arc::new(lowered);
             }

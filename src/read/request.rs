@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use tersec_backends::Document;
+
 use crate::context::{Annotations, Context};
 
 /// A provider's request body or a [`Context`], with what its text cannot tell.
@@ -14,6 +16,8 @@ pub struct Request<'a> {
     pub(crate) bundle: Option<&'a str>,
     /// Those of the context that a body was cut from.
     pub(crate) annotations: Option<&'a Arc<Annotations>>,
+    /// The body, if it has been parsed already.
+    pub(crate) parsed: Option<&'a Document>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +42,7 @@ impl<'a> Request<'a> {
 
 impl<'a> From<&'a str> for Request<'a> {
     fn from(body: &'a str) -> Self {
-        Self { source: Source::Body(body), at: None, bundle: None, annotations: None }
+        Self { source: Source::Body(body), at: None, bundle: None, annotations: None, parsed: None }
     }
 }
 
@@ -50,6 +54,6 @@ impl<'a> From<&'a String> for Request<'a> {
 
 impl<'a> From<&'a Context> for Request<'a> {
     fn from(context: &'a Context) -> Self {
-        Self { source: Source::Context(context), at: None, bundle: None, annotations: None }
+        Self { source: Source::Context(context), at: None, bundle: None, annotations: None, parsed: None }
     }
 }

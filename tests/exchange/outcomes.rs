@@ -5,7 +5,7 @@ use tersec::Format;
 use tersec::exchange::Mode;
 
 use crate::agent::{Agent, agents, eager, exchanger};
-use crate::provider::{Answer, Provider, input_tokens};
+use crate::provider::{Answer, Provider, extends, input_tokens};
 
 const FETCHES: &[&[&str]] = &[&["fetch"], &["fetch"], &["fetch"], &["fetch"]];
 
@@ -178,4 +178,38 @@ fn what_is_not_worth_a_warm_cache_is_rewritten_once_that_has_expired() {
         !crate::provider::extends(&provider.bodies[12], &provider.bodies[11])
     };
     assert!(is_rewritten(7200) && !is_rewritten(10));
+}
+
+#[test]
+fn shadow_leaves_the_history_that_reasoning_is_bound_to_as_it_was_sent() {
+    let mut agent = Agent { model: "claude-opus-5-5", ..Agent::new(Format::Anthropic, eager()) };
+    let mut provider = Provider { binds: true, ..Provider::default() };
+    assert!(agent.run(&mut provider, &[&["fetch"], &["recall"], &["fetch"]])[0].outcome().is_bound);
+    agent.exchanger = agent.exchanger.shadow(true);
+    assert!(agent.run(&mut provider, FETCHES).iter().all(|got| got.status == 200 && got.warned("is bound")));
+    assert_eq!(provider.refusals, 0);
+    assert!(provider.bodies.windows(2).all(|pair| extends(&pair[1], &pair[0])));
+
+    // After a summary, nothing is bound any more.
+    agent.history.clear();
+    agent.say("All that has been read so far was about the weather.");
+    for got in agent.run(&mut provider, FETCHES) {
+        assert_eq!((got.outcome().mode, got.outcome().is_bound), (Mode::Shadow, false));
+    }
+}
+
+#[test]
+fn loading_a_deferred_tool_changes_nothing_that_was_sent() {
+    let tool = |name, is_deferred| json!({"name": name, "input_schema": {}, "defer_loading": is_deferred});
+    let last_request = |loaded: &[Value]| {
+        let (mut agent, mut provider) = (Agent::new(Format::Anthropic, eager()), Provider::default());
+        agent.extra = json!({"tools": [tool("fetch", false)]});
+        agent.run(&mut provider, &[&["fetch"], &["fetch"], &["recall"], &["fetch"]]);
+        agent.extra["tools"].as_array_mut().unwrap().splice(..0, loaded.iter().cloned());
+        assert_ne!(agent.step(&mut provider).outcome().miss, Some(tersec::report::MissCause::Changed));
+        provider.bodies.pop().unwrap()
+    };
+    let (without, with) = (last_request(&[]), last_request(&[tool("search", true)]));
+    assert_eq!(with["messages"], without["messages"]);
+    assert_eq!(with["tools"][0], tool("search", true));
 }

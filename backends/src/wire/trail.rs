@@ -3,6 +3,7 @@
 //! Every key covers the caller's credential, or else a proof: an id or a signature that nobody can guess.
 
 use std::fmt;
+use std::sync::Arc;
 
 use http::{HeaderMap, Uri};
 use sha2::{Digest as _, Sha256};
@@ -31,11 +32,15 @@ pub struct Trail {
     /// All that the caller has said.
     asked: Digest,
     in_reply: bool,
+    /// How many messages it has taken in.
+    messages: usize,
 }
 
 /// The history up to the end of one reply.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reply {
+    /// The index of its first message.
+    start: usize,
     pub asked: Digest,
     /// What the model said in the replies before this one, and with it.
     said_before: ReplyDigest,
@@ -55,7 +60,16 @@ pub struct HistoryKey(pub u128);
 
 impl Trail {
     /// The trail of a request. Those with another `namespace` share no key with it.
-    pub fn new(format: Format, uri: &Uri, headers: &HeaderMap, request: &Document, namespace: &str) -> Self {
+    ///
+    /// An `earlier` request and its trail save reading the messages that the two share.
+    pub fn new(
+        format: Format,
+        uri: &Uri,
+        headers: &HeaderMap,
+        request: &Document,
+        namespace: &str,
+        earlier: Option<(&Document, &Self)>,
+    ) -> Self {
         let messages = units(request, format.messages_key());
         let sections = format.facts().sections.iter().filter(|(_, section)| *section != Section::Messages);
         let is_system = |message: &Json| matches!(Author::of(message.0, format), Author::System);
@@ -76,8 +90,15 @@ impl Trail {
             replies: Vec::new(),
             asked: Digest::default(),
             in_reply: false,
+            messages: 0,
         };
-        for message in messages {
+        if let Some((document, earlier)) = earlier
+            && earlier.format == format
+        {
+            let pairs = request.list(format.messages_key()).iter().zip(document.list(format.messages_key()));
+            trail.take_over(earlier, pairs.take_while(|(new, old)| Arc::ptr_eq(new, old)).count());
+        }
+        for message in messages.skip(trail.messages) {
             trail.push(message);
         }
         trail
@@ -205,7 +226,16 @@ impl Trail {
         [&self.owner].into_iter().chain(parts).flat_map(|part| part.0.to_le_bytes()).collect()
     }
 
+    /// Stands where `earlier` stood ahead of the last reply that starts within its first `shared` messages.
+    fn take_over(&mut self, earlier: &Self, shared: usize) {
+        let Some(index) = earlier.replies.iter().rposition(|reply| reply.start <= shared) else { return };
+        self.replies = earlier.replies[..index].to_vec();
+        self.asked = earlier.replies[index].asked;
+        self.messages = earlier.replies[index].start;
+    }
+
     fn push(&mut self, message: Json) {
+        self.messages += 1;
         let content = match Author::of(message.0, self.format) {
             Author::System => return,
             Author::Caller => {
@@ -218,6 +248,7 @@ impl Trail {
         if !self.in_reply {
             let Reply { said, proof, .. } = self.replies.last().copied().unwrap_or_default();
             self.replies.push(Reply {
+                start: self.messages - 1,
                 asked: self.asked,
                 said_before: said,
                 said,

@@ -46,7 +46,7 @@ impl Joiner {
                 Some(format) => format,
                 None => document.format(document.model().as_deref())?,
             };
-            let trail = Trail::new(format, &Default::default(), &Default::default(), &document, "");
+            let trail = Trail::new(format, &Default::default(), &Default::default(), &document, "", None);
             let chain = trail.requests();
             // One that ends in a reply, or goes on from the server's history, extends no other.
             if chain.len() != trail.replies() && document.value("previous_response_id").is_none() {
