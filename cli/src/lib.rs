@@ -10,6 +10,7 @@ mod inspect;
 mod live;
 mod logs;
 mod overview;
+mod proxy_settings;
 mod records;
 mod rules;
 mod scorers;

@@ -2,53 +2,30 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, value_parser};
+use clap::Args;
 use tersec::exchange::Totals;
 use tersec::{Compiler, Past, Recall, Target};
 use tersec_eval::Recording;
-use tersec_serve::{Data, Guard, Logging, Options, Row, Upstream, Upstreams};
+use tersec_serve::{Data, LogFormat, Logging, Options, Row, Upstream};
 
 use crate::figures::counted;
+use crate::proxy_settings::{Exchanges, Server, Storage, Table};
 use crate::settings::{Flags, Planning};
 use crate::table::{Column, percent, table};
 use crate::{html, say, say_json, warn};
 
 const WOULD_SAVE_COLUMN: usize = 3;
+const HOW_TO_LEAVE: &str = "this model's reasoning is bound to what tersec sent, and is lost if the conversation is resumed \
+    without it. To leave, resume it once with `tersec run --shadow`, and compact it there";
 
 #[derive(Args)]
 pub struct Serve {
-    /// The port to listen on; 0 picks a free one
-    #[arg(long, value_name = "N", default_value_t = 8787)]
-    port: u16,
-    /// The address to listen on; any but loopback needs a token
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
-    host: IpAddr,
-    /// What clients must give, in the header x-tersec-token or in a base URL that ends in /token/TOKEN
-    #[arg(long, env = "TERSEC_TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// The dashboard's password; with a token for clients and without this, the dashboard is closed
-    #[arg(long, value_name = "TOKEN", env = "TERSEC_ADMIN_TOKEN", hide_env_values = true)]
-    admin_token: Option<String>,
-    /// A name by which the dashboard may be reached
-    #[arg(long, value_name = "NAME")]
-    allow_host: Vec<String>,
-    /// Where requests of every API go [default: each API's own provider]
-    #[arg(long, value_name = "URL")]
-    upstream: Option<Upstream>,
-    /// Where Anthropic's go
-    #[arg(long, value_name = "URL")]
-    anthropic_upstream: Option<Upstream>,
-    /// Where OpenAI's go
-    #[arg(long, value_name = "URL")]
-    openai_upstream: Option<Upstream>,
-    /// Where Gemini's go
-    #[arg(long, value_name = "URL")]
-    gemini_upstream: Option<Upstream>,
+    #[command(flatten)]
+    server: Server,
     #[command(flatten)]
     proxy: Proxy,
 }
@@ -74,16 +51,22 @@ pub struct Stats {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    folder: Folder,
+    stored: Stored,
 }
 
 #[derive(Args)]
 pub struct Purge {
     #[command(flatten)]
-    folder: Folder,
-    /// The Redis server that holds the state, for replicas to share
-    #[arg(long, value_name = "URL", env = "TERSEC_REDIS", hide_env_values = true)]
-    redis: Option<String>,
+    stored: Stored,
+}
+
+#[derive(Args)]
+struct Stored {
+    #[command(flatten)]
+    storage: Storage,
+    /// The proxy's settings file [env: TERSEC_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 #[derive(Args, Clone, Default)]
@@ -95,42 +78,27 @@ pub struct Folder {
 
 #[derive(Args)]
 struct Proxy {
-    /// Send every request unchanged, and show what would be saved
-    #[arg(long, conflicts_with = "holdout")]
-    shadow: bool,
-    /// Leave this share of conversations, from 0 to 1, uncompiled, to compare real bills
-    #[arg(long, value_name = "SHARE", default_value_t = 0.0)]
-    holdout: f64,
-    /// Keep each conversation's latest request whole, so that it opens in the inspector
-    #[arg(long)]
-    record: bool,
-    /// Erase a conversation this many days after its last reply
-    #[arg(long, value_name = "DAYS", default_value_t = 7.0)]
-    keep: f64,
-    /// The rounds of recall in one request
-    #[arg(long, value_name = "N", default_value_t = 4)]
-    max_recalls: u32,
-    /// Refuse a request to a model that is larger than this
-    #[arg(long, value_name = "MIB", default_value_t = 64, value_parser = value_parser!(u16).range(1..=256))]
-    max_body: u16,
     #[command(flatten)]
-    data: Purge,
+    exchanges: Exchanges,
+    #[command(flatten)]
+    storage: Storage,
     #[command(flatten)]
     planning: Flags<Planning>,
 }
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        let or_all = |own: Option<Upstream>| own.or(self.upstream.clone());
-        let upstreams = Upstreams {
-            anthropic: or_all(self.anthropic_upstream),
-            openai: or_all(self.openai_upstream),
-            gemini: or_all(self.gemini_upstream),
-        };
-        let address = SocketAddr::new(self.host, self.port);
-        let guard = Guard { token: self.token, admin_token: self.admin_token, hosts: self.allow_host };
-        let _logging = Logging::start();
-        tersec_serve::serve(self.proxy.options()?, upstreams, address, guard)
+        let file = Table::load(self.proxy.planning.file())?;
+        let server = self.server.or(file.server);
+        let _logging = Logging::start(server.log.unwrap_or_default());
+        let options = self.proxy.options(file.exchanges, file.storage)?;
+        tersec_serve::serve(
+            options,
+            server.upstreams()?,
+            server.bedrock.as_deref(),
+            server.address(),
+            server.guard(),
+        )
     }
 }
 
@@ -138,16 +106,25 @@ impl Run {
     /// Returns the command's own exit code.
     pub fn run(mut self) -> Result<u8> {
         let program = self.command.remove(0);
-        let is_shadow = self.proxy.shadow;
-        let logging = Logging::start();
-        let ran = tersec_serve::run(self.proxy.options()?, self.upstream, program, self.command)?;
+        let file = Table::load(self.proxy.planning.file())?;
+        let options = self.proxy.options(file.exchanges, file.storage)?;
+        let is_shadow = options.shadow;
+        let logging = Logging::start(LogFormat::Text);
+        let ran = tersec_serve::run(options, self.upstream, program, self.command)?;
         drop(logging);
         for warning in &ran.warnings {
             warn(warning);
         }
-        match ran.totals.requests {
-            0 => warn("no request to a model came through the proxy"),
-            _ => drop(writeln!(io::stderr(), "tersec: {}", sentence(&ran.totals, is_shadow))),
+        if ran.has_bound {
+            tell(HOW_TO_LEAVE);
+        }
+        if let Some(id) = ran.successor {
+            tell(&format!("the proxy stays up, as process {id}, until the background session stops"));
+        } else if ran.totals.requests == 0 {
+            warn("no request to a model came through the proxy");
+        }
+        if ran.totals.requests > 0 {
+            tell(&sentence(&ran.totals, is_shadow));
         }
         Ok(ran.code)
     }
@@ -155,8 +132,12 @@ impl Run {
 
 impl Stats {
     pub fn run(self) -> Result<()> {
-        let _logging = Logging::start();
-        let summary = self.folder.existing()?.summary(self.days)?;
+        let _logging = Logging::start(LogFormat::Text);
+        let data = self.stored.data()?;
+        let summary = if data.redis.is_some() { data } else { existing(data)? }.summary(self.days)?;
+        if let Some(why) = &summary.incomplete {
+            warn(why);
+        }
         if self.json {
             return say_json(&summary);
         }
@@ -195,51 +176,60 @@ impl Stats {
 
 impl Purge {
     pub fn run(self) -> Result<()> {
-        let data = self.data()?;
+        let data = self.stored.data()?;
         data.purge()?;
         let also = if data.redis.is_some() { " and in Redis" } else { "" };
         say(format_args!("Erased the state, recordings and outcomes in {}{also}.", data.folder.display()))
     }
+}
 
+impl Stored {
     fn data(self) -> Result<Data> {
-        Ok(Data { folder: self.folder.path()?, redis: self.redis })
+        self.storage.or(Table::load(self.config.as_deref())?.storage).into_data()
     }
 }
 
 impl Folder {
     /// The data of a proxy that has run.
     pub fn existing(&self) -> Result<Data> {
-        let folder = self.path()?;
-        ensure!(folder.is_dir(), "{} does not exist: no proxy has used it yet", folder.display());
-        Ok(Data { folder, redis: None })
-    }
-
-    fn path(&self) -> Result<PathBuf> {
-        self.data
-            .clone()
-            .or(dirs::data_local_dir().map(|it| it.join("tersec")))
-            .context("you have no data folder; name one with --data")
+        let storage = Storage { data: self.data.clone(), redis: None };
+        existing(Stored { storage, config: None }.data()?)
     }
 }
 
 impl Proxy {
-    fn options(self) -> Result<Options> {
-        ensure!((0.0..=1.0).contains(&self.holdout), "--holdout {} is not a share from 0 to 1", self.holdout);
-        let lifetime = Duration::try_from_secs_f64(self.keep * 86_400.0).ok().filter(|it| it.as_secs() > 0);
+    /// The flags, over the settings that the file has.
+    fn options(self, exchanges: Exchanges, storage: Storage) -> Result<Options> {
+        let Exchanges { shadow, holdout, record, keep, max_recalls, max_body } = self.exchanges.or(exchanges);
+        let holdout = holdout.unwrap_or(0.0);
+        ensure!((0.0..=1.0).contains(&holdout), "--holdout {holdout} is not a share from 0 to 1");
+        let keep = keep.unwrap_or(7.0);
+        let lifetime = Duration::try_from_secs_f64(keep * 86_400.0).ok().filter(|it| it.as_secs() > 0);
+        let max_body = max_body.unwrap_or(64);
+        ensure!((1..=256).contains(&max_body), "--max-body {max_body} is not from 1 to 256");
         let config = self.planning.config()?;
         ensure!(config.to.is_none(), "--to has no use here: a reply comes in its request's format");
         Ok(Options {
             compiler: Compiler::builder().config(config).build()?,
-            data: self.data.data()?,
-            lifetime: lifetime.with_context(|| format!("--keep {} is not a number of days", self.keep))?,
-            max_recalls: self.max_recalls,
-            max_body: usize::from(self.max_body) << 20,
-            shadow: self.shadow,
-            holdout: self.holdout,
-            record: self.record,
+            data: self.storage.or(storage).into_data()?,
+            lifetime: lifetime.with_context(|| format!("--keep {keep} is not a number of days"))?,
+            max_recalls: max_recalls.unwrap_or(4),
+            max_body: usize::from(max_body) << 20,
+            shadow: shadow.unwrap_or(false),
+            holdout,
+            record: record.unwrap_or(false),
             inspector,
         })
     }
+}
+
+fn existing(data: Data) -> Result<Data> {
+    ensure!(data.folder.is_dir(), "{} does not exist: no proxy has used it yet", data.folder.display());
+    Ok(data)
+}
+
+fn tell(news: &str) {
+    let _ = writeln!(io::stderr(), "tersec: {news}");
 }
 
 fn inspector(compiler: &Compiler, title: &str, model: &str, request: &str) -> Result<String> {

@@ -1,7 +1,7 @@
 //! The flags that set up a compiler, made from the settings that [`Config`] declares.
 
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValuesParser;
@@ -81,7 +81,7 @@ impl Scope for RulesFile {
 impl<S: Scope> Flags<S> {
     /// The settings file, under the environment, under the flags.
     pub fn config(&self) -> Result<Config> {
-        let mut config = Config::load(self.0.get_one::<PathBuf>("config").map(PathBuf::as_path))?;
+        let mut config = Config::load(self.file())?;
         for (setting, flag, form) in Self::flags() {
             if let Some(value) = self.value(flag, form)? {
                 config = config.with(Config::of(setting, value)?);
@@ -103,6 +103,11 @@ impl<S: Scope> Flags<S> {
         ensure!(sidecar.is_none() || sidecar_model.is_some(), "--sidecar needs --sidecar-model");
         ensure!(*judge != Some(true) || sidecar.is_some(), "--judge needs --sidecar");
         Ok(config)
+    }
+
+    /// The settings file that the flags name.
+    pub fn file(&self) -> Option<&Path> {
+        self.0.get_one::<PathBuf>("config").map(PathBuf::as_path)
     }
 
     /// Names what would do nothing in this build. The compiler itself refuses a scorer or a judge.

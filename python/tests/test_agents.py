@@ -6,12 +6,12 @@
 import json
 import os
 import re
-import shutil
+import signal
 import subprocess
 
 import pytest
 from provider import Provider, extends, history
-from proxy import TERSEC
+from proxy import TERSEC, wait_until
 
 AGENTS = os.environ.get("TERSEC_TEST_AGENTS")
 pytestmark = pytest.mark.skipif(not AGENTS, reason="set TERSEC_TEST_AGENTS to the folder of their commands")
@@ -68,8 +68,8 @@ def codex(url, home, model):
 
 
 def gemini(url, home, model):
+    # It has only a key, and no login in its settings.
     settings = {
-        "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False},
         "telemetry": {"enabled": False},
@@ -130,8 +130,6 @@ def write(path, text):
     ],
 )
 def test_an_agent_finishes_its_task(tmp_path, agent, model, binds):
-    if agent is gemini and not shutil.which("gemini", path=AGENTS):
-        pytest.skip("Gemini CLI is not installed")
     home, work = tmp_path / "home", tmp_path / "work"
     for number in range(1, FILES + 1):
         lines = [f"line {line} of file {number} says a few plain words about the weather" for line in range(80)]
@@ -163,3 +161,26 @@ def test_an_agent_finishes_its_task(tmp_path, agent, model, binds):
     else:
         assert "file 1 holds" not in json.dumps(provider.steps[FILES])
         assert agent is gemini or "calls up to and including this one" in json.dumps(provider.steps[FILES])
+
+
+def test_a_session_in_the_background_keeps_its_proxy(provider, tmp_path):
+    trusted = {str(tmp_path): {"hasTrustDialogAccepted": True}}
+    known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}, "projects": trusted}
+    write(tmp_path / ".claude.json", json.dumps(known))
+    _, variables = claude(provider.url, tmp_path, "")
+    env = {"HOME": tmp_path, "PATH": f"{AGENTS}:{os.environ['PATH']}", "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    env |= {"HTTPS_PROXY": provider.url, "NO_PROXY": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true", **variables}
+
+    def run(*command):
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 120}
+        return subprocess.run(command, env=env, cwd=tmp_path, check=False, **options)
+
+    ran = run(*TERSEC, "run", "--data", tmp_path / "data", "--", "claude", "--bg", TASK)
+    successor = re.search(r"as process (\d+)", ran.stderr)
+    try:
+        assert ran.returncode == 0 and successor, ran.stderr
+        wait_until(lambda: "tersec_recall" in json.dumps(provider.bodies), 120)
+    finally:
+        run("claude", "daemon", "stop", "--any")
+        if successor:
+            os.kill(int(successor[1]), signal.SIGTERM)

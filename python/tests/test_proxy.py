@@ -8,6 +8,7 @@ import os
 import shutil
 import socket
 import sqlite3
+import ssl
 import subprocess
 import sys
 import threading
@@ -20,8 +21,8 @@ import httpx2
 import pytest
 import tersec
 from agent import APIS, Agent, client, page
-from provider import Handler, extends
-from proxy import TERSEC, Proxy, redis_server
+from provider import Handler, Provider, extends
+from proxy import TERSEC, Proxy, certificates, redis_server, wait_until
 
 HELLO = {"model": "claude-sonnet-5", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
 TOKEN = "a-token-of-some-length"
@@ -211,13 +212,6 @@ def test_two_replicas_take_turns_through_redis(provider, tmp_path):
         flags = ("--redis", f"redis+unix://{path}")
         with Proxy(provider.url, tmp_path / "a", *flags) as a, Proxy(provider.url, tmp_path / "b", *flags) as b:
             run_bound(provider, [a.url, b.url, a.url, b.url, a.url])
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_an_outage_of_the_store_shows_and_what_it_missed_is_written_after_it(provider, tmp_path):
@@ -412,6 +406,7 @@ def test_run_points_any_command_at_its_own_endpoint_and_passes_its_exit_code_on(
             {},
             "--upstream",
         ),
+        ("claude", ".claude/settings.local.json", '{"env": {"HTTPS_PROXY": "http://127.0.0.1"}}', {}, "export it"),
         ("claude", ".claude/settings.json", "{", {}, "is not JSON"),
         ("codex", ".codex/config.toml", "model_provider = 'ollama'", {}, "has no `base_url`"),
         ("codex", ".codex/config.toml", "", {"OPENAI_BASE_URL": "http://127.0.0.1"}, "only some versions"),
@@ -424,3 +419,42 @@ def test_run_refuses_where_it_cannot_tell_the_endpoint(provider, tmp_path, name,
     (tmp_path / file).write_text(text)
     ran = run(provider, tmp_path, "--", f"./{name}", **variables)
     assert ran.returncode == 2 and "cannot tell" in ran.stderr and why in ran.stderr
+
+
+def stand_in_for_claude(folder, settings, model="claude-sonnet-5"):
+    """A command of that name, which sends one request with a tool and prints the status."""
+    (folder / ".claude").mkdir()
+    (folder / ".claude/settings.json").write_text(json.dumps({"env": settings}))
+    body = {**HELLO, "model": model, "tools": [{"name": "fetch", "input_schema": {}}]}
+    post = f"httpx2.post(os.environ['ANTHROPIC_BASE_URL'] + '/v1/messages', json={body}, timeout=60)"
+    program = f"import httpx2, os; print({post}.status_code, os.environ.get('ENABLE_TOOL_SEARCH'))"
+    (folder / "claude").write_text(f"#!{sys.executable}\n{program}")
+    (folder / "claude").chmod(0o700)
+    return "./claude"
+
+
+def test_run_goes_through_the_http_proxy_in_claudes_settings(provider, tmp_path):
+    with Provider() as corporate:
+        seen = answer_with(corporate, Handler.reply)
+        ran = run(provider, tmp_path, "--", stand_in_for_claude(tmp_path, {"HTTP_PROXY": corporate.url}))
+        corporate.shutdown()
+    assert (ran.stdout, [path for path, *_ in seen]) == ("200 None\n", [f"{provider.url}/v1/messages"])
+
+
+@pytest.mark.parametrize("is_in_settings", [False, True])
+def test_run_trusts_the_authorities_that_node_is_given(provider, tmp_path, is_in_settings):
+    authority, certificate, key = certificates(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    provider.finish_request = lambda plain, peer: Handler(tls.wrap_socket(plain, server_side=True), peer, provider)
+    provider.url, extra = provider.url.replace("http", "https"), {"NODE_EXTRA_CA_CERTS": authority}
+    claude = stand_in_for_claude(tmp_path, extra if is_in_settings else {})
+    run(provider, tmp_path, "--", claude, **({} if is_in_settings else extra))
+    assert len(provider.bodies) == 1
+
+
+@pytest.mark.parametrize(("model", "binds"), [("claude-sonnet-5", False), ("claude-opus-5-5", True)])
+def test_run_turns_tool_search_back_on_and_says_how_to_leave(provider, tmp_path, model, binds):
+    claude = stand_in_for_claude(tmp_path, {}, model)
+    ran = run(provider, tmp_path, "--upstream", provider.url, "--", claude, ANTHROPIC_BASE_URL="")
+    assert (ran.stdout, "tersec run --shadow" in ran.stderr) == ("200 true\n", binds)

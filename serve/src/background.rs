@@ -1,4 +1,5 @@
-//! The work that no request waits for: writing the ledger, erasing what has expired, and watching the store.
+//! The work that no request waits for: writing the ledger, erasing what has expired, watching the store, and
+//! sharing totals.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Weak};
@@ -14,6 +15,7 @@ use crate::server::Proxy;
 
 const EXPIRE_EVERY: Duration = Duration::from_secs(600);
 const TRY_STORE_EVERY: Duration = Duration::from_secs(1);
+const SHARE_EVERY: Duration = Duration::from_secs(1);
 const FLUSH_WITHIN: Duration = Duration::from_secs(5);
 /// The outcomes that may wait for a slow disk. More are dropped, so that no stream waits.
 const BACKLOG: usize = 4096;
@@ -62,6 +64,17 @@ pub(crate) fn watch_store(proxy: Weak<Proxy>) {
             was_failing = failure.is_some();
             drop(proxy);
             std::thread::sleep(TRY_STORE_EVERY);
+        }
+    });
+}
+
+/// It has a thread of its own, so that a Redis that stalls holds up nothing else.
+pub(crate) fn share_totals(proxy: Weak<Proxy>) {
+    std::thread::spawn(move || {
+        while let Some(proxy) = proxy.upgrade() {
+            proxy.share_totals();
+            drop(proxy);
+            std::thread::sleep(SHARE_EVERY);
         }
     });
 }

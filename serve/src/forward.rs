@@ -8,12 +8,16 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
-use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, UPGRADE};
-use http::{HeaderMap, StatusCode};
+use http::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, ORIGIN, UPGRADE,
+};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, StatusCode};
 use tersec::Exchanger;
 use tersec::exchange::{Addressee, Middleware};
 
 use crate::server::Proxy;
+use crate::upstream::is_bedrocks;
 
 /// Headers that belong to one connection.
 const HOP_BY_HOP: [&str; 8] = [
@@ -26,6 +30,8 @@ const HOP_BY_HOP: [&str; 8] = [
     "transfer-encoding",
     "upgrade",
 ];
+/// What a caller's signature for AWS comes with.
+const SIGNED_WITH: [&str; 3] = ["x-amz-date", "x-amz-security-token", "x-amz-content-sha256"];
 
 type Refusal = (StatusCode, String);
 
@@ -57,27 +63,68 @@ async fn send(proxy: Arc<Proxy>, request: Request, addressee: Addressee) -> Resu
     head.headers.remove(HOST);
     head.headers.remove(EXPECT);
 
+    let mut signer = None;
+    if let Some(bedrock) = &proxy.bedrock
+        && needs_signature(&head)
+    {
+        unsign(&mut head.headers)?;
+        signer = Some(bedrock.signer().await.map_err(|cause| cannot_sign(&proxy, &cause))?);
+    }
+
     let mut request = reqwest::Request::new(head.method, url);
-    let client = if is_concerned {
+    if is_concerned || signer.is_some() {
         *request.body_mut() = Some(read(&mut head.headers, body, proxy.options.max_body).await?.into());
+    } else if !body.is_end_stream() {
+        *request.body_mut() = Some(reqwest::Body::wrap_stream(body.into_data_stream()));
+    }
+    *request.headers_mut() = head.headers;
+    let client = if is_concerned {
         let exchanger = if addressee.is_subscription { &proxy.unmarked } else { &proxy.exchanger };
         let noting = Arc::clone(&proxy);
-        Middleware::new(exchanger.clone())
-            .on_end(move |exchange| noting.note(exchange))
-            .around(proxy.client.clone())
+        let mut middleware = Middleware::new(exchanger.clone()).on_end(move |exchange| noting.note(exchange));
+        if let Some(signer) = signer {
+            middleware = middleware.signed_by(move |round| Ok(signer.sign(round)?));
+        }
+        middleware.around(proxy.client.clone())
     } else {
-        if !body.is_end_stream() {
-            *request.body_mut() = Some(reqwest::Body::wrap_stream(body.into_data_stream()));
+        if let Some(signer) = signer {
+            signer.sign(&mut request).map_err(|cause| cannot_sign(&proxy, &cause))?;
         }
         proxy.client.clone().into()
     };
-    *request.headers_mut() = head.headers;
     client.execute(request).await.map(respond).map_err(|cause| {
         // The URL may hold a key.
         let why = format!("the upstream did not answer: {:#}", anyhow::Error::from(cause.without_url()));
         proxy.warn(&why);
         (StatusCode::BAD_GATEWAY, why)
     })
+}
+
+/// A bearer token is good as it is.
+fn needs_signature(head: &Parts) -> bool {
+    let authorization = head.headers.get(AUTHORIZATION);
+    is_bedrocks(head.uri.path()) && authorization.is_none_or(|it| it.as_bytes().starts_with(b"AWS4-"))
+}
+
+/// Takes the caller's signature off. The id of its key stays until the request is signed anew, to tell callers apart.
+fn unsign(headers: &mut HeaderMap) -> Result<(), Refusal> {
+    // Any site's page can post to this machine, and here it would need no key of its own.
+    if headers.contains_key(ORIGIN) {
+        return Err((StatusCode::FORBIDDEN, "a request from a web page is not signed".into()));
+    }
+    for name in SIGNED_WITH {
+        headers.remove(name);
+    }
+    let Some(signature) = headers.remove(AUTHORIZATION) else { return Ok(()) };
+    let credential = signature.to_str().ok().and_then(|text| text.split_once("Credential="));
+    let key_id = credential.and_then(|(_, scope)| HeaderValue::from_str(scope.split('/').next()?).ok());
+    headers.extend(key_id.map(|id| (AUTHORIZATION, id)));
+    Ok(())
+}
+
+fn cannot_sign(proxy: &Proxy, cause: &anyhow::Error) -> Refusal {
+    proxy.warn(&format!("cannot sign for Bedrock: {cause:#}"));
+    (StatusCode::BAD_GATEWAY, format!("cannot sign for Bedrock: {cause}"))
 }
 
 fn respond(mut response: reqwest::Response) -> Response {

@@ -1,12 +1,14 @@
 //! The file of outcomes and recorded requests.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
-use tersec::exchange::Outcome;
+use serde::{Deserialize, Serialize};
+use tersec::exchange::{Outcome, Totals};
 use tersec::store::Database;
 
 const VERSION: u32 = 1;
@@ -17,22 +19,46 @@ const SCHEMA: &str = "
         dollars REAL, recall_dollars REAL, saved_dollars REAL, miss TEXT
     );
     CREATE INDEX IF NOT EXISTS outcomes_by_time ON outcomes (time);
-    CREATE TABLE IF NOT EXISTS requests (conversation TEXT PRIMARY KEY, time INTEGER, model TEXT, body BLOB);";
+    CREATE TABLE IF NOT EXISTS requests (conversation TEXT PRIMARY KEY, time INTEGER, model TEXT, body BLOB);
+    CREATE TABLE IF NOT EXISTS identity (id TEXT);";
 /// Outcomes hold no content, and outlast a year so that one can be set beside the last.
-const OUTCOME_DAYS: u32 = 400;
+pub(crate) const OUTCOME_DAYS: u32 = 400;
+pub(crate) const HOUR: i64 = 3600;
+pub(crate) const DAY: i64 = 24 * HOUR;
 
 pub(crate) struct Ledger(Database);
 
-/// An exchange as the ledger has it.
+/// An exchange as the ledger has it, or the sum of several of one [`Line::kind`]. What it lacks is empty.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Line {
+    /// That of the latest, in seconds.
+    pub time: i64,
     /// The local date.
     pub day: String,
-    /// With the figures that totals need.
-    pub outcome: Outcome,
-    /// The cause of its notice.
-    pub notice: Option<String>,
-    /// A request of its conversation is recorded.
+    pub conversation: String,
+    pub model: String,
+    pub mode: String,
+    /// The causes of its cache miss and of its notice.
+    pub miss: String,
+    pub notice: String,
+    pub totals: Totals,
+    /// A request of its conversation is recorded in this ledger.
+    #[serde(skip)]
     pub is_recorded: bool,
+}
+
+impl Line {
+    /// All that a summary groups by.
+    fn kind(&self) -> [String; 6] {
+        [&self.day, &self.conversation, &self.model, &self.mode, &self.miss, &self.notice].map(String::clone)
+    }
+
+    fn after(mut self, earlier: Option<Self>) -> Self {
+        if let Some(earlier) = earlier {
+            self.totals.merge(&earlier.totals);
+        }
+        self
+    }
 }
 
 impl Ledger {
@@ -44,17 +70,43 @@ impl Ledger {
         Ok(Self(database))
     }
 
-    /// Folds the exchanges of the last `days` days, oldest first.
-    pub fn fold<T: Default>(&self, days: u32, add: impl Fn(&mut T, Line)) -> Result<T> {
+    /// The exchanges from the time `since` on, oldest first. Those of one kind in one hour are summed.
+    pub fn lines(&self, since: i64) -> Result<Vec<Line>> {
         let select = "SELECT *, date(time, 'unixepoch', 'localtime') AS day,
                 conversation IN (SELECT conversation FROM requests) AS is_recorded
-            FROM outcomes WHERE time > unixepoch() - ? * 86400 ORDER BY time, rowid";
+            FROM outcomes WHERE time >= ? ORDER BY time, rowid";
         self.with(|connection| {
-            let mut sums = T::default();
-            for line in connection.prepare(select)?.query_map([days], read_line)? {
-                add(&mut sums, line?);
+            // Each sum with the rank of its latest exchange.
+            let mut sums = HashMap::<_, (usize, Line)>::new();
+            for (rank, line) in connection.prepare(select)?.query_map([since], read_line)?.enumerate() {
+                let line = line?;
+                let key = (line.time / HOUR, line.kind());
+                let earlier = sums.remove(&key).map(|(_, sum)| sum);
+                sums.insert(key, (rank, line.after(earlier)));
             }
-            Ok(sums)
+            let mut sums: Vec<_> = sums.into_values().collect();
+            sums.sort_by_key(|(rank, _)| *rank);
+            Ok(sums.into_iter().map(|(_, line)| line).collect())
+        })
+    }
+
+    /// The time of the oldest outcome after a row, and the latest row, if there are any.
+    pub fn after_row(&self, row: i64) -> Result<Option<(i64, i64)>> {
+        let select = "SELECT min(time), max(rowid) FROM outcomes WHERE rowid > ?";
+        let (time, row): (Option<i64>, Option<i64>) =
+            self.with(|connection| connection.query_row(select, [row], |row| row.try_into()))?;
+        Ok(time.zip(row))
+    }
+
+    /// What tells this ledger from those of other replicas. It is drawn when it is first asked for.
+    pub fn identity(&self) -> Result<String> {
+        let draw = "INSERT INTO identity SELECT hex(randomblob(8)) WHERE NOT EXISTS (SELECT * FROM identity)";
+        self.with(|connection| {
+            let read = || connection.query_row("SELECT id FROM identity", [], |row| row.get(0));
+            match read().optional()? {
+                Some(id) => Ok(id),
+                None => connection.execute(draw, []).and_then(|_| read()),
+            }
         })
     }
 
@@ -115,7 +167,7 @@ impl Ledger {
     }
 
     pub fn purge(&self) -> Result<()> {
-        let erase = "DELETE FROM outcomes; DELETE FROM requests; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
+        let erase = "DELETE FROM outcomes; DELETE FROM requests; DELETE FROM identity; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
         self.with(|connection| connection.execute_batch(erase))?;
         self.0.erase_damaged(Duration::ZERO).map_err(|cause| anyhow!(cause))
     }
@@ -127,8 +179,6 @@ impl Ledger {
 
 fn read_line(row: &rusqlite::Row) -> rusqlite::Result<Line> {
     let mut outcome = Outcome::default();
-    outcome.conversation = row.get::<_, String>("conversation")?.as_str().into();
-    outcome.model = row.get("model")?;
     outcome.mode = named(row.get("mode")?).unwrap_or_default();
     outcome.complete = row.get("complete")?;
     outcome.recalls = row.get("recalls")?;
@@ -137,12 +187,24 @@ fn read_line(row: &rusqlite::Row) -> rusqlite::Result<Line> {
     outcome.recall_dollars = row.get("recall_dollars")?;
     outcome.saved_dollars = row.get("saved_dollars")?;
     outcome.miss = named(row.get("miss")?);
+    let mut totals = Totals::default();
+    totals.add(&outcome);
     Ok(Line {
+        time: row.get("time")?,
         day: row.get("day")?,
-        outcome,
-        notice: row.get("notice")?,
+        conversation: row.get("conversation")?,
+        model: row.get("model")?,
+        mode: outcome.mode.to_string(),
+        miss: outcome.miss.map(|cause| cause.to_string()).unwrap_or_default(),
+        notice: row.get::<_, Option<String>>("notice")?.unwrap_or_default(),
+        totals,
         is_recorded: row.get("is_recorded")?,
     })
+}
+
+/// The time as the ledger has it.
+pub(crate) fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64
 }
 
 /// The variant of an enum that has this name in JSON.

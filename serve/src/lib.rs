@@ -3,6 +3,11 @@
 //! [`serve`] runs it for good, and [`run`] for the life of one command. It moves bytes and knows no wire format.
 
 mod background;
+#[cfg(feature = "bedrock")]
+mod bedrock;
+#[cfg(not(feature = "bedrock"))]
+#[path = "no_bedrock.rs"]
+mod bedrock;
 mod clients;
 mod dashboard;
 mod forward;
@@ -10,15 +15,18 @@ mod guard;
 mod ledger;
 mod log;
 mod metrics;
+mod network;
 mod options;
 mod run;
 mod server;
 mod signals;
+mod successor;
 mod summary;
+mod team;
 mod upstream;
 
 pub use guard::Guard;
-pub use log::Logging;
+pub use log::{LogFormat, Logging};
 pub use options::{Data, Inspector, Options};
 pub use run::{Ran, run};
 pub use server::serve;

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use lru::LruCache;
+use serde::Deserialize;
+use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 const WAITING_LINES: usize = 4096;
@@ -22,6 +24,17 @@ const REPEAT_AFTER: Duration = Duration::from_secs(3600);
 /// Sends this crate's `tracing` events to standard error for as long as it lives.
 pub struct Logging(Option<WorkerGuard>);
 
+/// How a line of the log is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    /// For people.
+    #[default]
+    Text,
+    /// One object, with the time, the level and an exchange's figures.
+    Json,
+}
+
 /// The latest warnings, each with when it was last given.
 pub(crate) struct Warnings(Mutex<LruCache<String, Instant>>);
 
@@ -30,10 +43,14 @@ struct Plain;
 
 impl Logging {
     /// A subscriber that the program has already set stays.
-    pub fn start() -> Self {
+    pub fn start(format: LogFormat) -> Self {
         let builder = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(WAITING_LINES);
         let (writer, guard) = builder.finish(io::stderr());
-        let lines = tracing_subscriber::fmt::layer().event_format(Plain).with_writer(writer);
+        let lines = tracing_subscriber::fmt::layer().with_writer(writer);
+        let lines = match format {
+            LogFormat::Text => lines.fmt_fields(debug_fn(message_alone)).event_format(Plain).boxed(),
+            LogFormat::Json => lines.json().flatten_event(true).with_target(false).boxed(),
+        };
         // Other crates log URLs, which may hold keys.
         let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
         let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own));
@@ -87,4 +104,8 @@ where
         context.format_fields(line.by_ref(), event)?;
         writeln!(line)
     }
+}
+
+fn message_alone(line: &mut Writer, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    if field.name() == "message" { write!(line, "{value:?}") } else { Ok(()) }
 }

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, anyhow};
 use tersec::Compiler;
 use tersec::store::{RedisStore, SqliteStore};
 
-use crate::ledger::Ledger;
+use crate::ledger::{DAY, Ledger, now};
 use crate::summary::Summary;
+use crate::team::Team;
 
 /// Makes the inspector's page of a request: its title, its model and its body.
 pub type Inspector = fn(&Compiler, &str, &str, &str) -> Result<String>;
@@ -40,14 +41,26 @@ pub struct Options {
 pub struct Data {
     /// The folder of its outcomes, and of its state unless that is in Redis.
     pub folder: PathBuf,
-    /// The URL of a Redis server for the state.
+    /// The URL of a Redis server for the state, and for the totals of all replicas.
     pub redis: Option<String>,
 }
 
 impl Data {
-    /// What the exchanges of the last `days` days cost and saved.
+    /// What the exchanges of the last `days` days cost and saved. With Redis, those of all replicas count.
     pub fn summary(&self, days: u32) -> Result<Summary> {
-        self.ledger()?.summary(days)
+        let ledger = self.ledger()?;
+        let since = now() - i64::from(days) * DAY + 1;
+        let mut lines = ledger.lines(since)?;
+        let mut incomplete = None;
+        if let Some(team) = self.team()? {
+            match team.others(&ledger, since) {
+                Ok(others) => lines.extend(others),
+                Err(cause) => {
+                    incomplete = Some(format!("Other replicas are left out, since Redis failed: {cause}"))
+                }
+            }
+        }
+        Ok(Summary::new(days, lines, incomplete))
     }
 
     /// The id, the model and the latest request of each conversation that was recorded.
@@ -81,6 +94,10 @@ impl Data {
     pub(crate) fn redis(&self) -> Result<Option<RedisStore>> {
         let store = self.redis.as_deref().map(RedisStore::new).transpose();
         store.map_err(|cause| anyhow!("--redis: {cause}"))
+    }
+
+    pub(crate) fn team(&self) -> Result<Option<Team>> {
+        Ok(self.redis()?.map(Team))
     }
 
     fn file(&self, name: &str) -> Result<PathBuf> {

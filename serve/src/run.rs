@@ -1,19 +1,24 @@
 //! A proxy for the life of one command.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, TcpListener};
 use std::process::ExitStatus;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tersec::exchange::Totals;
 use tokio::process::{Child, Command};
 
-use crate::clients::{self, Launch};
+use crate::clients::{self, Launch, Sessions};
 use crate::options::Options;
-use crate::server::{Proxy, listen, runtime};
+use crate::server::{Proxy, runtime};
 use crate::signals::{Signal, Signals};
+use crate::successor;
 use crate::upstream::{Routing, Upstream};
+
+const LOOK_FOR_SESSIONS_EVERY: Duration = Duration::from_secs(20);
 
 /// What came of a command.
 pub struct Ran {
@@ -23,6 +28,10 @@ pub struct Ran {
     pub totals: Totals,
     /// What the user should know.
     pub warnings: Vec<String>,
+    /// Some reasoning is bound to what the proxy sent, so its conversation needs tersec to go on.
+    pub has_bound: bool,
+    /// The process that keeps the proxy up for sessions in the background, if there are any.
+    pub successor: Option<u32>,
 }
 
 /// Runs `program` with its requests going through a proxy, and on to `upstream` or else to where they would have gone.
@@ -33,33 +42,70 @@ pub fn run(
     arguments: Vec<OsString>,
 ) -> Result<Ran> {
     let runtime = runtime()?;
-    let listener = runtime.block_on(listen(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))))?;
+    let inherited = successor::inherited()?;
+    let is_successor = inherited.is_some();
+    let listener =
+        inherited.map_or_else(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)), Ok).context("cannot listen")?;
+    listener.set_nonblocking(true)?;
     let url = format!("http://{}", listener.local_addr()?);
-    let Launch { program, arguments, variables, upstreams, .. } =
+    let Launch { program, arguments, variables, upstreams, network, sessions, .. } =
         clients::launch(program, arguments, &url, upstream)?;
     let mut names: Vec<_> =
         upstreams.iter().map(|it| it.as_ref().map_or("OpenAI".into(), Upstream::to_string)).collect();
     names.dedup();
     tracing::info!("forwarding to {}; the dashboard is at {url}/tersec/", names.join(", "));
 
-    let proxy = Arc::new(Proxy::new(options, Routing::ByPath(upstreams))?);
-    let status = runtime.block_on(async {
-        let signals = Signals::new()?;
+    let proxy = Arc::new(Proxy::new(options, Routing::ByPath(upstreams), &network)?);
+    let (code, successor) = runtime.block_on(async {
+        let mut signals = Signals::new()?;
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        let serving = Arc::clone(&proxy);
+        let accepting = tokio::net::TcpListener::from_std(listener.try_clone()?)?;
+        let served =
+            tokio::spawn(async move { serving.answer(accepting, async { drop(stopped.await) }).await });
+        if is_successor {
+            tokio::select! {
+                () = outlast(sessions) => {}
+                _ = signals.next() => {}
+            }
+            return Ok((0, None));
+        }
+
         let child = Command::new(&program).args(arguments).envs(variables).spawn();
         let child = child.with_context(|| format!("cannot run {}", program.display()))?;
-        let serving = Arc::clone(&proxy);
-        tokio::spawn(async move { serving.answer(listener, std::future::pending()).await });
-        wait(child, signals).await
+        let code = code(wait(child, &mut signals).await?);
+        if !sessions.is_some_and(|sessions| sessions.were_left()) {
+            return anyhow::Ok((code, None));
+        }
+        let successor = successor::start(listener).context("cannot keep the proxy up for the background")?;
+        // A request that is open may be such a session's.
+        drop(stop);
+        tokio::select! {
+            _ = served => {}
+            _ = signals.next() => {}
+        }
+        Ok((code, Some(successor)))
     })?;
     // This ends the exchanges that the command left open, so that they are counted.
     drop(runtime);
     proxy.finish();
     let totals = *proxy.totals.lock().unwrap_or_else(PoisonError::into_inner);
-    Ok(Ran { code: code(status), totals, warnings: proxy.warnings.latest() })
+    let has_bound = proxy.has_bound.load(Ordering::Relaxed);
+    Ok(Ran { code, totals, warnings: proxy.warnings.latest(), has_bound, successor })
+}
+
+/// Returns once none of `sessions` is running. Requests are answered on other threads, so this one may block.
+async fn outlast(sessions: Option<Sessions>) {
+    loop {
+        tokio::time::sleep(LOOK_FOR_SESSIONS_EVERY).await;
+        if !sessions.as_ref().is_some_and(Sessions::are_running) {
+            return;
+        }
+    }
 }
 
 /// The terminal sends Ctrl-C to the command too, which decides what it means. A termination is passed on.
-async fn wait(mut child: Child, mut signals: Signals) -> Result<ExitStatus> {
+async fn wait(mut child: Child, signals: &mut Signals) -> Result<ExitStatus> {
     loop {
         tokio::select! {
             status = child.wait() => return Ok(status?),

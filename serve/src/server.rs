@@ -1,25 +1,29 @@
 //! Starting and stopping a proxy, and what its requests share.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
-use tersec::exchange::{Totals, Usage};
+use tersec::exchange::{Outcome, Totals, Usage};
 use tersec::{Exchange, Exchanger, Markers};
 use tokio::net::TcpListener;
 
 use crate::background::{self, LedgerWriter};
+use crate::bedrock::Bedrock;
 use crate::guard::Guard;
+use crate::ledger::Ledger;
 use crate::log::Warnings;
 use crate::metrics::Metrics;
+use crate::network::Network;
 use crate::options::Options;
 use crate::signals::Signals;
+use crate::team::Team;
 use crate::upstream::{Routing, Upstreams};
 use crate::{dashboard, forward};
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(30);
 /// Well under the shortest silence that a client allows.
 const PING_AFTER: Duration = Duration::from_secs(10);
 
@@ -28,6 +32,8 @@ pub(crate) struct Proxy {
     pub routing: Routing,
     pub guard: Guard,
     pub client: reqwest::Client,
+    /// Signs requests to Bedrock.
+    pub bedrock: Option<Bedrock>,
     pub exchanger: Exchanger,
     /// The same without cache markers, which the host of ChatGPT subscriptions refuses.
     pub unmarked: Exchanger,
@@ -36,14 +42,28 @@ pub(crate) struct Proxy {
     pub logs: bool,
     pub warnings: Warnings,
     pub totals: Mutex<Totals>,
+    /// Some reasoning is bound to what it has sent.
+    pub has_bound: AtomicBool,
     pub ledger: LedgerWriter,
+    /// Where its totals are shared, and the ledger that they are read from.
+    team: Option<(Team, Mutex<Ledger>)>,
 }
 
 /// Runs a proxy at `address` until it is told to stop, and then lets its streams finish.
-pub fn serve(options: Options, upstreams: Upstreams, address: SocketAddr, guard: Guard) -> Result<()> {
+///
+/// With a `bedrock_region`, it signs requests to Bedrock with this machine's AWS credentials.
+pub fn serve(
+    options: Options,
+    upstreams: Upstreams,
+    bedrock_region: Option<&str>,
+    address: SocketAddr,
+    guard: Guard,
+) -> Result<()> {
     guard.check(address.ip())?;
     let routing = Routing::ByApi(Box::new(upstreams.clone()));
-    let proxy = Arc::new(Proxy { guard, logs: true, ..Proxy::new(options, routing)? });
+    let bedrock = bedrock_region.map(Bedrock::new).transpose()?;
+    let proxy =
+        Arc::new(Proxy { guard, bedrock, logs: true, ..Proxy::new(options, routing, &Network::default())? });
     let served = runtime()?.block_on(async {
         let listener = listen(address).await?;
         let mut signals = Signals::new()?;
@@ -71,7 +91,7 @@ pub fn serve(options: Options, upstreams: Upstreams, address: SocketAddr, guard:
 }
 
 impl Proxy {
-    pub fn new(options: Options, routing: Routing) -> Result<Self> {
+    pub fn new(options: Options, routing: Routing, network: &Network) -> Result<Self> {
         let Options { compiler, data, lifetime, .. } = &options;
         let exchanger = Exchanger::new(compiler.clone())
             .usage(Usage::LastRound)
@@ -89,11 +109,17 @@ impl Proxy {
         let unmarked = compiler.to_builder().markers(Markers::Off).build()?;
         // The first request would otherwise wait for the tokenizer to load.
         let _ = compiler.count(&tersec::Context::new("").with(tersec::Piece::user("Ready?")));
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let team = match data.team()? {
+            Some(team) => Some((team, Mutex::new(data.ledger()?))),
+            None => None,
+        };
         Ok(Self {
             routing,
             guard: Guard::default(),
-            client: client.connect_timeout(CONNECT_WITHIN).build()?,
+            client: network.client()?,
+            bedrock: None,
+            has_bound: AtomicBool::new(false),
+            team,
             unmarked: exchanger.clone().compiler(unmarked),
             exchanger,
             metrics: Metrics::default(),
@@ -112,6 +138,9 @@ impl Proxy {
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<()> {
         background::watch_store(Arc::downgrade(self));
+        if self.team.is_some() {
+            background::share_totals(Arc::downgrade(self));
+        }
         let router = dashboard::routes(self).fallback(forward::forward).with_state(Arc::clone(self));
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         Ok(axum::serve(listener, router).with_graceful_shutdown(stop).await?)
@@ -124,11 +153,12 @@ impl Proxy {
             self.warn(&warning);
         }
         self.metrics.count(outcome);
+        self.has_bound.fetch_or(outcome.is_bound, Ordering::Relaxed);
         self.totals.lock().unwrap_or_else(PoisonError::into_inner).add(outcome);
         let recording = if self.options.record { Some(exchange.request_body().clone()) } else { None };
         self.ledger.write(outcome.clone(), recording);
         if self.logs {
-            tracing::info!("{outcome}");
+            log(outcome);
         }
     }
 
@@ -146,6 +176,19 @@ impl Proxy {
         if self.exchanger.store_health().unsaved > 0 {
             self.exchanger.recover_store();
         }
+        self.share_totals();
+    }
+
+    /// What fails now is shared the next time.
+    pub fn share_totals(&self) {
+        let Some((team, ledger)) = &self.team else { return };
+        let shared = team.publish(&ledger.lock().unwrap_or_else(PoisonError::into_inner));
+        // An outage of the store is told already.
+        if let Err(cause) = shared
+            && self.exchanger.store_health().failure.is_none()
+        {
+            self.warn(&format!("this replica's totals are not shared for now: {cause}"));
+        }
     }
 
     /// Every outage is news, however like the last it is.
@@ -161,10 +204,28 @@ impl Proxy {
     }
 }
 
+/// The fields show in JSON alone.
+fn log(outcome: &Outcome) {
+    tracing::info!(
+        conversation = &*outcome.conversation,
+        model = outcome.model,
+        mode = %outcome.mode,
+        status = outcome.status,
+        complete = outcome.complete,
+        input_tokens = outcome.billed.input,
+        read_tokens = outcome.billed.read,
+        output_tokens = outcome.billed.output,
+        dollars = outcome.billed.dollars,
+        saved_dollars = outcome.saved_dollars,
+        recalls = outcome.recalls,
+        "{outcome}"
+    );
+}
+
 pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_multi_thread().enable_all().build()?)
 }
 
-pub(crate) async fn listen(address: SocketAddr) -> Result<TcpListener> {
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }

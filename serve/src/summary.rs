@@ -3,11 +3,10 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::Result;
 use serde::Serialize;
-use tersec::exchange::{ConversationId, Totals};
+use tersec::exchange::Totals;
 
-use crate::ledger::{Ledger, Line};
+use crate::ledger::Line;
 
 const MOST_CONVERSATIONS: usize = 50;
 
@@ -16,6 +15,9 @@ const MOST_CONVERSATIONS: usize = 50;
 pub struct Summary {
     /// How many days it covers.
     pub days: u32,
+    /// Why the exchanges of other replicas are missing, if they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incomplete: Option<String>,
     /// All of them.
     pub total: Row,
     /// By local day, the latest first.
@@ -65,21 +67,26 @@ struct Grouping(BTreeMap<String, Group>);
 #[derive(Default)]
 struct Group {
     totals: Totals,
-    conversations: HashSet<ConversationId>,
+    conversations: HashSet<String>,
     is_recorded: bool,
     /// The number of its latest line.
     latest: usize,
 }
 
-impl Ledger {
-    pub fn summary(&self, days: u32) -> Result<Summary> {
-        let groups = self.fold(days, Groups::add)?;
+impl Summary {
+    pub(crate) fn new(days: u32, mut lines: Vec<Line>, incomplete: Option<String>) -> Self {
+        lines.sort_by_key(|line| line.time);
+        let mut groups = Groups::default();
+        for line in &lines {
+            groups.add(line);
+        }
         let by_requests = |a: &Group, b: &Group| b.totals.requests.cmp(&a.totals.requests);
         let by_latest = |a: &Group, b: &Group| b.latest.cmp(&a.latest);
         let mut by_conversation = groups.conversation.rows(by_latest);
         by_conversation.truncate(MOST_CONVERSATIONS);
-        Ok(Summary {
+        Self {
             days,
+            incomplete,
             total: groups.total.rows(by_latest).pop().unwrap_or_default(),
             by_day: groups.day.rows(by_latest),
             by_model: groups.model.rows(|a, b| b.totals.dollars.total_cmp(&a.totals.dollars)),
@@ -87,34 +94,32 @@ impl Ledger {
             by_conversation,
             by_miss: groups.miss.rows(by_requests),
             by_notice: groups.notice.rows(by_requests),
-        })
+        }
     }
 }
 
 impl Groups {
-    fn add(&mut self, line: Line) {
+    fn add(&mut self, line: &Line) {
         self.lines += 1;
-        let outcome = &line.outcome;
-        let add_to = |grouping: &mut Grouping, name: String| {
+        let add_to = |grouping: &mut Grouping, name: &str| {
             if name.is_empty() {
                 return;
             }
-            let is_conversation = name == *outcome.conversation;
-            let group = grouping.0.entry(name).or_default();
-            group.totals.add(outcome);
-            if !outcome.conversation.is_empty() {
-                group.conversations.insert(outcome.conversation.clone());
+            let group = grouping.0.entry(name.into()).or_default();
+            group.totals.merge(&line.totals);
+            if !line.conversation.is_empty() {
+                group.conversations.insert(line.conversation.clone());
             }
-            group.is_recorded = is_conversation && line.is_recorded;
+            group.is_recorded |= name == line.conversation && line.is_recorded;
             group.latest = self.lines;
         };
-        add_to(&mut self.total, "total".into());
-        add_to(&mut self.day, line.day.clone());
-        add_to(&mut self.model, outcome.model.clone());
-        add_to(&mut self.mode, outcome.mode.to_string());
-        add_to(&mut self.conversation, outcome.conversation.to_string());
-        add_to(&mut self.miss, outcome.miss.map(|cause| cause.to_string()).unwrap_or_default());
-        add_to(&mut self.notice, line.notice.clone().unwrap_or_default());
+        add_to(&mut self.total, "total");
+        add_to(&mut self.day, &line.day);
+        add_to(&mut self.model, &line.model);
+        add_to(&mut self.mode, &line.mode);
+        add_to(&mut self.conversation, &line.conversation);
+        add_to(&mut self.miss, &line.miss);
+        add_to(&mut self.notice, &line.notice);
     }
 }
 

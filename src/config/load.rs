@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tersec_ir::{Error, ErrorKind, Result};
 
@@ -10,6 +11,8 @@ use super::settings::{Config, ScorersConfig};
 
 const VERSION: u64 = 1;
 const SCORERS: &str = "scorers";
+/// The proxy's table, which the command reads by itself.
+const SERVE: &str = "serve";
 
 impl Config {
     /// The settings in `file`, or else in the one that `TERSEC_CONFIG` names, under the other `TERSEC_` variables.
@@ -35,7 +38,8 @@ impl Config {
 
     /// Reads the text of a settings file.
     pub fn from_toml(text: &str) -> Result<Self> {
-        let mut members: Map<_, _> = toml::from_str(text.trim_start_matches('\u{feff}')).map_err(wrong)?;
+        let mut members: Map<_, _> = Self::parse_toml(text)?;
+        members.remove(SERVE);
         if let Some(version) = members.remove("version")
             && version != VERSION
         {
@@ -47,6 +51,16 @@ impl Config {
             *pass = tersec_ir::FOLD.into();
         }
         Ok(config)
+    }
+
+    /// Reads a settings file as any type. An error never quotes its line, which may hold a password.
+    #[doc(hidden)]
+    pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+        let text = text.trim_start_matches('\u{feff}');
+        toml::from_str(text).map_err(|cause| {
+            let ahead = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            wrong(format!("line {}: {}", ahead.matches('\n').count() + 1, cause.message()))
+        })
     }
 
     /// Reads settings by their keys. A `null` is left out.

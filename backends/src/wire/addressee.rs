@@ -7,14 +7,21 @@ use crate::dialect::Vendor;
 use crate::format::Format;
 
 /// Paths that only a cloud's copy of an API has.
-const HOSTED: [&str; 5] = ["/model/", "/projects/", "/publishers/", "/openai/deployments/", "/v1internal"];
+const HOSTED: [&str; 5] = ["/model/", "/projects/", "/publishers/", "/openai/", "/v1internal"];
+/// Where Google serves OpenAI's API.
+const GOOGLES_OPENAI: &str = "/v1beta/openai/";
+/// How OpenAI's keys start. Its oldest start with `sk-` alone, and have [`OPENAI_MARK`] inside.
+const OPENAI_KEYS: [&str; 5] = ["sk-proj", "sk-svcacct-", "sk-admin-", "sk-None-", "ek_"];
+const OPENAI_MARK: &str = "T3BlbkFJ";
+/// No provider gives out a key that is shorter.
+const SHORTEST_KEY: usize = 20;
 
 /// What a request shows of where it should go.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Addressee {
     /// Whose key it carries, or else whose API it uses.
     pub vendor: Vendor,
-    /// It is for a cloud that hosts that API, and its key is not the vendor's to see.
+    /// Its path or its key may be another host's, so it is not the vendor's to see.
     pub is_hosted: bool,
     /// It carries the login of a ChatGPT subscription.
     pub is_subscription: bool,
@@ -25,7 +32,8 @@ impl Addressee {
     /// Reads a request's head.
     pub fn of(uri: &Uri, headers: &HeaderMap) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let key = header("authorization").trim_start_matches("Bearer ");
+        let authorization = header("authorization");
+        let key = authorization.split_once(' ').map_or(authorization, |(_scheme, key)| key.trim());
         let path = uri.path();
         let has_any = |names: &[&str]| names.iter().any(|name| headers.contains_key(*name));
         let format = Route::find(uri).map(|route| route.format);
@@ -39,11 +47,21 @@ impl Addressee {
             None if caller::key_in_query(uri).is_some() || path.contains("/v1beta") => Vendor::Google,
             None => Vendor::OpenAi,
         };
-        let is_clouds_key = has_any(&["api-key"])
-            || ["AWS4-", "ABSK", "bedrock-api-key-"].iter().any(|it| key.starts_with(it));
-        let is_googles_token = key.starts_with("ya29.") && vendor != Vendor::Google;
-        let is_hosted = is_clouds_key || is_googles_token || HOSTED.iter().any(|part| path.contains(part));
-        Self { vendor, is_hosted, is_subscription: has_any(&["chatgpt-account-id"]), format }
+        let is_subscription = has_any(&["chatgpt-account-id"]);
+        let is_login = |key: &str| is_subscription && vendor == Vendor::OpenAi && !key.starts_with("sk-");
+        let in_query = caller::key_in_query(uri).unwrap_or_default().trim_start_matches("key=");
+        let keys = [key, header("x-api-key"), header("x-goog-api-key"), in_query];
+        let has_foreign_key = has_any(&["api-key", "ocp-apim-subscription-key"])
+            || keys.iter().any(|key| !key.is_empty() && !is_key_of(vendor, key) && !is_login(key));
+        let is_clouds_path =
+            HOSTED.iter().any(|part| path.contains(part)) && !path.starts_with(GOOGLES_OPENAI);
+        let is_azures_query = uri.query().is_some_and(|query| query.contains("api-version="));
+        Self {
+            vendor,
+            is_hosted: has_foreign_key || is_clouds_path || is_azures_query,
+            is_subscription,
+            format,
+        }
     }
 
     /// The body of an error, in the form that its sender expects.
@@ -51,5 +69,18 @@ impl Addressee {
         let own = || Format::ALL.into_iter().find(|format| format.facts().vendor == self.vendor);
         let format = self.format.or_else(own).unwrap_or(Format::COMMON);
         format.dialect().error(status, &format!("tersec: {message}")).to_string()
+    }
+}
+
+/// Whether `key` has the form that `vendor` gives out. Many other hosts' keys start with `sk-` too.
+fn is_key_of(vendor: Vendor, key: &str) -> bool {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| key.starts_with(prefix));
+    match vendor {
+        Vendor::Anthropic => starts(&["sk-ant-"]),
+        Vendor::Google => starts(&["AIza", "AQ.", "ya29."]),
+        Vendor::OpenAi => {
+            let is_placeholder = starts(&["sk-"]) && !starts(&["sk-or-"]) && key.len() < SHORTEST_KEY;
+            starts(&OPENAI_KEYS) || key.contains(OPENAI_MARK) || is_placeholder
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Where tools are declared, how one more is added, and how they are narrowed.
 
 use serde_json::{Value, json};
-use tersec_backends::{Emission, ToolSpec};
-use tersec_ir::{History, Plan};
+use tersec_backends::{Catalogue, Emission, Lowered, Meter, Tokenizer, ToolSpec};
+use tersec_ir::{Digest, History, Plan};
 
 use crate::{emit, lower};
 
@@ -59,4 +59,18 @@ fn allowed_tools_keep_their_types_and_hosted_ones_stay() {
     let chat = json!({"tools": [{"type": "custom", "custom": {"name": "sql"}}], "messages": []});
     assert!(lower(&chat).frame.has_loop);
     assert_eq!(with_extra(&chat, &["sql"])["tool_choice"]["allowed_tools"]["tools"], chat["tools"]);
+}
+
+#[test]
+fn a_deferred_tool_is_a_fragment_only_where_a_stored_conversation_planned_it() {
+    let tools = json!([{"name": "rare", "input_schema": {}, "defer_loading": true}]);
+    let given = lower(json!({"model": "claude-sonnet-5", "tools": tools, "messages": []}));
+    let to_plan = |planned: &[Digest]| {
+        let profile = Catalogue::default().find("claude-sonnet-5", given.format()).profile;
+        let tokenizer = Tokenizer::default();
+        let meter = Meter::new(&tokenizer, &profile);
+        Lowered::to_plan(given.document().clone(), given.format(), &meter, None, planned).unwrap()
+    };
+    assert!(to_plan(&[]).fragments.is_empty() && to_plan(&[]).frame.has_loop);
+    assert_eq!(to_plan(&[given.fragments[0].digest]).fragments.len(), 1);
 }

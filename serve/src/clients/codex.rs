@@ -11,6 +11,7 @@ const BUILT_IN: &str = "openai";
 const KEYS: [&str; 3] = ["model_provider", "openai_base_url", "profile"];
 
 pub(super) fn point(launch: &mut Launch) -> Result<()> {
+    launch.network.authorities = variable("CODEX_CA_CERTIFICATE").map(PathBuf::from);
     let folder = variable("CODEX_HOME").map_or(home().join(".codex"), PathBuf::from);
     let profiles = launch
         .values(&["-p", "--profile"])

@@ -38,5 +38,9 @@ pub(super) fn point(launch: &mut Launch) -> Result<()> {
         .and_then(|()| url_or(variable(BASE), BASE, Upstream::of(Vendor::Google)));
     let url = launch.mount(own)?;
     launch.variables.push((BASE, url));
+    // With a base URL and no login in its settings, it would pick one that it then refuses.
+    if logins.is_empty() {
+        launch.variables.push(("GEMINI_CLI_AUTH_OVERRIDE", WITH_KEY[0].into()));
+    }
     Ok(())
 }

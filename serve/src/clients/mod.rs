@@ -15,7 +15,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+pub(crate) use self::claude::Sessions;
+use crate::network::Network;
 use crate::upstream::{Routing, Upstream};
+
+const NODE_AUTHORITIES: &str = "NODE_EXTRA_CA_CERTS";
 
 /// A command, as it is to be run.
 pub(crate) struct Launch {
@@ -23,6 +27,9 @@ pub(crate) struct Launch {
     pub arguments: Vec<OsString>,
     pub variables: Vec<(&'static str, String)>,
     pub upstreams: Vec<Option<Upstream>>,
+    pub network: Network,
+    /// The sessions that it may leave running.
+    pub sessions: Option<Sessions>,
     proxy: String,
     /// The user's own choice, in place of what is found.
     given: Option<Upstream>,
@@ -47,21 +54,24 @@ pub(crate) fn launch(
         arguments,
         variables: Vec::new(),
         upstreams: Vec::new(),
+        network: Network { authorities: variable(NODE_AUTHORITIES).map(PathBuf::from), ..Network::default() },
+        sessions: None,
         proxy: proxy.into(),
         given,
     };
     point(&mut launch).with_context(|| format!("cannot tell where {name} would send its requests"))?;
-    // An HTTP proxy of the user's cannot reach this machine's loopback.
-    let exempt =
-        ["NO_PROXY", "no_proxy"].into_iter().find_map(variable).map_or(
-            "127.0.0.1".into(),
-            |own| match &*own {
-                "*" => own,
-                _ => format!("{own},127.0.0.1"),
-            },
-        );
+    let exempt = with_loopback(["NO_PROXY", "no_proxy"].into_iter().find_map(variable));
     launch.variables.extend([("NO_PROXY", exempt.clone()), ("no_proxy", exempt)]);
     Ok(launch)
+}
+
+/// The hosts that are `exempt` from the user's HTTP proxy, which cannot reach this machine's loopback.
+fn with_loopback(exempt: Option<String>) -> String {
+    match exempt {
+        Some(all) if all == "*" => all,
+        Some(own) => format!("{own},127.0.0.1"),
+        None => "127.0.0.1".into(),
+    }
 }
 
 impl Launch {
