@@ -199,6 +199,7 @@ impl<'a> Converter<'a> {
         let parts = &mut self.draft.parts;
         if !matches!(parts.last(), Some(Part::Result(result)) if result.id == call.id) {
             parts.push(Part::Result(ToolResult {
+                has_hosts_id: false,
                 is_custom: false,
                 id: call.id.clone(),
                 name: call.name.clone(),

@@ -110,6 +110,9 @@ pub struct ToolResult {
     pub images: Vec<ImageSource>,
     /// It reports a failure.
     pub failed: bool,
+    /// The id is as the host gave it, and must go back so even if the API's own rules forbid it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_hosts_id: bool,
     /// It answers a custom tool.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_custom: bool,

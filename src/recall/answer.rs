@@ -121,6 +121,7 @@ fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
         text,
         images,
         failed,
+        has_hosts_id: true,
         is_custom: call.is_custom,
     };
     Some(Recalled { result, is_recall, format: sources.request.model.format })

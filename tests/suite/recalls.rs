@@ -106,3 +106,11 @@ fn a_turn_that_cannot_recall_gets_back_what_is_likely_needed_and_a_warning_of_th
         assert!(before.warnings().is_empty() && after.warnings()[0].contains("cannot call the recall tool"));
     }
 }
+
+#[test]
+fn an_answer_keeps_the_id_that_the_host_gave_its_call() {
+    let call = json!({"type": "tool_use", "id": "functions.tersec_recall:0", "name": "tersec_recall", "input": {"find": "a"}});
+    let answer =
+        builder().build().unwrap().recall(&Agent::new().body(FORMATS[0]), &call.to_string()).unwrap();
+    assert_eq!(answer.messages()[0]["content"][0]["tool_use_id"], call["id"]);
+}

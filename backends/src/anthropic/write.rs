@@ -146,9 +146,10 @@ impl Anthropic {
                 let images = result.images.iter().map(|source| self.image_block(source));
                 let blocks: Vec<_> = self.text_unless_blank(&result.text).into_iter().chain(images).collect();
                 let content = if result.images.is_empty() { raw(&result.text) } else { raw(&blocks) };
+                let id = if result.has_hosts_id { result.id.clone() } else { legal(&result.id) };
                 let failed = result.failed.then_some(true);
                 Some(
-                    object!("type": "tool_result", "tool_use_id": legal(&result.id), "content": content, "is_error": failed),
+                    object!("type": "tool_result", "tool_use_id": id, "content": content, "is_error": failed),
                 )
             }
             Part::Break => None,

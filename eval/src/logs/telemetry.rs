@@ -112,6 +112,7 @@ fn add(part: &Value, role: Role, parts: &mut Vec<Part>) {
             });
             let text = text(part.get("response").unwrap_or(&part["result"]));
             Part::Result(ToolResult {
+                has_hosts_id: false,
                 is_custom: false,
                 id,
                 name: name.unwrap_or_default(),
