@@ -73,6 +73,8 @@ def gemini(url, home, model):
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False},
         "telemetry": {"enabled": False},
+        # Its check after thirty turns sends a cut of the history in which calls lack their results.
+        "model": {"disableLoopDetection": True},
     }
     write(home / ".gemini/settings.json", json.dumps(settings))
     variables = {"GEMINI_API_KEY": "dummy", "GEMINI_CLI_TRUST_WORKSPACE": "true", "GOOGLE_GEMINI_BASE_URL": url}
