@@ -57,6 +57,7 @@ class Outcome:
     plain_dollars: float
     saved_dollars: float
     miss: str | None
+    is_bound: bool
 
 
 @dataclass
