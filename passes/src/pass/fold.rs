@@ -153,14 +153,15 @@ fn in_full(lines: &[&str], call: Option<&Call>, verdict: Option<Verdict>) -> Opt
     (whole.len() <= limit).then(|| note::clipped(&whole, limit))
 }
 
-/// The first line that sounds like trouble, and the last line.
+/// The first and the last line that sound like trouble, and the last line of all.
 fn telling_lines(input: &Input, lines: &[&str], verdict: Option<Verdict>) -> Vec<String> {
     let last = if extract::needs_last_words(input, lines, verdict) {
         extract::last_words(lines, 1).pop()
     } else {
         None
     };
-    let alarm = extract::alarms(lines, input, verdict).first().map(|&index| extract::quote(lines, index));
+    let alarms = extract::alarms(lines, input, verdict);
+    let alarm = alarms.first().map(|&index| extract::quote(lines, index));
     let first =
         lines.iter().position(|line| !line.trim().is_empty()).map(|index| extract::quote(lines, index));
     // An editor says at the start what it did, and then shows the file.
@@ -174,6 +175,12 @@ fn telling_lines(input: &Input, lines: &[&str], verdict: Option<Verdict>) -> Vec
         }
         (_, Some(alarm)) if Some(alarm) != last => clauses.push(format!("has {}", quoted(alarm))),
         _ => {}
+    }
+    // The first error may be one that the model expected, and a later one the cause of the end.
+    if let [_, .., index] = alarms[..]
+        && last.is_none_or(|last| last.index != index)
+    {
+        clauses.push(format!("later {}", quoted(extract::quote(lines, index))));
     }
     if let Some(last) = last {
         let verb = if Some(last) == first { "reads" } else { "ends" };

@@ -81,7 +81,7 @@ fn a_line_keeps_its_heading() {
             "start\nFIXED:\n  FAILED a\n  FAILED b\n\nSTILL BROKEN\n\nFAILED c\n\nsome\nrest\nof it",
         ),
         "12 lines\namong its lines:\nFIXED:\n  FAILED a\n  FAILED b\nSTILL BROKEN\n  FAILED c\nit ends:\nrest\nof it",
-        "- Bash `./compare` → 12 lines, has \"FAILED a\" under \"FIXED:\", ends \"of it\"",
+        "- Bash `./compare` → 12 lines, has \"FAILED a\" under \"FIXED:\", later \"FAILED c\" under \"STILL BROKEN\", ends \"of it\"",
     );
 }
 
