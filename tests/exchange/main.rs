@@ -2,6 +2,7 @@
 
 mod agent;
 mod conversations;
+mod faulty_store;
 mod hosts;
 #[cfg(feature = "reqwest")]
 mod middleware;

@@ -3,7 +3,7 @@
 //! The provider caches, and refuses reasoning whose history has changed. So any state that is lost or wrong shows.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -12,9 +12,9 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::json;
 use tersec::Format;
 use tersec::exchange::{Action, Event, Exchange, Exchanger, Load, Save};
-use tersec::store::{Result, Store};
 
 use crate::agent::{Agent, eager};
+use crate::faulty_store::FaultyStore;
 use crate::provider::{Provider, signatures};
 
 const USERS: usize = 3;
@@ -36,14 +36,6 @@ enum Weather {
     Forgetful,
     /// It fails, stalls and forgets at random, while users roam and workers restart. State is bound to be lost.
     Chaos,
-}
-
-#[derive(Default)]
-struct FaultyStore {
-    entries: Mutex<HashMap<String, String>>,
-    is_down: Mutex<bool>,
-    /// The keys of each write that held no hidden round.
-    ordinary_writes: Mutex<Vec<Vec<String>>>,
 }
 
 struct World {
@@ -517,26 +509,4 @@ impl Call {
 
 fn worker(store: &Arc<FaultyStore>) -> Exchanger {
     eager().store(Arc::clone(store))
-}
-
-impl FaultyStore {
-    fn check(&self) -> Result<()> {
-        if *self.is_down.lock().unwrap() { Err("it is down".into()) } else { Ok(()) }
-    }
-}
-
-impl Store for FaultyStore {
-    fn get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        self.check()?;
-        Ok(keys.iter().map(|key| self.entries.lock().unwrap().get(key).cloned()).collect())
-    }
-
-    fn put(&self, entries: &[(String, String)]) -> Result<()> {
-        self.check()?;
-        if entries.iter().all(|(_, text)| !text.contains("tersec_recall")) {
-            self.ordinary_writes.lock().unwrap().push(entries.iter().map(|(key, _)| key.clone()).collect());
-        }
-        self.entries.lock().unwrap().extend(entries.iter().cloned());
-        Ok(())
-    }
 }
