@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
-use tersec_ir::{Error, ErrorKind, Result};
+use tersec_ir::{Result, read_tables};
 
 use crate::json::Json;
 use crate::lowering::MARKER_KEYS;
 
-const VERSION: u32 = 1;
 /// Without these a message is none, whatever an error says of them.
 const ESSENTIAL: [&str; 10] = [
     "role",
@@ -68,21 +67,8 @@ pub enum Extra {
 impl Hosts {
     /// These hosts with those of a TOML file. An entry with a known name takes that one's place.
     pub fn with(&self, toml: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct File {
-            version: Option<u32>,
-            #[serde(flatten)]
-            entries: BTreeMap<String, toml::Value>,
-        }
-        let file: File = toml::from_str(toml.trim_start_matches('\u{feff}')).map_err(wrong)?;
-        if let Some(version) = file.version.filter(|&version| version != VERSION) {
-            return Err(wrong(format!("it has version {version}, and this release reads {VERSION}")));
-        }
         let mut entries = BTreeMap::clone(&self.0);
-        for (name, entry) in file.entries {
-            let entry = entry.try_into().map_err(|cause| wrong(cause).within(format_args!("[{name}]")))?;
-            entries.insert(name, entry);
-        }
+        entries.extend(read_tables(toml)?);
         Ok(Self(Arc::new(entries)))
     }
 
@@ -189,8 +175,4 @@ impl std::fmt::Display for Extra {
 /// Whether an error names one of the members by which a request marks its cache.
 pub fn names_marker(error: &str) -> bool {
     MARKER_KEYS.iter().chain(&["prompt_cache_options"]).any(|key| error.contains(key))
-}
-
-fn wrong(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Settings, cause.to_string().trim_end())
 }

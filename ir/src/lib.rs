@@ -12,6 +12,7 @@ mod plan;
 mod profile;
 mod recall_id;
 mod scoring;
+mod tables;
 mod text;
 mod units;
 mod verify;
@@ -28,6 +29,7 @@ pub use profile::{
 };
 pub use recall_id::RecallId;
 pub use scoring::{ImageScorer, ImageToScore, Score, THRESHOLD, Turn};
+pub use tables::read_tables;
 pub use text::{Listing, excerpt};
 pub use units::{Digest, Horizon, Price, Tokens, Usage};
 pub use verify::{Constraints, Violation, verify};

@@ -86,6 +86,9 @@ pub struct Prices {
     pub write: f64,
     /// A token cached for the long lifetime.
     pub write_long: f64,
+    /// No published price list confirms these, so dollars that come from them are shown as a guess.
+    #[serde(default, rename = "guess")]
+    pub is_guess: bool,
 }
 
 impl Prices {

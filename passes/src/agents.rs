@@ -8,10 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use heck::ToSnakeCase;
 use regex::bytes::{Regex, RegexBuilder};
-use serde::Deserialize;
-use tersec_ir::{Digest, Error, ErrorKind, Result};
-
-const VERSION: u32 = 1;
+use tersec_ir::{Digest, Error, ErrorKind, Result, read_tables};
 
 static BUILT_IN: LazyLock<Agents> = LazyLock::new(|| {
     Agents::lay_over(Tables::new(), include_str!("agents.toml")).expect("the built-in file is valid")
@@ -91,19 +88,7 @@ impl Agents {
     }
 
     fn lay_over(mut tables: Tables, toml: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct File {
-            version: Option<u32>,
-            #[serde(flatten)]
-            tables: BTreeMap<String, toml::Value>,
-        }
-        let file: File = toml::from_str(toml.trim_start_matches('\u{feff}')).map_err(wrong)?;
-        if let Some(version) = file.version.filter(|&version| version != VERSION) {
-            return Err(wrong(format!("it has version {version}, and this release reads {VERSION}")));
-        }
-        for (agent, table) in file.tables {
-            let lists: BTreeMap<String, Vec<String>> =
-                table.try_into().map_err(|cause| wrong(cause).within(format_args!("[{agent}]")))?;
+        for (agent, lists) in read_tables::<BTreeMap<String, Vec<String>>>(toml)? {
             tables.entry(agent).or_default().extend(lists);
         }
         Ok(Self(Arc::new(Shapes::gather(tables)?)))

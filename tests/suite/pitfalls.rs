@@ -186,12 +186,28 @@ fn reasoning_is_dropped_only_as_a_last_resort_that_was_asked_for() {
         let count = |text| parsed(compiled.body()).to_string().matches(text).count();
         assert!(count("\"signature\"") + count("rs_1") < 8 && count("rs_1") == count("fc_1"));
     }
+}
+
+#[test]
+fn the_provider_is_asked_to_clear_after_the_callers_own_edits() {
     let clearing = builder()
         .past(Past::Replay)
         .overflow(Overflow::ProviderClears)
         .catalogue("[claude-opus-5-5]\nlimits.input = 9300");
-    let compiled = clearing.build().unwrap().compile(&signed(BINDING[0], 8)).unwrap();
-    assert!(parsed(compiled.body())["context_management"].is_object() && compiled.report().betas.len() == 1);
+    let edits = |management: serde_json::Value| {
+        let mut body = parsed(&signed(BINDING[0], 8));
+        body["context_management"] = management;
+        let compiled = clearing.clone().build().unwrap().compile(&body.to_string()).unwrap();
+        assert_eq!(compiled.report().betas.len(), 1);
+        parsed(compiled.body())["context_management"]["edits"].clone()
+    };
+    let ours =
+        json!({"type": "clear_tool_uses_20250919", "trigger": {"type": "input_tokens", "value": 7905}});
+    let of_claude_code = json!({"type": "clear_thinking_20251015", "keep": "all"});
+    let theirs = json!([{"type": "clear_tool_uses_20250919"}]);
+    assert_eq!(edits(json!(null)), json!([ours]));
+    assert_eq!(edits(json!({"edits": [of_claude_code]})), json!([of_claude_code, ours]));
+    assert_eq!(edits(json!({"edits": theirs})), theirs);
 }
 
 #[test]

@@ -99,9 +99,18 @@ impl WriteRequest for Anthropic {
 
     fn ask_for_clearing(&self, document: &mut Document, trigger: Tokens) -> Option<&'static str> {
         let trigger = object!("type": "input_tokens", "value": trigger);
-        let edits = [object!("type": "clear_tool_uses_20250919", "trigger": trigger)];
-        if document.get("context_management").is_none() {
-            document.set("context_management", &object!("edits": edits));
+        let own_edits =
+            document.at(&["context_management", "edits"]).and_then(Json::items).unwrap_or_default();
+        let clears_results = |edit: &Json| {
+            edit.at(&["type"]).and_then(Json::word).is_some_and(|kind| kind.starts_with("clear_tool_uses"))
+        };
+        if !own_edits.iter().any(clears_results) {
+            // Ours goes last, since an edit that clears thinking must be the first.
+            let mut edits: Vec<_> = own_edits.into_iter().map(Json::to_raw).collect();
+            edits.push(object!("type": "clear_tool_uses_20250919", "trigger": trigger));
+            let management = document.get("context_management").filter(|given| given.object().is_some());
+            let management = management.unwrap_or(Json("{}")).with("edits", raw(&edits).get());
+            document.set("context_management", &Json(&management).to_raw());
         }
         Some("context-management-2025-06-27")
     }

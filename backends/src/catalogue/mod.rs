@@ -5,7 +5,7 @@ mod name;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use tersec_ir::{CacheKind, Error, ErrorKind, Profile, Result};
+use tersec_ir::{CacheKind, Error, ErrorKind, Profile, Result, read_tables};
 use toml::{Table, Value};
 
 use crate::format::Format;
@@ -45,17 +45,7 @@ impl Default for Catalogue {
 impl Catalogue {
     /// This catalogue with the entries of a TOML file laid over it, key by key.
     pub fn with(&self, toml: &str) -> Result<Self> {
-        let mut file: Table = toml.trim_start_matches('\u{feff}').parse().map_err(wrong)?;
-        if file.remove("version").is_some_and(|version| version != Value::Integer(1)) {
-            return Err(wrong("this release reads version 1 only"));
-        }
-        // TOML reads `[gpt-5.1]` as the table `1` inside `gpt-5`.
-        let is_cut = |entry: &Value| {
-            entry.as_table().is_some_and(|keys| keys.keys().any(|key| key.starts_with(char::is_numeric)))
-        };
-        if let Some((name, _)) = file.iter().find(|(_, entry)| is_cut(entry)) {
-            return Err(wrong(format!("a name with a dot needs quotes, as in [\"{name}.1\"]")));
-        }
+        let file = read_entries(toml)?;
         let mut entries = Table::clone(&self.entries);
         // An entry with a `like` replaces the old one, and any other amends it.
         entries.retain(|name, _| file.get(name).is_none_or(|entry| entry.get("like").is_none()));
@@ -91,6 +81,7 @@ impl Catalogue {
         // A guess must not refuse a request, or leave any of it uncounted.
         profile.limits.input = profile.limits.input.max(self.profiles[unknown].limits.input);
         profile.discards_reasoning = false;
+        profile.price.is_guess = true;
         Found { profile: adapted(profile, model, format), like: Some(like.to_owned()) }
     }
 
@@ -146,6 +137,25 @@ impl Catalogue {
 fn adapted(mut profile: Profile, model: &str, format: Format) -> Profile {
     format.dialect().adapt(model, &mut profile);
     profile
+}
+
+/// The entries of a file, as they stand in it.
+fn read_entries(toml: &str) -> Result<Table> {
+    let mut entries = Table::new();
+    for (name, mut entry) in read_tables::<Table>(toml).map_err(wrong)? {
+        // TOML reads `[gpt-5.1]` as the table `1` inside `gpt-5`.
+        if entry.keys().any(|key| key.starts_with(char::is_numeric)) {
+            return Err(wrong(format!("a name with a dot needs quotes, as in [\"{name}.1\"]")));
+        }
+        // Whoever states a price knows it, whatever the entry takes after.
+        if let Some(Value::Table(price)) = entry.get_mut("price")
+            && price.contains_key("input")
+        {
+            price.entry("guess").or_insert(false.into());
+        }
+        entries.insert(name, entry.into());
+    }
+    Ok(entries)
 }
 
 /// An entry with all that it takes from the entries that it is `like`.
@@ -215,7 +225,7 @@ mod tests {
         let known = |model| Catalogue::default().profile(model, Format::Anthropic).is_some();
         assert!(known("claude-haiku-4-5-20251001") && known("us.anthropic.claude-haiku-4-5-20251001-v1:0"));
         assert!(known("gpt-4o-2024-08-06") && known("models/gemini-3.8-flash"));
-        assert!(!known("claude-sonnet-5-6") && !known("gpt-6.3-astra") && !known("é-1"));
+        assert!(!known("claude-sonnet-5-7") && !known("gpt-6.4-astra") && !known("é-1"));
         assert!(Catalogue::default().fallback(Format::Anthropic).binds_reasoning);
     }
 
@@ -240,17 +250,18 @@ mod tests {
     fn an_unknown_model_takes_after_its_family() {
         use CacheKind::{Automatic, Implicit, Marked};
         let cases = [
-            ("claude-opus-5-6", "claude-opus-5-5", Marked, true),
-            ("anthropic/claude-sonnet-5.6", "claude-sonnet-5-5", Marked, true),
+            ("claude-opus-5-7", "claude-opus-5-6", Marked, true),
+            ("anthropic/claude-sonnet-5.7", "claude-sonnet-5-6", Marked, true),
             ("claude-3-5-sonnet", "unknown-anthropic", Marked, true),
-            ("gpt-6.3-astra", "gpt-6.2-astra", Implicit, true),
+            ("gpt-6.4-astra", "gpt-6.3-astra", Implicit, true),
             ("gpt-6.3-luna", "gpt-6-luna", Implicit, true),
-            ("gpt-7", "gpt-6.2-astra", Implicit, true),
+            ("gpt-7", "gpt-6.3-astra", Implicit, true),
             ("gpt-5.5-pro", "gpt-5.5", Automatic, false),
             ("gpt-5-0807", "gpt-5", Automatic, false),
             ("gpt-35-turbo", "unknown-openai", Automatic, true),
             ("gpt-oss-120b", "unknown-openai", Automatic, true),
-            ("deepseek-chat", "unknown-openai", Automatic, true),
+            ("llama-5", "unknown-openai", Automatic, true),
+            ("glm-5.5", "glm-5.4", Automatic, false),
             ("gemini-3.9-flash", "gemini-3.8-flash", Automatic, false),
         ];
         for (model, like, cache, binds) in cases {
@@ -261,6 +272,17 @@ mod tests {
                 "{model}"
             );
         }
+    }
+
+    #[test]
+    fn a_price_is_a_guess_until_someone_states_it() {
+        let is_guess = |file, model| {
+            Catalogue::default().with(file).unwrap().find(model, Format::OpenAiChat).profile.price.is_guess
+        };
+        assert!(is_guess("", "claude-opus-9") && is_guess("", "claude-opus-5-6") && is_guess("", ""));
+        assert!(!is_guess("", "claude-opus-5-5") && !is_guess("", "moonshot/kimi-k3"));
+        assert!(!is_guess("[claude-opus-5-6]\nprice.input = 4.0", "claude-opus-5-6"));
+        assert!(is_guess("[mine]\nlike = 'unknown-openai'", "mine"));
     }
 
     #[test]
