@@ -17,9 +17,10 @@
 //! | `openai`, then a folder for each API | What is particular to it |
 //! | `format` | The table of APIs |
 //! | `layout`, then `frame`, then `lower` | A whole request to fragments |
-//! | `detect`, `emit`, `convert`, `reply`, `response`, `charges`, `catalogue` | All else that is done with requests, responses and models |
+//! | `detect`, `emit`, `convert`, `reply`, `response`, `charges`, `cache`, `catalogue` | All else that is done with requests, responses and models |
 
 mod anthropic;
+pub mod cache;
 mod catalogue;
 mod charges;
 mod convert;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
+use tersec::report::Dollars;
 use tersec::{Compiler, Target};
 use tersec_eval::{Billed, Outcome, Recording, ToolUse};
 
@@ -113,7 +114,7 @@ pub fn saving(target: &str, compiled: Outcome, plain: Outcome) -> String {
 }
 
 pub fn dollars(amount: f64) -> String {
-    format!("${amount:.*}", if amount.abs() < 1.0 { 4 } else { 2 })
+    Dollars(amount).to_string()
 }
 
 pub fn ratio(dollars: f64, plain: f64) -> f64 {

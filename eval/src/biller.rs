@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tersec_backends::Lowered;
+use tersec_backends::cache::{self, Cache, Marker};
 use tersec_ir::{CacheKind, FragmentId, Lifetime, Profile, Result, Tokens, Usage};
 
-use crate::cache::{self, Cache, Marker};
 use crate::judge::Judge;
 use crate::outcome::Outcome;
 use crate::recording::Recording;
@@ -150,16 +150,6 @@ impl Marking {
             let ends = [cache::preamble(request), cacheable];
             return ends.into_iter().filter_map(|count| after_first(count, lifetime)).collect();
         }
-        let given = request
-            .frame
-            .markers
-            .iter()
-            .map(|given| Marker { index: given.after.index(), lifetime: given.lifetime });
-        let mut markers: Vec<_> = given.filter(|marker| marker.index < cacheable).collect();
-        // Such a provider marks the end by itself, unless the request tells it not to.
-        if kind == CacheKind::Implicit && !request.frame.manual_cache {
-            markers.extend(after_first(cacheable, Lifetime::Short));
-        }
-        markers
+        cache::markers(request, cacheable, kind)
     }
 }

@@ -6,7 +6,6 @@
 //! planner that they measure.
 
 mod biller;
-mod cache;
 mod estimate;
 mod fill_in;
 mod judge;

@@ -31,5 +31,5 @@ pub use recall_id::RecallId;
 pub use scoring::{ImageScorer, ImageToScore, Score, THRESHOLD, Turn};
 pub use tables::read_tables;
 pub use text::{Listing, excerpt};
-pub use units::{Digest, Horizon, Price, Tokens, Usage};
+pub use units::{Digest, Dollars, Horizon, Price, Tokens, Usage};
 pub use verify::{Constraints, Violation, verify};

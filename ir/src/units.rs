@@ -67,6 +67,19 @@ impl Price {
     }
 }
 
+/// An amount of US dollars, as people are shown it everywhere: `$12.30`, `$0.0412` or `-$0.5000`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dollars(pub f64);
+
+impl fmt::Display for Dollars {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // One request often costs less than a cent.
+        let decimals = if self.0.abs() < 1.0 { 4 } else { 2 };
+        let sign = if self.0 <= -0.00005 { "-" } else { "" };
+        f.pad(&format!("{sign}${:.decimals$}", self.0.abs()))
+    }
+}
+
 /// The number of requests that a plan is priced over, the one about to be sent included.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Horizon(f64);

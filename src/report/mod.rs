@@ -7,8 +7,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tersec_backends::Format;
-pub use tersec_ir::Bill;
 use tersec_ir::excerpt;
+pub use tersec_ir::{Bill, Dollars};
 
 /// The account of one compiled request.
 #[derive(Clone, Debug, Serialize)]
@@ -245,18 +245,20 @@ impl fmt::Display for Report {
         let Self { model, target, sent, plain, given, .. } = self;
         writeln!(f, "{model}, target {target}")?;
         for (name, bill) in [("compiled", sent), ("plain", plain), ("as given", given)] {
+            let Bill { tokens, read, dollars, .. } = *bill;
             writeln!(
                 f,
-                "{name:>9}: {:>7} tokens, {:>7} read from the cache, ${:.4}",
-                bill.tokens, bill.read, bill.dollars
+                "{name:>9}: {tokens:>7} tokens, {read:>7} read from the cache, {}",
+                Dollars(dollars)
             )?;
         }
         let verb = if self.saved_dollars < 0.0 { "loses" } else { "saves" };
-        write!(f, "This request {verb} ${:.4} after expected recalls", self.saved_dollars.abs())?;
+        write!(f, "This request {verb} {} after expected recalls", Dollars(self.saved_dollars.abs()))?;
         write!(
             f,
-            ".\nSo far, without recalls, the input costs ${:.4} against ${:.4} plain. All are estimates.",
-            self.conversation_dollars, self.conversation_plain_dollars
+            ".\nSo far, without recalls, the input costs {} against {} plain. All are estimates.",
+            Dollars(self.conversation_dollars),
+            Dollars(self.conversation_plain_dollars)
         )?;
         for Fragment { id, image, reason, .. } in &self.fragments {
             let Some(Image { description, score, scorer, fate, .. }) = image else { continue };
@@ -279,8 +281,8 @@ impl fmt::Display for Rewrite {
         let Self { from, tokens_saved, dollars_now, dollars_each, .. } = self;
         write!(f, "The history was rewritten from f{from} on, which took out {tokens_saved} tokens. ")?;
         let verb = if *dollars_now > 0.0 { "costs" } else { "saves" };
-        let now = dollars_now.abs();
-        write!(f, "That {verb} ${now:.4} now, and saves ${dollars_each:.5} on each later request")?;
+        let now = Dollars(dollars_now.abs());
+        write!(f, "That {verb} {now} now, and saves {} on each later request", Dollars(*dollars_each))?;
         match self.pays_back_after {
             Some(0) => f.write_str("."),
             Some(1) => f.write_str(", so the next request pays it back."),

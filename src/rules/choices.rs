@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tersec_ir::{Error, ErrorKind, Kind, Result, Role, excerpt};
+use tersec_ir::{Dollars, Error, ErrorKind, Kind, Result, Role, excerpt};
 use tersec_planner::Past;
 use tersec_sidecar::{Candidate, MOST_CANDIDATES, Pick, Record, UncheckedChoice};
 
@@ -113,8 +113,11 @@ impl Compiler {
         if bill.tokens > compiled.account.request.model.profile.limits.input.0 {
             return None;
         }
-        let description =
-            format!("{purpose} This request costs ${:.4} for {} input tokens.", bill.dollars, bill.tokens);
+        let description = format!(
+            "{purpose} This request costs {} for {} input tokens.",
+            Dollars(bill.dollars),
+            bill.tokens
+        );
         Some(Candidate { id: name.into(), description })
     }
 }
