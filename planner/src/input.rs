@@ -9,6 +9,7 @@ use tersec_ir::{
 use tersec_passes::{Policy, Resources};
 
 use crate::numbers::Numbers;
+use crate::siblings::Siblings;
 use crate::target::Target;
 
 /// The caller's standing wishes.
@@ -72,6 +73,8 @@ pub struct PlanInput<'a> {
     pub at: Option<u64>,
     /// How to take the requests that the journal lacks.
     pub past: Option<Past>,
+    /// The application's other requests, where the caller knows them.
+    pub siblings: Option<&'a Siblings>,
     /// Reasoning from this fragment on is no longer valid.
     pub unbind_from: Option<usize>,
     /// Tools that may be left out if that pays.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tersec_ir::{Digest, Fragment, FragmentId, Marker, Rendering, Reshown, Score, Tokens, Usage};
 
 use crate::branches::Branch;
+use crate::recurrence::shared_prefix;
 
 /// The requests of a conversation, in order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,9 +39,12 @@ pub struct Step {
     /// The cache could not be read past this fragment, whatever the earlier steps suggest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut: Option<usize>,
-    /// The requests in a row, this one included, for which the caller changed most of its history.
+    /// The requests in a row, this one included, that did not go on from the one before.
     #[serde(skip_serializing_if = "is_default")]
     pub breaks: usize,
+    /// The leading fragments that the next request was expected to start with, unless that was all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recurs: Option<usize>,
     /// The fragments that the model no longer read.
     #[serde(skip_serializing_if = "is_default")]
     pub unseen: usize,
@@ -80,13 +84,6 @@ pub struct Step {
     pub rewrite: Option<PricedRewrite>,
 }
 
-impl Step {
-    /// Whether the caller seems to slide a window over its history, so that no later request will extend this one.
-    pub fn slides(&self) -> bool {
-        self.breaks >= 2
-    }
-}
-
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -107,11 +104,7 @@ pub struct PricedRewrite {
 impl Journal {
     /// The number of leading fragments that are the ones last sent.
     pub fn common_prefix(&self, fragments: &[Arc<Fragment>]) -> usize {
-        self.digests
-            .iter()
-            .zip(fragments)
-            .take_while(|(digest, fragment)| **digest == fragment.digest)
-            .count()
+        shared_prefix(&self.digests, fragments)
     }
 
     /// Whether any request was sent otherwise than as the caller gave it, markers aside.

@@ -23,8 +23,10 @@ mod planner;
 mod pricing;
 mod rates;
 mod record;
+mod recurrence;
 mod scope;
 mod search;
+mod siblings;
 mod state;
 mod target;
 #[cfg(test)]
@@ -36,4 +38,5 @@ pub use input::{Environment, Marking, Past, PlanInput, RecallTool, Settings, Sum
 pub use journal::{Journal, PricedRewrite, Step};
 pub use numbers::Numbers;
 pub use planner::Planner;
+pub use siblings::Siblings;
 pub use target::Target;

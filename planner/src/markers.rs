@@ -68,8 +68,10 @@ pub(crate) fn place(
     let can_keep_hit = hit == 0 || history[FragmentId::new(hit - 1)].markable || !marks_end(rule, input);
     let wanted = if is_last && can_keep_hit {
         vec![Some(hit)]
-    } else if step.slides() && can_keep_hit {
-        vec![Some(hit), ending(history.preamble()).filter(|&end| step.cut.is_none_or(|intact| end <= intact))]
+    } else if let Some(recurs) = step.recurs
+        && can_keep_hit
+    {
+        vec![last_markable(state, recurs), Some(hit), ending(history.preamble().min(recurs))]
     } else {
         // Our estimate may be short, and a marker under the minimum costs nothing, so the end always has one.
         let end = match passing_from(state).and_then(|from| last_markable(state, from)) {

@@ -10,6 +10,7 @@ use crate::choose::Chooser;
 use crate::explain::Decision;
 use crate::input::{Environment, Past, PlanInput};
 use crate::journal::{Journal, Step};
+use crate::recurrence::Recurrence;
 use crate::state::State;
 use crate::{budget, markers};
 
@@ -26,10 +27,7 @@ pub struct Planner {
 /// How a request stands to the last one.
 #[derive(Clone, Copy, Default)]
 struct Edit {
-    /// The leading fragments that are still the same.
-    intact: Option<usize>,
-    /// The requests in a row that have changed most of the history.
-    breaks: usize,
+    recurrence: Recurrence,
     /// It extends a request that was really sent under the same settings.
     goes_on: bool,
 }
@@ -182,7 +180,7 @@ impl Planner {
             .steps
             .last()
             .is_some_and(|last| last.settings == env.fingerprint && last.len < input.fragments.len());
-        let mut edit = Edit { goes_on, ..Edit::default() };
+        let mut edit = Edit { goes_on, recurrence: Recurrence::of(&self.journal, input) };
         // Only a switch of branch cannot be undone by cutting off steps, so only then is the journal copied.
         let mut before = None;
         if !self.journal.leads_to(input.fragments) {
@@ -190,17 +188,12 @@ impl Planner {
             self.journal.switch_to(input.fragments);
             self.reconsider();
             // The requests that are replayed after an edit were never sent, so nothing past it is cached.
-            let intact = old.common_prefix(input.fragments).max(self.journal.sent());
-            let size = |count: usize| {
-                input.fragments[..count].iter().map(|fragment| fragment.tokens).sum::<Tokens>()
-            };
-            let is_break = size(intact) < size(old.sent().min(input.fragments.len())).scaled(0.5)
-                || self.journal.steps.is_empty() && intact < input.fragments.len();
-            let breaks = match old.steps.last() {
-                Some(last) if is_break => last.breaks + 1,
-                _ => 0,
-            };
-            edit = Edit { intact: Some(intact), breaks, goes_on: false };
+            let common = old.common_prefix(input.fragments);
+            if self.journal.sent() > common {
+                edit.recurrence = Recurrence::default();
+            }
+            edit.recurrence.intact = Some(common.max(self.journal.sent()));
+            edit.goes_on = false;
         }
         let known = self.journal.steps.len();
         self.catch_up(env, input);
@@ -333,8 +326,9 @@ impl Planner {
             step.unseen = unseen.clone().count();
             let newly_unseen = self.journal.steps.last().and_then(|last| unseen.nth(last.unseen));
             step.at = input.at;
-            step.breaks = edit.breaks;
-            step.cut = edit.intact.into_iter().chain(newly_unseen).min();
+            step.breaks = edit.recurrence.breaks;
+            step.recurs = edit.recurrence.recurs;
+            step.cut = edit.recurrence.intact.into_iter().chain(newly_unseen).min();
         }
         self.state.begin(&step, env, input);
         step

@@ -12,7 +12,7 @@ use tersec_passes::Analysis;
 use crate::cache::{Cache, usual_markers};
 use crate::input::{Environment, PlanInput};
 use crate::journal::Step;
-use crate::markers;
+use crate::{markers, recurrence};
 
 /// The time taken to pass between two requests when the caller gives none.
 const USUAL_GAP: u64 = 24;
@@ -34,6 +34,8 @@ pub(crate) struct State {
     pub images_shown: usize,
     /// What the recall tool added to it.
     pub recall_tokens: Tokens,
+    /// The leading fragments of it that the next is expected to start with, unless that is all of them.
+    recurs: Option<usize>,
     /// The steps applied so far.
     pub steps: usize,
     last: Option<Last>,
@@ -105,6 +107,7 @@ impl State {
         let rule = &env.profile.cache;
         let had_images = !self.analysis.images.is_empty();
         let sent = self.history.len();
+        self.recurs = step.recurs;
         let last = self.last.replace(Last { at: step.at, setup: step.setup, binds: step.binds });
         for fragment in &input.fragments[sent..step.len] {
             self.history.push(Arc::clone(fragment));
@@ -185,6 +188,7 @@ impl State {
         self.cache = cache;
         let usual =
             usual_markers(&self.history, markers.last().map_or(Lifetime::Short, |last| last.lifetime), rule);
+        let usual = recurrence::held_back(usual, self.recurs);
         let given = markers::as_given(len, rule, input);
         let upto = |count: usize| {
             input.hidden + count.checked_sub(1).map_or(Tokens(0), |last| self.sums[last].plain)

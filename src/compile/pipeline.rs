@@ -82,6 +82,7 @@ fn plan(
         setup: lowered.frame.setup.then(Digest::of(&request.model.name)),
         at: request.at,
         past: options.config.past,
+        siblings: options.siblings.as_deref(),
         unbind_from: state.feedback.unbind_from(lowered, state.planner.journal()),
         unwanted_tools: unwanted.as_deref(),
         cannot_host: bare_input.as_slice(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tersec_backends::{Catalogue, Hosts, Tokenizer};
 use tersec_ir::{Digest, Horizon, Tokens};
 use tersec_passes::{Action, Agents, Policy, Rule};
-use tersec_planner::Settings;
+use tersec_planner::{Settings, Siblings};
 
 use crate::config::{Config, Overflow, Reasoning};
 use crate::scoring::Scorers;
@@ -18,6 +18,8 @@ pub(crate) struct Options {
     pub addressed_model: Option<String>,
     /// Whoever compiles keeps what is hidden when the caller replaces its history by a summary.
     pub keeps_archives: bool,
+    /// The application's other requests, if whoever compiles sees them.
+    pub siblings: Option<Arc<Siblings>>,
     pub catalogue: Catalogue,
     pub hosts: Hosts,
     pub agents: Agents,

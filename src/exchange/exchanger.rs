@@ -8,6 +8,7 @@ use http::{Method, Request, Uri};
 use tersec_backends::Route;
 
 use super::Exchange;
+use super::applications::Applications;
 use super::hosts::Refusals;
 use super::recent::RecentRequests;
 use crate::compile::compiler::Compiler;
@@ -22,6 +23,7 @@ pub struct Exchanger {
     pub(super) log: Arc<Log>,
     pub(super) refusals: Arc<Refusals>,
     pub(super) recent: Arc<RecentRequests>,
+    pub(super) applications: Arc<Applications>,
     pub(super) max_recalls: u32,
     pub(super) usage: Usage,
     pub(super) shadow: bool,
@@ -50,6 +52,7 @@ impl Exchanger {
             log: Arc::new(Log::new(None)),
             refusals: Arc::new(Refusals::new()),
             recent: Arc::new(RecentRequests::new()),
+            applications: Arc::new(Applications::new()),
             max_recalls: 4,
             usage: Usage::Sum,
             shadow: false,

@@ -15,7 +15,7 @@ const MOST_HOSTS: usize = 1024;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Host {
     server: Option<Authority>,
-    model: String,
+    pub model: String,
 }
 
 /// What each host has refused, and then done without.

@@ -38,6 +38,7 @@
 //! [`Action::Wait`] for it, and so gives up on a stalled store. With the `reqwest` feature, `Middleware` is such a one.
 
 mod action;
+mod applications;
 mod delivery;
 mod exchanger;
 mod hosts;

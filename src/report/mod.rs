@@ -185,6 +185,8 @@ pub struct Miss {
 pub enum MissCause {
     /// The caller changed what it had sent before.
     Changed,
+    /// The caller sent the same tools in another order.
+    ToolOrder,
     /// The model changed, or a setting that the cache is keyed on.
     Settings,
     /// The provider no longer had the entry.

@@ -1,8 +1,14 @@
 //! What the provider says back: billed usage, why the cache missed, and refused reasoning.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use tersec_backends::{Format, Lowered, Response};
-use tersec_ir::{CacheRule, Error, ErrorKind, FOLD, FragmentId, Kind, Result, Role, Tokens, Usage, excerpt};
+use tersec_ir::{
+    CacheRule, Digest, Error, ErrorKind, FOLD, Fragment, FragmentId, Kind, Result, Role, Tokens, Usage,
+    excerpt,
+};
 use tersec_planner::{Journal, Planner, Step};
 
 use crate::read::prepared::Prepared;
@@ -115,20 +121,24 @@ impl Feedback {
 /// The first place at which the caller changed what it had sent.
 pub(crate) fn first_edit(request: &Prepared, journal: &Journal) -> Option<Miss> {
     let common = journal.common_prefix(&request.fragments[..request.stable]);
-    let old = journal.digests.get(common)?;
+    if common == journal.digests.len() {
+        return None;
+    }
     let new = request.fragments.get(common)?;
     let path = request.lowered.path(FragmentId::new(common));
-    let detail = match new.kind {
-        Kind::Tool if request.fragments.iter().any(|fragment| fragment.digest == *old) => {
-            format!("the tools were reordered at {path}")
-        }
-        kind => format!(
-            "the {} at {path} differs from the last request's: {:?}",
-            kind.name(),
-            excerpt(&new.text, 80)
-        ),
-    };
+    if has_reordered_tools(&request.fragments[common..], &journal.digests[common..]) {
+        return Some(Miss::new(MissCause::ToolOrder, format!("the tools were reordered at {path}")));
+    }
+    let start = excerpt(&new.text, 80);
+    let detail = format!("the {} at {path} differs from the last request's: {start:?}", new.kind.name());
     Some(Miss::new(MissCause::Changed, detail))
+}
+
+/// Whether `fragments` start with tools that are the first of `earlier` in some order.
+fn has_reordered_tools(fragments: &[Arc<Fragment>], earlier: &[Digest]) -> bool {
+    let tools = fragments.iter().take_while(|fragment| fragment.kind == Kind::Tool);
+    let tools: FxHashSet<_> = tools.map(|tool| tool.digest).collect();
+    !tools.is_empty() && tools == earlier.iter().copied().take(tools.len()).collect()
 }
 
 /// Why the last of `steps` will miss the cache, though the caller has changed nothing.

@@ -11,6 +11,7 @@ mod provider;
 mod recalls;
 #[cfg(feature = "sqlite")]
 mod released;
+mod retrieval;
 mod simulation;
 mod stores;
 mod streams;

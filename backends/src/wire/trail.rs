@@ -184,6 +184,11 @@ impl Trail {
         Some(self.private_key("session", &[self.session?]))
     }
 
+    /// The key of all the requests that a provider serves from one cache, whoever their end users are.
+    pub fn key_of_cache(&self, model: &str) -> HistoryKey {
+        HistoryKey::of(&[b"cache", &self.credential.0, model.as_bytes()])
+    }
+
     /// The key of a phrase in a summary.
     pub fn key_of_phrase(&self, phrase: Digest) -> HistoryKey {
         self.private_key("phrase", &[phrase])

@@ -116,6 +116,9 @@ impl Turn {
         options.config.format = Some(self.route.format);
         options.config.to = None;
         options.keeps_archives = true;
+        if !self.route.counts {
+            options.siblings = Some(self.exchanger.applications.siblings(&self.trail, &self.host.model));
+        }
         options.config.past = self.approach.past;
         if self.is_bound {
             options.settings.target = Target::NONE;

@@ -6,6 +6,7 @@ use tersec_planner::{Target, Verdict};
 use super::Account;
 use crate::compile::bundle;
 use crate::config::{Reasoning, Recall};
+use crate::report::MissCause;
 use crate::scoring::HOW_TO_GET_SCORERS;
 
 const CANNOT_RECALL: &str = "some earlier content is still hidden, and on this turn the model cannot call the recall \
@@ -13,6 +14,12 @@ const CANNOT_RECALL: &str = "some earlier content is still hidden, and on this t
 const NO_ROOM_FOR_TOOL: &str = "the request has as many tools as the API takes, so nothing can be hidden; leave room for the recall tool";
 const SLIDING_WINDOW: &str = "each request changes the start of the history, as a sliding window does, so the \
     messages are not cached; pass the whole history, and set a budget to bound it";
+const TOOL_ORDER: &str = "the same tools came in another order than in the last request, so nothing was read from the \
+    cache; sort them";
+const CHANGING_TOOLS: &str = "each request has other tools than the last, so nothing is cached; declare all of them \
+    each time, and narrow them with a bundle";
+const CHANGING_PROMPT: &str = "each request changes the system prompt, so the messages are not cached; put what \
+    changes, such as retrieved passages or the time, in the last message";
 const COMPILED_TWICE: &str = "this request has been compiled before, so what it hides cannot be recalled; pass your \
     own history instead, or send a `Context` with its `send`";
 const BECAUSE_BOUND: &str = "this model refuses its earlier reasoning if the history before it changes; let tersec \
@@ -36,9 +43,7 @@ impl Account {
         if self.lacks_room_for_tool() {
             warnings.push(NO_ROOM_FOR_TOOL.into());
         }
-        if self.step.slides() {
-            warnings.push(SLIDING_WINDOW.into());
-        }
+        warnings.extend(self.why_history_is_not_cached().map(str::to_owned));
         if let Some(why) = self.why_images_must_stay() {
             warnings.push(format!("earlier images cannot be left out, because {why}"));
         }
@@ -53,6 +58,24 @@ impl Account {
             ));
         }
         warnings
+    }
+
+    fn why_history_is_not_cached(&self) -> Option<&'static str> {
+        if self.miss.as_ref().is_some_and(|miss| miss.cause == MissCause::ToolOrder) {
+            return Some(TOOL_ORDER);
+        }
+        let (recurs, intact) = self.step.recurs.zip(self.step.cut)?;
+        let changing = self.request.fragments.get(recurs..)?;
+        let loses_replies = changing.iter().any(|fragment| fragment.role == Role::Assistant);
+        // An edit that moves on with the conversation costs only its last steps.
+        if recurs > intact || !loses_replies {
+            return None;
+        }
+        Some(match (changing[0].kind, changing[0].role) {
+            (Kind::Tool, _) => CHANGING_TOOLS,
+            (_, Role::System) => CHANGING_PROMPT,
+            _ => SLIDING_WINDOW,
+        })
     }
 
     fn is_recall_off(&self) -> bool {
