@@ -21,13 +21,16 @@ pub use config::builder::Builder;
 pub use config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, SidecarApi};
 #[doc(hidden)]
 pub use config::{Form, Setting};
-pub use context::{Context, Piece};
+#[cfg(feature = "reqwest")]
+pub use context::{BlockingStream, Stream};
+pub use context::{Call, Context, Piece, StreamedReply};
 pub use exchange::{Exchange, Exchanger};
 pub use read::request::Request;
 pub use recall::Recalled;
 pub use report::Report;
 pub use tersec_backends::Format;
 pub use tersec_ir::{Error, ErrorKind, Lifetime, Result};
+pub use tersec_passes::{Fragment, Offer, Proposal};
 pub use tersec_planner::{Past, Target};
 #[cfg(feature = "scorers")]
 pub use tersec_scorers::{Scored, Scorers};

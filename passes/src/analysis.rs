@@ -10,6 +10,7 @@ use tersec_ir::{
 
 use crate::agents::Agents;
 use crate::call::{Activity, Call, strings_in};
+use crate::custom::PassFailure;
 use crate::events::{Answer, Events, Status};
 use crate::facts::{Facts, Subject};
 use crate::input::{Input, Resources, Stage};
@@ -40,6 +41,8 @@ pub struct Analysis {
     pub user_turns: usize,
     /// An image has been wanted again after a message that did not need it.
     pub has_come_back: bool,
+    /// What the program's own passes have failed on, in order.
+    pub failures: Vec<PassFailure>,
 }
 
 impl Analysis {
@@ -128,7 +131,14 @@ impl Analysis {
         facts.rule = rule;
         facts.pinned = is_kept || has_pinned_call || history[id].notes.pinned;
 
-        let offers = pass::offers(Stage::Arrival, self.input(history, &Plan::default(), id, resources));
+        let plan = Plan::default();
+        let mut offers = pass::offers(Stage::Arrival, self.input(history, &plan, id, resources));
+        for offer in pass::custom_offers(&self.input(history, &plan, id, resources)) {
+            match offer {
+                Ok(offer) => offers.push(Arc::new(offer)),
+                Err(failure) => self.failures.push(failure),
+            }
+        }
         let facts = &mut self.facts[id.index()];
         facts.is_data = pass::data_among(&offers).is_some();
         facts.offers = offers;

@@ -7,6 +7,7 @@
 mod agents;
 mod analysis;
 mod call;
+mod custom;
 mod events;
 mod extract;
 mod facts;
@@ -29,6 +30,7 @@ mod work_list;
 pub use agents::Agents;
 pub use analysis::Analysis;
 pub use call::{Script, path_in, strings_in};
+pub use custom::{CustomPass, Fragment, Offer, PassFailure, Proposal};
 pub use events::Status;
 pub use facts::{Facts, Subject};
 pub use input::Resources;

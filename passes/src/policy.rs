@@ -4,6 +4,7 @@ use serde::Serialize;
 use wildmatch::WildMatch;
 
 use crate::agents::Agents;
+use crate::custom::CustomPass;
 
 /// Rules in order of precedence, and passes that are switched off.
 #[derive(Clone, Debug, Default)]
@@ -12,6 +13,8 @@ pub struct Policy {
     pub rules: Vec<Rule>,
     /// The names of passes that offer nothing.
     pub disabled: Vec<String>,
+    /// The program's own passes, which run after the others.
+    pub custom: Vec<CustomPass>,
     /// The longer side, in pixels, that new images may be shrunk to.
     pub downscale: Option<u32>,
     /// What is known of agents' tools and wrappers.

@@ -33,7 +33,7 @@ impl Chooser<'_> {
         for &image in &state.analysis.images {
             // What is not cached comes back in its own place, if it is planned at all.
             let is_due = !state.shows_pixels(image)
-                && self.is_worth_showing(image)
+                && self.pricer.is_worth_showing(image)
                 && image.index() < cached.max(scope.frozen);
             if !is_due || scope.reshown.iter().any(|other| other.image == image) {
                 continue;
@@ -51,18 +51,6 @@ impl Chooser<'_> {
         }
     }
 
-    /// Whether this message needs an image, or is likely enough to that a recall would weigh more than showing it.
-    fn is_worth_showing(&self, image: FragmentId) -> bool {
-        let state = self.pricer.state;
-        let need = &self.pricer.need;
-        let rates = self.pricer.rates;
-        let score = state.analysis[image].score.as_ref().filter(|(_, turn)| *turn == state.history.turns());
-        let price = state.history[image].tokens.float()
-            * (rates.passing + rates.idle_image / need.horizon.requests());
-        need.is_wanted(image)
-            || score.is_some_and(|(score, _)| need.chance(score) * rates.recall(self.pricer.context) > price)
-    }
-
     /// Whether it pays to take out an image that was shown again. If it is still wanted, it moves to the new message.
     fn leaves(&self, reshown: &Reshown) -> bool {
         let state = self.pricer.state;
@@ -71,14 +59,33 @@ impl Chooser<'_> {
         let len = state.history.len();
         let place = reshown.ahead_of.index();
         if place >= self.hit(len) {
-            return reshown.image.index() < self.hit(len) || !self.is_worth_showing(reshown.image);
+            return reshown.image.index() < self.hit(len) || !self.pricer.is_worth_showing(reshown.image);
         }
         let lost = (self.read(len) - self.read(place)).float() - tokens;
         let (passing, staying) = self.pricer.comeback(reshown.image);
         let gain = tokens * (rates.kept + self.pricer.distraction(reshown.image) - passing.min(staying));
-        !self.is_worth_showing(reshown.image)
+        !self.pricer.is_worth_showing(reshown.image)
             && gain > lost * (rates.fresh - rates.kept)
             && self.image_allowance().is_none_or(|left| left >= (lost + 2.0 * tokens) * rates.write)
+    }
+}
+
+impl Pricer<'_> {
+    /// Whether this message needs an image, or is likely enough to that a recall would weigh more than showing it.
+    fn is_worth_showing(&self, image: FragmentId) -> bool {
+        let Self { state, need, rates, .. } = self;
+        let score = state.analysis[image].score.as_ref().filter(|(_, turn)| *turn == state.history.turns());
+        let price = state.history[image].tokens.float()
+            * (rates.passing + rates.idle_image / need.horizon.requests());
+        need.is_wanted(image)
+            || score.is_some_and(|(score, _)| need.chance(score) * rates.recall(self.context) > price)
+    }
+
+    /// Whether an image is hidden, and its scores give no reason to show it. It then stays hidden, cache or no cache.
+    pub(crate) fn is_hidden_and_idle(&self, image: FragmentId) -> bool {
+        !self.state.shows_pixels(image)
+            && self.state.analysis[image].score.is_some()
+            && !self.is_worth_showing(image)
     }
 }
 

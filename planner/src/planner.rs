@@ -159,6 +159,11 @@ impl Planner {
         self.state.analysis[id].rule
     }
 
+    /// What the program's own passes have failed on, in order.
+    pub fn pass_failures(&self) -> &[tersec_passes::PassFailure] {
+        &self.state.analysis.failures
+    }
+
     /// Each image with its description and latest score.
     pub fn images(&self) -> impl Iterator<Item = (FragmentId, &str, Option<&Score>)> {
         let analysis = &self.state.analysis;

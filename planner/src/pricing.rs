@@ -211,6 +211,7 @@ impl<'a> Pricer<'a> {
             ),
             Kind::Image if scope.evicted.binary_search(&id).is_ok() => Some(facts.offers.first()),
             Kind::Image if scope.crowded && !self.state.shows_pixels(id) => Some(current),
+            Kind::Image if scope.may_hide && !is_reopened && self.is_hidden_and_idle(id) => Some(current),
             _ if !is_reopened && (is_settled || self.state.plan.folds(id)) => Some(current),
             _ => None,
         };

@@ -8,7 +8,7 @@ use pyo3::types::PyDict;
 use serde_json::value::RawValue;
 use tersec::Piece;
 
-use crate::{Conversation, work};
+use crate::{Conversation, work, wrong};
 
 #[pyclass]
 #[derive(Clone)]
@@ -30,15 +30,17 @@ impl Context {
     }
 
     fn add(&mut self, kind: &str, texts: Vec<String>, file: &[u8], notes: &Bound<PyDict>) -> PyResult<()> {
-        let json = |text| {
-            serde_json::from_str::<&RawValue>(text).map_err(|cause| PyValueError::new_err(cause.to_string()))
-        };
+        let json = |text| serde_json::from_str::<&RawValue>(text).map_err(wrong);
         let mut piece = match (kind, &texts[..]) {
             ("system", [text]) => Piece::system(text),
             ("user", [text]) => Piece::user(text),
             ("assistant", [text]) => Piece::assistant(text),
             ("example", [input, output]) => Piece::example(input, output),
             ("data", [name, value]) => Piece::data(name, json(value)?),
+            ("table", [name, rows, columns @ ..]) => {
+                let columns: Vec<_> = columns.iter().map(String::as_str).collect();
+                Piece::table(name, &columns, &serde_json::from_str::<Vec<&RawValue>>(rows).map_err(wrong)?)
+            }
             ("document", [name, text]) => Piece::document(name, text),
             ("tool", [name, description, schema]) => Piece::tool(name, description, &json(schema)?),
             ("call", [id, tool, arguments]) => Piece::call(id, tool, &json(arguments)?),
@@ -87,6 +89,10 @@ impl Context {
         self.inner.answer()
     }
 
+    fn calls(&self) -> Vec<(String, String, String)> {
+        self.inner.calls().into_iter().map(|call| (call.id, call.tool, call.arguments)).collect()
+    }
+
     fn request(&self, py: Python, format: &str) -> PyResult<String> {
         let request = work(py, || self.inner.request(format.parse()?));
         self.raise_failure(py).and(request)
@@ -122,5 +128,26 @@ impl Context {
             let text = Python::attach(|py| callable.call0(py)?.extract::<String>(py));
             text.map_err(|error| failure.set(error)).unwrap_or_default()
         }
+    }
+}
+
+/// `None` once it is finished.
+#[pyclass]
+pub struct StreamedReply(Option<tersec::StreamedReply>);
+
+#[pymethods]
+impl StreamedReply {
+    #[new]
+    fn new(py: Python, format: &str) -> PyResult<Self> {
+        work(py, || format.parse()).map(|format| Self(Some(tersec::StreamedReply::new(format))))
+    }
+
+    /// Takes the JSON of an event, and returns the words in it.
+    fn take(&mut self, event: &str) -> Option<String> {
+        Some(self.0.as_mut()?.take(format!("data: {event}\n\n").as_bytes()))
+    }
+
+    fn finish(&mut self, py: Python) -> PyResult<Option<String>> {
+        work(py, || self.0.take().map(tersec::StreamedReply::finish).transpose())
     }
 }

@@ -2,6 +2,7 @@
 
 mod context;
 mod exchange;
+mod passes;
 mod store;
 mod terms;
 
@@ -23,6 +24,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Conversation>()?;
     module.add_class::<Compiled>()?;
     module.add_class::<Context>()?;
+    module.add_class::<context::StreamedReply>()?;
     module.add_class::<exchange::Exchanger>()?;
     module.add_class::<exchange::Exchange>()?;
     module.add_class::<store::MemoryStore>()?;
@@ -112,9 +114,19 @@ impl Compiler {
     }
 
     /// A compiler that shares this one's caches, with a settings file, the environment and `keywords` in that order.
-    fn configured(&self, py: Python, keywords: &str, file: Option<PathBuf>) -> PyResult<Self> {
+    fn configured(
+        &self,
+        py: Python,
+        keywords: &str,
+        file: Option<PathBuf>,
+        passes: Vec<(String, Py<PyAny>)>,
+    ) -> PyResult<Self> {
+        let mut builder = self.0.to_builder();
+        for (name, propose) in passes {
+            builder = builder.pass(&name, passes::from_python(propose));
+        }
         let config = || Ok(Config::load(file.as_deref())?.with(config(keywords)?));
-        work(py, || self.0.to_builder().config(config()?).build()).map(Self)
+        work(py, || builder.config(config()?).build()).map(Self)
     }
 
     fn conversation(&self, py: Python, state: Option<&str>) -> PyResult<Conversation> {

@@ -1,7 +1,7 @@
 """A context compiler for LLM requests: a lower bill, the same conversation."""
 
 from ._compiler import Choice, Compiled, Compiler, Conversation, Report, Settings, compile
-from ._context import Context
+from ._context import Call, Context
 from ._errors import (
     BudgetError,
     CompileWarning,
@@ -14,13 +14,17 @@ from ._errors import (
     UnsupportedError,
 )
 from ._outcomes import Billed, Notice, Outcome, Totals
+from ._passes import Fragment, Offer
 from ._stores import MemoryStore, RedisStore, SqliteStore, Store
+from ._stream import AsyncStream, Stream
 from ._transport import Transport
 from ._wrap import totals, wrap
 
 __all__ = [
+    "AsyncStream",
     "Billed",
     "BudgetError",
+    "Call",
     "Choice",
     "CompileWarning",
     "Compiled",
@@ -28,11 +32,13 @@ __all__ = [
     "Context",
     "Conversation",
     "Error",
+    "Fragment",
     "HelperError",
     "InputError",
     "LimitError",
     "MemoryStore",
     "Notice",
+    "Offer",
     "Outcome",
     "RedisStore",
     "Report",
@@ -41,6 +47,7 @@ __all__ = [
     "SqliteStore",
     "StateError",
     "Store",
+    "Stream",
     "Totals",
     "Transport",
     "UnsupportedError",

@@ -14,6 +14,7 @@ from . import _native
 from ._context import Context
 from ._errors import CompileWarning
 from ._json import Json, dumps, text
+from ._passes import Pass, for_native
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,6 +39,7 @@ class Settings(TypedDict, total=False):
     """The keys of a settings file, for type checkers. They win over that file, `config`, and the environment."""
 
     config: Path
+    passes: Mapping[str, Pass]
     target: str
     model: str
     format: Format
@@ -175,7 +177,8 @@ class Compiler:
 
     def __init__(self, **settings: Unpack[Settings]) -> None:
         file = settings.pop("config", None)
-        self._native = _shared().configured(dumps(_with_paths_as_text(settings)), file)
+        passes = for_native(settings.pop("passes", None) or {})
+        self._native = _shared().configured(dumps(_with_paths_as_text(settings)), file, passes)
 
     def conversation(self, state: str | None = None) -> Conversation:
         """A new conversation, or the one that was saved as `state`."""

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from . import _native
 from ._errors import UnsupportedError
-from ._json import dumps
+from ._json import arguments_of, dumps
 from ._json import text as as_text
 from ._send import send
+from ._stream import AsyncStream, Stream
+from ._values import cells, value_json
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -42,6 +43,14 @@ class Notes(TypedDict, total=False):
     """The source of an image's own `def score(message, image)`."""
 
 
+class Call(NamedTuple):
+    """A call that the model has made. Answer it with `context.result(id, text)`."""
+
+    id: str
+    tool: str
+    arguments: Any
+
+
 class Context:
     """Prompts, examples, data, messages, tools and images, in order. Each method returns the context."""
 
@@ -65,16 +74,12 @@ class Context:
         return self._add("example", [input, output], notes)
 
     def data(self, name: str, value: Any, **notes: Unpack[Notes]) -> Context:
-        """Adds a dataclass, or any value that JSON can hold."""
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            value = dataclasses.asdict(value)
-        return self._add("data", [name, dumps(value)], notes)
+        """Adds a value: what JSON can hold, and dataclasses, models, dates, `Decimal`, NaN, sets and arrays."""
+        return self._add("data", [name, value_json(value)], notes)
 
-    def table(
-        self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], **notes: Unpack[Notes]
-    ) -> Context:
-        """Adds rows of data."""
-        return self.data(name, [dict(zip(columns, row, strict=True)) for row in rows], **notes)
+    def table(self, name: str, columns: Sequence[str], rows: Iterable[Any], **notes: Unpack[Notes]) -> Context:
+        """Adds rows of such values. A second column named `id` is sent as `id_2`."""
+        return self._add("table", [name, value_json(cells(columns, rows)), *map(str, columns)], notes)
 
     def document(self, name: str, text: str, **notes: Unpack[Notes]) -> Context:
         """Adds a named text."""
@@ -108,18 +113,36 @@ class Context:
     def send(self, client: Any, *, format: Format | None = None, **options: Any) -> Any:
         """Sends the context through a client from `tersec.wrap`, appends the reply, and returns the SDK's response.
 
-        `options` go to the SDK. After an error the context is as it was.
+        `options` go to the SDK, and `tools` among them add to the context's. With `stream=True` it returns a `Stream`.
+        After an error the context is as it was.
         """
-        return self._replied(send(self._native, client, format, _unstreamed(options), is_async=False))
+        response, spoken = send(self._native, client, format, options, is_async=False)
+        if inspect.iscoroutine(response):
+            response.close()
+            raise UnsupportedError("this client is async; use `await context.asend(client)`")
+        if options.get("stream"):
+            return Stream(response, spoken, self.reply)
+        self.reply(response)
+        return response
 
     async def asend(self, client: Any, *, format: Format | None = None, **options: Any) -> Any:
-        """As `send`, through an async client."""
-        return self._replied(await send(self._native, client, format, _unstreamed(options), is_async=True))
+        """As `send`, through an async client. With `stream=True` it returns an `AsyncStream`."""
+        pending, spoken = send(self._native, client, format, options, is_async=True)
+        response = await pending
+        if options.get("stream"):
+            return AsyncStream(response, spoken, self.reply)
+        self.reply(response)
+        return response
 
     @property
     def answer(self) -> str | None:
         """The words of the model's last reply, if nothing has been added since."""
         return self._native.answer()
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls in that reply."""
+        return [Call(id, tool, arguments_of(arguments)) for id, tool, arguments in self._native.calls()]
 
     def copy(self) -> Context:
         """A context with the same pieces, that goes on by itself."""
@@ -146,19 +169,6 @@ class Context:
         context._native = native
         return context
 
-    def _replied(self, response: Any) -> Any:
-        if inspect.iscoroutine(response):
-            response.close()
-            raise UnsupportedError("this client is async; use `await context.asend(client)`")
-        self.reply(response)
-        return response
-
     def _add(self, kind: str, texts: list[str], notes: Notes, file: bytes = b"") -> Context:
         self._native.add(kind, texts, file, notes)
         return self
-
-
-def _unstreamed(options: dict[str, Any]) -> dict[str, Any]:
-    if options.get("stream"):
-        raise UnsupportedError("`send` appends the whole reply, so it cannot stream; leave out `stream`")
-    return options

@@ -41,3 +41,11 @@ def dumps(value: Any) -> str:
 def text(value: Any) -> str:
     """JSON text as it is, and anything else written as JSON."""
     return value if isinstance(value, str) else dumps(value)
+
+
+def arguments_of(call: str) -> Any:
+    """The arguments of a call. A tool that takes free text has that text."""
+    try:
+        return json.loads(call)
+    except ValueError:
+        return call

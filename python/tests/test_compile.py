@@ -78,7 +78,7 @@ def test_with_no_state_an_adopted_request_stays_as_its_reasoning_will_need_it():
 
 def test_the_typed_keywords_are_the_declared_settings():
     typed = {*tersec.Settings.__annotations__, *tersec._compiler.Scorers.__annotations__}
-    assert typed == {*tersec._native.Compiler.keys(), "config"}
+    assert typed == {*tersec._native.Compiler.keys(), "config", "passes"}
 
 
 def test_keywords_win_over_the_environment_and_that_over_a_file(tmp_path, monkeypatch):

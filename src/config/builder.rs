@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use tersec_backends::Format;
 use tersec_ir::{Error, ErrorKind, Lifetime, Result};
-use tersec_passes::PASSES;
+use tersec_passes::{CustomPass, Fragment, PASSES, Proposal};
 use tersec_planner::{Numbers, Past, Target};
 
 use crate::compile::compiler::Compiler;
 use crate::config::options::Options;
 use crate::config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, read_file};
 use crate::{rules, scoring};
+
+const LONGEST_PASS_NAME: usize = 32;
+/// What reports call the renderings that no pass offers.
+const OTHER_RENDERINGS: [&str; 2] = ["verbatim", "dropped"];
 
 /// The settings of a [`Compiler`].
 #[derive(Clone)]
@@ -175,6 +179,32 @@ impl Builder {
         self
     }
 
+    /// Adds a pass of your own, which is shown each result, value and document once it arrives.
+    ///
+    /// It must give the same offer for the same fragment, since any worker may ask again. If it fails or panics,
+    /// the request goes on without its offer, and a warning names it.
+    ///
+    /// ```
+    /// use tersec::{Compiler, Offer};
+    ///
+    /// let builder = Compiler::builder().pass("failures", |result| {
+    ///     if result.tool != Some("run_tests") {
+    ///         return Ok(None);
+    ///     }
+    ///     let kept: Vec<_> = result.text.lines().filter(|line| !line.ends_with("PASSED")).collect();
+    ///     Ok(Some(Offer::losing(kept.join("\n"), "passing tests").chance(0.01)))
+    /// });
+    /// # builder.build().unwrap();
+    /// ```
+    pub fn pass(
+        mut self,
+        name: &str,
+        propose: impl Fn(&Fragment) -> Proposal + Send + Sync + 'static,
+    ) -> Self {
+        self.options.passes.push(CustomPass { name: name.into(), propose: Arc::new(propose) });
+        self
+    }
+
     /// Switches off a pass, by its name in reports.
     pub fn without(mut self, name: &str) -> Self {
         self.options.config.without.push(name.into());
@@ -234,11 +264,28 @@ impl Builder {
         if let Some(error) = self.error {
             return Err(error);
         }
-        if let Some(name) = self.options.config.without.iter().find(|name| !PASSES.contains(&name.as_str())) {
-            let message = format!("unknown pass {name:?}; the passes are {}", PASSES.join(", "));
-            return Err(Error::new(ErrorKind::Settings, message));
-        }
+        self.check_passes().map_err(|message| Error::new(ErrorKind::Settings, message))?;
         Ok(Compiler { options: Arc::new(self.options.resolved()) })
+    }
+
+    fn check_passes(&self) -> std::result::Result<(), String> {
+        let mut names = PASSES.to_vec();
+        for CustomPass { name, .. } in &self.options.passes {
+            let is_plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
+            if !is_plain || !(1..=LONGEST_PASS_NAME).contains(&name.len()) {
+                return Err(format!(
+                    "{name:?} cannot name a pass; give 1 to {LONGEST_PASS_NAME} letters, digits, `_` or `-`"
+                ));
+            }
+            if names.contains(&name.as_str()) || OTHER_RENDERINGS.contains(&name.as_str()) {
+                return Err(format!("the name {name:?} is taken; give your pass another"));
+            }
+            names.push(name);
+        }
+        match self.options.config.without.iter().find(|name| !names.contains(&name.as_str())) {
+            Some(name) => Err(format!("unknown pass {name:?}; the passes are {}", names.join(", "))),
+            None => Ok(()),
+        }
     }
 
     /// Hands the text of a file to `apply`, and names the file in any error.

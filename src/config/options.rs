@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Hosts, Tokenizer};
 use tersec_ir::{Digest, Horizon, Tokens};
-use tersec_passes::{Action, Agents, Policy, Rule};
+use tersec_passes::{Action, Agents, CustomPass, Policy, Rule};
 use tersec_planner::{Settings, Siblings};
 
 use crate::config::{Config, Overflow, Reasoning};
@@ -24,6 +24,7 @@ pub(crate) struct Options {
     pub hosts: Hosts,
     pub agents: Agents,
     pub rules: Vec<Rule>,
+    pub passes: Vec<CustomPass>,
     pub scorers: Scorers,
     pub tokenizer: Arc<Tokenizer>,
     /// What the planner is told of the above.
@@ -49,6 +50,7 @@ impl Options {
             policy: Policy {
                 rules,
                 disabled: config.without.clone(),
+                custom: self.passes.clone(),
                 downscale: config.downscale.map(|side| side.max(1)),
                 agents: self.agents.clone(),
             },
@@ -59,6 +61,9 @@ impl Options {
             Config { format: None, to: None, lossy: None, model: None, past: None, ..config.clone() };
         self.fingerprint =
             Digest::of(serde_json::json!([planning, self.rules]).to_string()).then(self.agents.digest());
+        for pass in &self.passes {
+            self.fingerprint = self.fingerprint.and(&pass.name);
+        }
         self
     }
 }

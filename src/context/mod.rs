@@ -5,12 +5,17 @@ mod piece;
 mod saved;
 #[cfg(feature = "reqwest")]
 mod send;
+mod stream;
+mod table;
 mod write;
 
 pub(crate) use annotations::Annotations;
 use piece::Content;
 pub use piece::Piece;
-use tersec_backends::{Catalogue, Format};
+#[cfg(feature = "reqwest")]
+pub use send::{BlockingStream, Stream};
+pub use stream::StreamedReply;
+use tersec_backends::{Catalogue, Document, Format, Reply};
 use tersec_ir::{LazyText, Result};
 
 /// Prompts, examples, data, messages, tools and images, in order.
@@ -22,6 +27,18 @@ pub struct Context {
     pub(crate) model: String,
     max_tokens: Option<u32>,
     pieces: Vec<Piece>,
+}
+
+/// A call of a tool that the model has made.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Call {
+    /// What [`Piece::result`] names it by.
+    pub id: String,
+    /// The tool's name.
+    pub tool: String,
+    /// Its arguments, as JSON.
+    pub arguments: String,
 }
 
 impl Context {
@@ -69,19 +86,37 @@ impl Context {
 
     /// The words of the model's last reply, if that is the last piece.
     pub fn answer(&self) -> Option<String> {
-        match &self.pieces.last()?.content {
-            Ok(Content::Reply { reply, .. }) => Some(reply.text()),
-            _ => None,
-        }
+        self.last_reply().map(Reply::text)
+    }
+
+    /// The calls in that reply, each of which waits for its [`Piece::result`].
+    pub fn calls(&self) -> Vec<Call> {
+        let calls = self.last_reply().into_iter().flat_map(Reply::calls).map(|(call, _)| Call {
+            id: call.id.unwrap_or(call.name.clone()),
+            tool: call.name,
+            arguments: call.arguments,
+        });
+        calls.collect()
     }
 
     /// A request body for an [exchange](crate::exchange) or the proxy, and not for a provider.
     ///
     /// What the pieces say of themselves travels in a member `tersec`, which the exchange takes out.
     pub fn request(&self, format: Format) -> Result<String> {
+        Ok(self.annotated(format)?.to_json())
+    }
+
+    fn annotated(&self, format: Format) -> Result<Document> {
         let (mut document, annotations) = self.write(&self.model, format, &Default::default())?;
         annotations.attach(&mut document);
-        Ok(document.to_json())
+        Ok(document)
+    }
+
+    fn last_reply(&self) -> Option<&Reply> {
+        match &self.pieces.last()?.content {
+            Ok(Content::Reply { reply, .. }) => Some(reply),
+            _ => None,
+        }
     }
 
     fn volatile(&self) -> Vec<LazyText> {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use tersec_backends::{ImageSource, Reply, ToolResult, ToolSpec};
 use tersec_ir::{Error, ErrorKind, Kind, LazyText, Notes, Result, Role, Terse};
 
+use super::table;
 use crate::recall::Recalled;
 
 /// A prompt, example, value, message, tool, call, result, image or reply.
@@ -87,24 +88,12 @@ impl Piece {
         Self::with_json(Content::data(name), value, |json| format!("{name}:\n{json}"))
     }
 
-    /// Rows of cells under named columns.
+    /// Rows of cells under named columns. A second column named `id` is sent as `id_2`.
     pub fn table<Row: Serialize>(name: &str, columns: &[&str], rows: &[Row]) -> Self {
-        let mut records = Vec::new();
-        for row in rows {
-            match serde_json::to_value(row) {
-                Ok(serde_json::Value::Array(cells)) if cells.len() == columns.len() => {
-                    let names = columns.iter().map(|&column| column.to_owned());
-                    records.push(names.zip(cells).collect::<serde_json::Map<_, _>>());
-                }
-                _ => {
-                    return Self::invalid(format!(
-                        "each row of {name:?} must be a list of {} cells",
-                        columns.len()
-                    ));
-                }
-            }
+        match table::records(columns, rows) {
+            Ok(records) => Self::data(name, &records),
+            Err(cause) => Self::invalid(format!("in the table {name:?}, {cause}")),
         }
-        Self::data(name, &records)
     }
 
     /// A text to be read, not obeyed.
@@ -153,13 +142,13 @@ impl Piece {
 
     /// Replaces the text with one that is made when first compiled.
     pub fn verbose(mut self, make: impl FnOnce() -> String + Send + 'static) -> Self {
-        self.text = LazyText::new(make);
+        self.text = self.under_name(make);
         self
     }
 
     /// Offers a shorter text that says the same.
     pub fn terse(mut self, make: impl FnOnce() -> String + Send + 'static) -> Self {
-        self.notes.terse = Some(Terse { text: LazyText::new(make), chance: None });
+        self.notes.terse = Some(Terse { text: self.under_name(make), chance: None });
         self
     }
 
@@ -176,7 +165,7 @@ impl Piece {
     /// It is sent only where the model can recall the verbose one.
     pub fn summary(mut self, chance: f32, make: impl FnOnce() -> String + Send + 'static) -> Self {
         let chance = Some(if chance.is_nan() { 1.0 } else { chance.clamp(0.0, 1.0) });
-        self.notes.terse = Some(Terse { text: LazyText::new(make), chance });
+        self.notes.terse = Some(Terse { text: self.under_name(make), chance });
         self
     }
 
@@ -226,6 +215,18 @@ impl Piece {
     pub(super) fn replaces(&self, earlier: &Self) -> bool {
         let is_alike = matches!((&self.content, &earlier.content), (Ok(Content::Text(a)), Ok(Content::Text(b))) if a == b);
         self.notes.volatile && earlier.notes.volatile && is_alike
+    }
+
+    /// Another text for this piece. That of data or a document starts with its name, as the first one does.
+    fn under_name(&self, make: impl FnOnce() -> String + Send + 'static) -> LazyText {
+        let Ok(Content::Text(Text { name: Some(name), .. })) = &self.content else {
+            return LazyText::new(make);
+        };
+        let heading = format!("{name}:\n");
+        LazyText::new(move || {
+            let text = make();
+            if text.starts_with(&heading) { text } else { heading + &text }
+        })
     }
 
     fn new(content: Result<Content>, text: String) -> Self {

@@ -249,6 +249,11 @@ impl Reply {
         let mut events = vec![created, json!({"type": "novelty"})];
         for (index, item) in output.iter().enumerate() {
             events.push(json!({"type": "response.output_item.added", "output_index": index, "item": item}));
+            if let Some(text) = item.pointer("/content/0/text") {
+                events.push(
+                    json!({"type": "response.output_text.delta", "output_index": index, "delta": text}),
+                );
+            }
             if let Some(arguments) = item.get("arguments") {
                 events.push(json!({"type": "response.function_call_arguments.delta", "output_index": index, "delta": arguments}));
             }

@@ -126,3 +126,29 @@ fn results_go_right_after_their_calls_and_notes_that_cannot_work_are_errors() {
         );
     }
 }
+
+#[test]
+fn a_document_keeps_its_name_in_every_form() {
+    let document = || Piece::document("lease.txt", &prose(0, 40));
+    for piece in [document().verbose(|| "Rent is due.".into()), document().terse(|| "Rent is due.".into())] {
+        let context = Context::new("gpt-5.4").with(piece).with(Piece::user("When?"));
+        assert!(
+            builder()
+                .build()
+                .unwrap()
+                .compile(&context)
+                .unwrap()
+                .body()
+                .contains("lease.txt:\\nRent is due.")
+        );
+    }
+}
+
+#[test]
+fn a_table_keeps_every_column_and_digit() {
+    let sent =
+        |piece| Context::new("gpt-5.4").with(piece).request(Format::OpenAiChat).unwrap().replace('\\', "");
+    let joined = sent(Piece::table("orders", &["id", "id", "id_2"], &[(1, 2, u128::MAX)]));
+    assert!(joined.contains(&format!(r#"[{{"id":1,"id_3":2,"id_2":{}}}]"#, u128::MAX)), "{joined}");
+    assert!(sent(Piece::table::<[u8; 1]>("orders", &["total"], &[])).contains("total"));
+}

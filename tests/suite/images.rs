@@ -134,3 +134,27 @@ fn quality_does_not_pay_for_a_tool_that_it_cannot_afford_to_use() {
     let last = (0..12).map(turn).reduce(|_, later| later).unwrap();
     assert_eq!(fates(&last).contains(&"hidden"), last.body().contains("tersec_recall"), "{}", last.report());
 }
+
+#[cfg(feature = "scorers")]
+#[test]
+fn an_idle_image_that_has_left_does_not_come_back_unasked() {
+    let builder = builder().target(Target::SPEED).reasoning(tersec::Reasoning::MayDrop).recall(Recall::On);
+    let mut conversation = builder.build().unwrap().conversation();
+    let mut context = Context::new("claude-opus-5-5").with(Piece::system(prose(0, 100)));
+    let mut hidden = Vec::new();
+    for turn in 0..30 {
+        if turn < 8 {
+            context
+                .push(Piece::image(&png(1200, 800 + turn, 0)).scorer("def score(message, image): return 1"));
+        }
+        context.push(Piece::user(format!("Question {turn}.")));
+        hidden.push(
+            fates(&conversation.compile(&context).unwrap()).iter().filter(|&&it| it == "hidden").count(),
+        );
+        let thinking = serde_json::json!({"type": "thinking", "thinking": "", "signature": turn.to_string()});
+        context.push(Piece::reply(&format!(
+            r#"{{"content": [{thinking}, {{"type": "text", "text": "Yes."}}]}}"#
+        )));
+    }
+    assert!(hidden.is_sorted() && hidden[29] >= 6, "{hidden:?}");
+}

@@ -13,6 +13,7 @@ mod folds;
 mod formats;
 mod images;
 mod markers;
+mod own_passes;
 mod pitfalls;
 mod planning;
 mod properties;

@@ -123,6 +123,10 @@ impl Wire for Anthropic {
         stream::assemble(events)
     }
 
+    fn words(&self, event: &Event) -> Option<String> {
+        event.json().at(&["delta", "text"])?.lossy_string()
+    }
+
     fn closes(&self, event: &Event) -> bool {
         stream::closes(event)
     }

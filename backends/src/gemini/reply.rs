@@ -106,6 +106,12 @@ impl Wire for Gemini {
         stream::assemble(events)
     }
 
+    fn words(&self, event: &Event) -> Option<String> {
+        let parts = parts_of(event.json())?.items()?.into_iter();
+        let said = parts.filter(|part| !part.at(&["thought"]).is_some_and(Json::is_true));
+        Some(said.filter_map(|part| part.at(&["text"])?.lossy_string()).collect())
+    }
+
     fn closes(&self, event: &Event) -> bool {
         stream::closes(event)
     }

@@ -72,6 +72,10 @@ impl Wire for Chat {
         stream::assemble(events)
     }
 
+    fn words(&self, event: &Event) -> Option<String> {
+        event.json().items_at(&["choices"]).first()?.at(&["delta", "content"])?.lossy_string()
+    }
+
     fn closes(&self, event: &Event) -> bool {
         stream::closes(event)
     }

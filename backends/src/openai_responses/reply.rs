@@ -93,6 +93,13 @@ impl Wire for Responses {
         stream::assemble(events)
     }
 
+    fn words(&self, event: &Event) -> Option<String> {
+        if event.json().kind() != "response.output_text.delta" {
+            return None;
+        }
+        event.json().at(&["delta"])?.lossy_string()
+    }
+
     fn closes(&self, event: &Event) -> bool {
         stream::closes(event)
     }

@@ -12,6 +12,7 @@ mod event;
 mod fuzz;
 mod joiner;
 mod lead;
+mod reader;
 mod released;
 mod route;
 mod summary;
@@ -27,6 +28,7 @@ pub(crate) use event::Event;
 pub use event::Framing;
 pub use joiner::{Joiner, Round, Shown};
 pub use lead::{Lead, unfinished_reply};
+pub use reader::StreamReader;
 pub use released::{ReleasedKeys, whole_state_keys};
 pub use route::Route;
 use serde_json::Value;
@@ -56,6 +58,8 @@ pub(crate) trait Wire {
     fn is_refusal(&self, reply: Json) -> bool;
     /// The reply that a stream has spelled out so far.
     fn assemble(&self, events: &[Event]) -> String;
+    /// The words that an event adds to the reply, without reasoning.
+    fn words(&self, event: &Event) -> Option<String>;
     /// Whether an event says that the reply is whole.
     fn closes(&self, event: &Event) -> bool;
     fn relay(&self) -> Box<dyn Relay>;

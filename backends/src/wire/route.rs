@@ -59,6 +59,15 @@ impl Route {
         streams.then_some(self.framing)
     }
 
+    /// Makes `request` ask for a stream, and says how that is framed. `None` if only another address could ask.
+    pub fn ask_for_stream(&self, request: &mut Document) -> Option<Framing> {
+        let takes_member = self.framing == Framing::Text && !self.format.facts().paths.stream.is_empty();
+        if takes_member {
+            request.set("stream", &true);
+        }
+        self.framing(request)
+    }
+
     /// What a request asks for that keeps it from being compiled.
     pub fn obstacle(&self, uri: &Uri, request: &Document) -> Option<&'static str> {
         let is_list = self.streams

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tersec_ir::{Body, Fragment, Kind, Loss, Rendering, TERSE, Tokens};
 
+use crate::custom::{CustomPass, PassFailure};
 use crate::facts::Facts;
 use crate::input::{Input, Pass, Stage};
 use crate::text::lines::{self, Line};
@@ -40,10 +41,7 @@ const LEAST_SAVING: Tokens = Tokens(8);
 /// Runs the passes of one stage on a fragment.
 pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
     let fragment = input.fragment;
-    // Another tersec in front has written this. Hidden once more, it would take two recalls to get to the text.
-    let is_note = fragment.kind == Kind::Result && fragment.text.starts_with(OPENING);
-    // A fold leaves a fragment out whole, so it can take one that is sealed.
-    if (fragment.sealed || fragment.unseen) && stage != Stage::Fold || input.facts.pinned || is_note {
+    if is_left_alone(stage, &input) {
         return Vec::new();
     }
     for (&name, pass) in PASSES.iter().zip(ALL) {
@@ -58,6 +56,37 @@ pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
         }
     }
     input.offers
+}
+
+/// Runs the program's own passes on a fragment that has arrived.
+pub(crate) fn custom_offers(input: &Input) -> Vec<Result<Rendering, PassFailure>> {
+    let fragment = input.fragment;
+    // What a recall has brought back must not be shortened in the same way again.
+    let applies =
+        CustomPass::KINDS.contains(&fragment.kind) && fragment.notes.terse.is_none() && !input.facts.recalled;
+    if !applies || is_left_alone(Stage::Arrival, input) {
+        return Vec::new();
+    }
+    let mut offers = Vec::new();
+    for pass in input.resources.policy.custom.iter().filter(|pass| input.enables(&pass.name)) {
+        match pass.run(input) {
+            Ok(Some(offer)) if is_useful(&offer, fragment.tokens) => offers.push(Ok(offer)),
+            Ok(_) => {}
+            Err(cause) => {
+                offers.push(Err(PassFailure { fragment: input.id, pass: pass.name.clone(), cause }))
+            }
+        }
+    }
+    offers
+}
+
+/// Whether no pass of a stage may touch a fragment.
+fn is_left_alone(stage: Stage, input: &Input) -> bool {
+    let fragment = input.fragment;
+    // Another tersec in front has written this. Hidden once more, it would take two recalls to get to the text.
+    let is_note = fragment.kind == Kind::Result && fragment.text.starts_with(OPENING);
+    // A fold leaves a fragment out whole, so it can take one that is sealed.
+    (fragment.sealed || fragment.unseen) && stage != Stage::Fold || input.facts.pinned || is_note
 }
 
 /// The text that the `data` pass has offered, if it has.

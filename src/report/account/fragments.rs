@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tersec_ir::{Digest, FragmentId, Kind, Rendering, Tokens, excerpt};
+use tersec_passes::PassFailure;
 use tersec_planner::Verdict;
 
 use super::Account;
@@ -92,6 +93,11 @@ impl Account {
         let call = self.call_of(index);
         let rule = self.rules.get(index).copied().flatten();
         let rule = rule.map(|rule| self.options.settings.policy.rules[rule].label.clone());
+        let mut reason = self.reason(rendering.as_deref(), verdict, image.as_ref(), rule.as_deref());
+        let later_failures = &self.pass_failures[self.pass_failures.partition_point(|it| it.fragment < id)..];
+        for PassFailure { pass, cause, .. } in later_failures.iter().take_while(|it| it.fragment == id) {
+            reason += &format!(" Your pass `{pass}` failed on it: {cause}");
+        }
         let cache = if index < cache_ends.read {
             "read"
         } else if index < cache_ends.written {
@@ -113,7 +119,7 @@ impl Account {
             lossy: !self.plan.shows(id),
             cache,
             marker,
-            reason: self.reason(rendering.as_deref(), verdict, image.as_ref(), rule.as_deref()),
+            reason,
             rule,
             image,
         }

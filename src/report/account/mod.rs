@@ -9,6 +9,7 @@ use std::sync::Arc;
 pub(crate) use fragments::{CacheEnds, Fate};
 
 use tersec_ir::{FragmentId, History, Lifetime, Loss, Plan, Tokens};
+use tersec_passes::PassFailure;
 use tersec_planner::{Decision, LedgerEntry, PricedRewrite, Step};
 
 use crate::config::options::Options;
@@ -36,6 +37,7 @@ pub(crate) struct Account {
     rules: Vec<Option<usize>>,
     /// In order.
     images: Vec<(FragmentId, report::Image)>,
+    pass_failures: Vec<PassFailure>,
 }
 
 impl Account {
@@ -57,6 +59,7 @@ impl Account {
             tool_tokens: planner.recall_tokens(),
             tool: if has_added_tool { Some(state.recall_tool.clone()) } else { None },
             images: images(&request, state, &options),
+            pass_failures: planner.pass_failures().to_vec(),
             request,
             step: planner.journal().steps.last().cloned().unwrap_or_default(),
             spent: planner.spent(),

@@ -1,6 +1,7 @@
 //! What the caller should know of a compiled request, each with its cure.
 
 use tersec_ir::{Fragment, Kind, Role, THRESHOLD};
+use tersec_passes::PassFailure;
 use tersec_planner::{Target, Verdict};
 
 use super::Account;
@@ -48,6 +49,7 @@ impl Account {
             warnings.push(format!("earlier images cannot be left out, because {why}"));
         }
         warnings.extend(self.failed_scorer());
+        warnings.extend(self.failed_passes());
         if self.was_compiled_before() {
             warnings.push(COMPILED_TWICE.into());
         }
@@ -114,6 +116,15 @@ impl Account {
             Verdict::Bound if config.reasoning != Some(Reasoning::MayDrop) => Some(BECAUSE_BOUND),
             Verdict::NoRecall if is_toolless => Some(BECAUSE_NO_TOOLS),
             _ => None,
+        })
+    }
+
+    /// The first failure of each of the caller's own passes.
+    fn failed_passes(&self) -> impl Iterator<Item = String> {
+        self.options.passes.iter().filter_map(|own| {
+            let PassFailure { fragment, pass, cause } =
+                self.pass_failures.iter().find(|it| it.pass == own.name)?;
+            Some(format!("your pass `{pass}` failed on {fragment}, which is planned without it: {cause}"))
         })
     }
 
