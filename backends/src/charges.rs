@@ -49,6 +49,19 @@ impl Charges {
         Self { inferences: vec![Inference { input, ..Inference::default() }], ..Self::default() }
     }
 
+    /// Raises the output to `tokens`, for a reply that was cut short before it reported them.
+    pub fn output_at_least(&mut self, tokens: Tokens) {
+        let missing = tokens - self.output();
+        if let Some(last) = self.inferences.last_mut() {
+            last.output += missing;
+        }
+    }
+
+    /// Whether the host gave the cost itself, so that the catalogue's prices do not matter.
+    pub fn is_stated(&self) -> bool {
+        self.stated_dollars.is_some()
+    }
+
     /// All the input that was billed, which may be more than the request.
     pub fn input(&self) -> Usage {
         let mut total = Usage::default();

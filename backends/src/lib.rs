@@ -66,5 +66,5 @@ pub use reply::Reply;
 pub use response::Response;
 pub use wire::{
     Addressee, Framing, HistoryKey, Joiner, Lead, Phrases, ReleasedKeys, ReplyDigest, Round, Route, Shown,
-    StreamReader, SummarySample, Trail, unfinished_reply, whole_state_keys,
+    StreamReader, SummarySample, Trail, credential_digest, unfinished_reply, whole_state_keys,
 };

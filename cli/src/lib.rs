@@ -16,6 +16,7 @@ mod rules;
 mod scorers;
 mod serve;
 mod settings;
+mod stats;
 mod table;
 
 use std::ffi::OsString;

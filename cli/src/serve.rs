@@ -7,18 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use tersec::exchange::Totals;
-use tersec::{Compiler, Past, Recall, Target};
-use tersec_eval::Recording;
-use tersec_serve::{Data, LogFormat, Logging, Options, Row, Upstream};
+use tersec::Compiler;
+use tersec_serve::{Data, Filter, LogFormat, Logging, Options, Upstream};
 
-use crate::figures::counted;
 use crate::proxy_settings::{Exchanges, Server, Storage, Table};
 use crate::settings::{Flags, Planning};
-use crate::table::{Column, percent, table};
-use crate::{html, say, say_json, warn};
+use crate::{say, say_json, stats, warn};
 
-const WOULD_SAVE_COLUMN: usize = 3;
 const HOW_TO_LEAVE: &str = "this model's reasoning is bound to what tersec sent, and is lost if the conversation is resumed \
     without it. To leave, resume it once with `tersec run --shadow`, and compact it there";
 
@@ -108,7 +103,6 @@ impl Run {
         let program = self.command.remove(0);
         let file = Table::load(self.proxy.planning.file())?;
         let options = self.proxy.options(file.exchanges, file.storage)?;
-        let is_shadow = options.shadow;
         let logging = Logging::start(LogFormat::Text);
         let ran = tersec_serve::run(options, self.upstream, program, self.command)?;
         drop(logging);
@@ -120,11 +114,13 @@ impl Run {
         }
         if let Some(id) = ran.successor {
             tell(&format!("the proxy stays up, as process {id}, until the background session stops"));
-        } else if ran.totals.requests == 0 {
+        } else if ran.totals.is_empty() {
             warn("no request to a model came through the proxy");
         }
-        if ran.totals.requests > 0 {
-            tell(&sentence(&ran.totals, is_shadow));
+        for (payment, totals) in &ran.totals {
+            for sentence in payment.unit(totals).sentences(totals) {
+                tell(&sentence);
+            }
         }
         Ok(ran.code)
     }
@@ -134,43 +130,11 @@ impl Stats {
     pub fn run(self) -> Result<()> {
         let _logging = Logging::start(LogFormat::Text);
         let data = self.stored.data()?;
-        let summary = if data.redis.is_some() { data } else { existing(data)? }.summary(self.days)?;
-        if let Some(why) = &summary.incomplete {
+        let period = if data.redis.is_some() { data } else { existing(data)? }.period(self.days)?;
+        if let Some(why) = &period.incomplete {
             warn(why);
         }
-        if self.json {
-            return say_json(&summary);
-        }
-        let shadows = summary.total.totals.would_save_dollars != 0.0;
-        let mut sections =
-            vec![format!("The last {} days: {}", self.days, sentence(&summary.total.totals, shadows))];
-        let groups = [
-            ("day", &summary.by_day),
-            ("model", &summary.by_model),
-            ("sent as", &summary.by_mode),
-            ("cache miss", &summary.by_miss),
-            ("little done", &summary.by_notice),
-            ("conversation", &summary.by_conversation),
-        ];
-        for (name, rows) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()) {
-            let numbers = [
-                "spent",
-                "saved",
-                "would save",
-                "requests",
-                "conversations",
-                "recalls",
-                "their cost",
-                "misses",
-            ];
-            let mut header = vec![Column::Text(name, 22)];
-            header.extend(numbers.map(Column::Number));
-            if !shadows {
-                header.remove(WOULD_SAVE_COLUMN);
-            }
-            sections.push(table(&header, rows.iter().map(|row| cells(row, shadows))));
-        }
-        say(sections.join("\n\n"))
+        if self.json { say_json(&period.summary(&Filter::default())?) } else { say(stats::text(&period)?) }
     }
 }
 
@@ -218,7 +182,6 @@ impl Proxy {
             shadow: shadow.unwrap_or(false),
             holdout,
             record: record.unwrap_or(false),
-            inspector,
         })
     }
 }
@@ -230,55 +193,4 @@ fn existing(data: Data) -> Result<Data> {
 
 fn tell(news: &str) {
     let _ = writeln!(io::stderr(), "tersec: {news}");
-}
-
-fn inspector(compiler: &Compiler, title: &str, model: &str, request: &str) -> Result<String> {
-    let builder = compiler.to_builder().model(model).past(Past::Replay).recall(Recall::Images);
-    let recording = Recording::read(request, &builder.clone().build()?)?;
-    html::inspection(title, &recording, &builder, Target::COST, recording.requests().saturating_sub(1))
-}
-
-fn sentence(total: &Totals, is_shadow: bool) -> String {
-    let gain = |dollars: f64, [saved, lost]: [&str; 2], plain: f64| {
-        format!(
-            "{} ${:.4} ({})",
-            if dollars < 0.0 { lost } else { saved },
-            dollars.abs(),
-            percent(dollars.abs(), plain)
-        )
-    };
-    let real = gain(total.saved_dollars, ["saved about", "lost about"], total.dollars + total.saved_dollars);
-    let would =
-        gain(total.would_save_dollars, ["would have saved about", "would have lost about"], total.dollars);
-    let gains = match (is_shadow, total.saved_dollars.abs() > 1e-9) {
-        (false, _) => real,
-        (true, false) => would,
-        (true, true) => format!("{real}, and in shadow {would}"),
-    };
-    let Totals { requests, dollars, recalls, recall_dollars, misses, .. } = total;
-    format!(
-        "{} cost ${dollars:.4}; {gains}. Recalls: {recalls} (${recall_dollars:.4}). Cache misses: {misses}.",
-        counted((*requests).into(), "request")
-    )
-}
-
-fn cells(row: &Row, shadows: bool) -> Vec<String> {
-    let dollars =
-        |amount: f64| format!("{}${:.4}", if amount <= -0.00005 { "lost " } else { "" }, amount.abs());
-    let totals = &row.totals;
-    let mut cells = vec![
-        row.name.clone(),
-        dollars(totals.dollars),
-        dollars(totals.saved_dollars),
-        dollars(totals.would_save_dollars),
-        totals.requests.to_string(),
-        row.conversations.to_string(),
-        totals.recalls.to_string(),
-        dollars(totals.recall_dollars),
-        totals.misses.to_string(),
-    ];
-    if !shadows {
-        cells.remove(WOULD_SAVE_COLUMN);
-    }
-    cells
 }

@@ -13,7 +13,7 @@ from ._errors import (
     StateError,
     UnsupportedError,
 )
-from ._outcomes import Billed, Notice, Outcome, Totals
+from ._outcomes import Billed, Caller, Notice, Outcome, Totals
 from ._passes import Fragment, Offer
 from ._stores import MemoryStore, RedisStore, SqliteStore, Store
 from ._stream import AsyncStream, Stream
@@ -25,6 +25,7 @@ __all__ = [
     "Billed",
     "BudgetError",
     "Call",
+    "Caller",
     "Choice",
     "CompileWarning",
     "Compiled",

@@ -28,6 +28,17 @@ class Billed:
     output: int
     dollars: float
     estimated: bool
+    guessed: bool
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who made a call. What is not known is empty."""
+
+    agent: str
+    project: str
+    person: str
+    is_subscription: bool
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,10 @@ class Outcome:
     """The account of one call, without any of its content. `docs/exchange.md` explains the fields."""
 
     conversation: str
+    session: str
+    arm: Literal["compiled", "holdout"] | None
+    caller: Caller
+    is_side_call: bool
     model: str
     format: str | None
     mode: Literal["compiled", "fallback", "shadow", "holdout", "unchanged"]
@@ -56,6 +71,7 @@ class Outcome:
     plain_tokens: int
     plain_dollars: float
     saved_dollars: float
+    dropped_reasoning: int
     miss: str | None
     is_bound: bool
 
@@ -119,7 +135,8 @@ class Reporter:
             return
         fields, line, provider = json.loads(text)
         notice = fields["notice"] and Notice(**fields["notice"])
-        outcome = Outcome(**{**fields, "notice": notice, "billed": Billed(**fields["billed"])})
+        parts = {"notice": notice, "billed": Billed(**fields["billed"]), "caller": Caller(**fields["caller"])}
+        outcome = Outcome(**{**fields, **parts})
         LOGGER.info("%s", line, extra={"outcome": outcome})
         if self._listeners.traces:
             _trace(outcome, provider, self._start)

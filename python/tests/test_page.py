@@ -145,12 +145,10 @@ def test_the_dashboard_shows_savings_losses_and_a_recorded_conversation(page, pr
         page.reload()
 
         total = json.loads(tersec("stats", "--json", "--data", tmp_path))["total"]
-        assert page.locator("#total b").all_inner_texts()[:3] == [
-            *(f"${total[name]:.4f}" for name in ("dollars", "saved_dollars")),
-            "1",
-        ]
-        assert page.locator("#models tr", has=page.locator(".loss")).locator("td").first.inner_text() == HOSTILE
-        assert "no longer had the entry" in page.inner_text("#misses") and page.locator("#days tr").count() == 2
+        spent, saved = (f"${total[name]:.4f}" for name in ("dollars", "saved_dollars"))
+        assert page.locator("#total b").all_inner_texts() == [spent, spent, saved]
+        assert page.locator("#models tr", has=page.locator(".loss")).locator("a").inner_text() == HOSTILE
+        assert "cleared its cache early" in page.inner_text("#misses") and page.locator("#days tr").count() == 2
         page.locator("#conversations a").first.click()
         assert HOSTILE[:30] in page.inner_text("main")
         recorded = json.loads(tersec("bench", "--proxy", "--data", tmp_path, "--json"))["conversations"]

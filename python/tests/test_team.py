@@ -26,7 +26,7 @@ def say_hello(url, **options):
 
 
 def requests_shown(proxy):
-    shown = re.search(r"spent on (\d+) requests", httpx2.get(f"{proxy.url}/tersec/", timeout=30).text)
+    shown = re.search(r"spent on (\d+) request", httpx2.get(f"{proxy.url}/tersec/", timeout=30).text)
     return int(shown[1]) if shown else 0
 
 

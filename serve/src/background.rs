@@ -6,11 +6,10 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use bytes::Bytes;
 use tersec::exchange::Outcome;
 use tersec::store::SqliteStore;
 
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Recording};
 use crate::server::Proxy;
 
 const EXPIRE_EVERY: Duration = Duration::from_secs(600);
@@ -24,7 +23,7 @@ const BACKLOG: usize = 4096;
 pub(crate) struct LedgerWriter(SyncSender<Job>);
 
 enum Job {
-    Write(Box<Outcome>, Option<Bytes>),
+    Write(Box<Outcome>, Option<Recording>),
     /// The sender is dropped once all earlier jobs are done.
     Flush(Sender<()>),
 }
@@ -36,8 +35,8 @@ impl LedgerWriter {
         Self(sender)
     }
 
-    pub fn write(&self, outcome: Outcome, request: Option<Bytes>) {
-        if self.0.try_send(Job::Write(Box::new(outcome), request)).is_err() {
+    pub fn write(&self, outcome: Outcome, recording: Option<Recording>) {
+        if self.0.try_send(Job::Write(Box::new(outcome), recording)).is_err() {
             tracing::warn!("the ledger cannot keep up, so an outcome is left out of it");
         }
     }
@@ -84,7 +83,9 @@ fn write_ledger(ledger: &Ledger, state: &SqliteStore, lifetime: Duration, jobs: 
     loop {
         let until_expiry = next_expiry.checked_duration_since(Instant::now());
         let done = match until_expiry.map(|wait| jobs.recv_timeout(wait)) {
-            Some(Ok(Job::Write(outcome, request))) => ledger.add(&outcome, request.as_deref()),
+            Some(Ok(Job::Write(outcome, recording))) => ledger
+                .add(&outcome)
+                .and_then(|()| recording.map_or(Ok(()), |it| ledger.record(&outcome, &it))),
             Some(Ok(Job::Flush(_done))) => Ok(()),
             Some(Err(RecvTimeoutError::Disconnected)) => return,
             None | Some(Err(RecvTimeoutError::Timeout)) => {

@@ -9,18 +9,35 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{any, get};
 use http::StatusCode;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_FRAME_OPTIONS};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS};
 use serde::Deserialize;
 
+use crate::pages;
 use crate::server::Proxy;
+use crate::summary::{Filter, SessionDetail};
 
 const METRICS: &str = "/tersec/metrics";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const DAYS: u32 = 30;
+const NOT_KEPT: &str = "This proxy has no record of that. It may have expired, or be another replica's.\n";
 
 #[derive(Deserialize)]
-struct Period {
-    days: Option<u32>,
+#[serde(default)]
+struct Days {
+    days: u32,
+}
+
+#[derive(Deserialize, PartialEq)]
+enum Body {
+    #[serde(rename = "sent.json")]
+    Sent,
+    #[serde(rename = "given.json")]
+    Given,
+}
+
+impl Default for Days {
+    fn default() -> Self {
+        Self { days: 30 }
+    }
 }
 
 pub(crate) fn routes(proxy: &Arc<Proxy>) -> Router<Arc<Proxy>> {
@@ -29,7 +46,9 @@ pub(crate) fn routes(proxy: &Arc<Proxy>) -> Router<Arc<Proxy>> {
     };
     Router::new()
         .route("/tersec/", get(overview))
-        .route("/tersec/conversations/{id}", get(conversation))
+        .route("/tersec/summary.json", get(summary))
+        .route("/tersec/conversations/{id}", get(session))
+        .route("/tersec/recordings/{id}/{body}", get(recording))
         .route(METRICS, get(metrics))
         .route("/tersec/{*rest}", any(StatusCode::NOT_FOUND))
         .route_layer(middleware::from_fn_with_state(Arc::clone(proxy), guarded))
@@ -59,44 +78,70 @@ async fn guarded(State(proxy): State<Arc<Proxy>>, request: Request, next: Next) 
         let why = "The password is the proxy's TERSEC_ADMIN_TOKEN, which is not the token of its clients.\n";
         return (StatusCode::UNAUTHORIZED, challenge, why).into_response();
     }
-    ([(CACHE_CONTROL, "no-store"), (X_FRAME_OPTIONS, "DENY")], next.run(request).await).into_response()
+    let private =
+        [(CACHE_CONTROL, "no-store"), (X_FRAME_OPTIONS, "DENY"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    (private, next.run(request).await).into_response()
 }
 
-async fn overview(State(proxy): State<Arc<Proxy>>, Query(period): Query<Period>) -> Response {
-    page(move || {
+async fn overview(
+    State(proxy): State<Arc<Proxy>>,
+    Query(Days { days }): Query<Days>,
+    Query(filter): Query<Filter>,
+) -> Response {
+    from_ledger(proxy, move |proxy| {
+        let page = pages::overview(&proxy.options.data.period(days)?, filter)?;
+        Ok(Some(Html(page).into_response()))
+    })
+    .await
+}
+
+async fn summary(
+    State(proxy): State<Arc<Proxy>>,
+    Query(Days { days }): Query<Days>,
+    Query(filter): Query<Filter>,
+) -> Response {
+    from_ledger(proxy, move |proxy| {
+        let summary = proxy.options.data.period(days)?.summary(&filter)?;
+        Ok(Some(json(serde_json::to_vec(&summary)?)))
+    })
+    .await
+}
+
+/// `name` is the session's id, and `.json` after that asks for data.
+async fn session(State(proxy): State<Arc<Proxy>>, Path(name): Path<String>) -> Response {
+    from_ledger(proxy, move |proxy| {
+        let id = name.trim_end_matches(".json");
+        let Some(detail) = SessionDetail::read(id, &proxy.options.data.ledger()?)? else { return Ok(None) };
+        if id != name {
+            return Ok(Some(json(serde_json::to_vec(&detail)?)));
+        }
+        let has_replicas = proxy.options.data.redis.is_some();
+        Ok(Some(Html(pages::session(&detail, has_replicas)?).into_response()))
+    })
+    .await
+}
+
+async fn recording(State(proxy): State<Arc<Proxy>>, Path((id, body)): Path<(String, Body)>) -> Response {
+    from_ledger(proxy, move |proxy| Ok(proxy.options.data.ledger()?.body(&id, body == Body::Sent)?.map(json)))
+        .await
+}
+
+/// Reading the disk takes a while, so it is done where no stream waits for it.
+async fn from_ledger(
+    proxy: Arc<Proxy>,
+    read: impl FnOnce(&Proxy) -> Result<Option<Response>> + Send + 'static,
+) -> Response {
+    let work = move || {
         proxy.ledger.flush();
-        let summary = proxy.options.data.summary(period.days.unwrap_or(DAYS))?;
-        let mut pages = minijinja::Environment::new();
-        pages.add_filter("dollars", |dollars: f64| {
-            format!("${:.*}", if dollars.abs() < 10.0 { 4 } else { 2 }, dollars.abs())
-        });
-        let context = minijinja::context!(summary, records => proxy.options.record);
-        Ok(Some(pages.render_named_str(
-            "dashboard.html",
-            include_str!("../templates/dashboard.html"),
-            context,
-        )?))
-    })
-    .await
-}
-
-async fn conversation(State(proxy): State<Arc<Proxy>>, Path(id): Path<String>) -> Response {
-    page(move || {
-        let options = &proxy.options;
-        let request = options.data.ledger()?.request(&id)?;
-        request
-            .map(|(model, body)| (options.inspector)(&options.compiler, &id, &model, str::from_utf8(&body)?))
-            .transpose()
-    })
-    .await
-}
-
-/// Pages read the disk and may compile a whole conversation, so they are made where no stream waits for them.
-async fn page(make: impl FnOnce() -> Result<Option<String>> + Send + 'static) -> Response {
-    match tokio::task::spawn_blocking(make).await.unwrap_or_else(|cause| Err(cause.into())) {
-        Ok(Some(page)) => Html(page).into_response(),
-        Ok(None) => (StatusCode::NOT_FOUND, "No request of this conversation is kept. See --record.\n")
-            .into_response(),
+        read(&proxy)
+    };
+    match tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(cause.into())) {
+        Ok(Some(response)) => response,
+        Ok(None) => (StatusCode::NOT_FOUND, NOT_KEPT).into_response(),
         Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause:#}\n")).into_response(),
     }
+}
+
+fn json(body: Vec<u8>) -> Response {
+    ([(CONTENT_TYPE, "application/json")], body).into_response()
 }

@@ -14,7 +14,7 @@ use http::header::{
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tersec::Exchanger;
-use tersec::exchange::{Addressee, Middleware};
+use tersec::exchange::{Addressee, Caller, Middleware};
 
 use crate::server::Proxy;
 use crate::upstream::is_bedrocks;
@@ -62,6 +62,14 @@ async fn send(proxy: Arc<Proxy>, request: Request, addressee: Addressee) -> Resu
     drop_hop_by_hop(&mut head.headers);
     head.headers.remove(HOST);
     head.headers.remove(EXPECT);
+    // An exchange reads these and takes them off.
+    for name in Caller::HEADERS {
+        if !is_concerned {
+            head.headers.remove(name);
+        } else if let Some(known) = proxy.caller.get(name) {
+            head.headers.entry(name).or_insert(known.clone());
+        }
+    }
 
     let mut signer = None;
     if let Some(bedrock) = &proxy.bedrock

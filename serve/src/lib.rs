@@ -17,6 +17,7 @@ mod log;
 mod metrics;
 mod network;
 mod options;
+mod pages;
 mod run;
 mod server;
 mod signals;
@@ -27,8 +28,10 @@ mod upstream;
 
 pub use guard::Guard;
 pub use log::{LogFormat, Logging};
-pub use options::{Data, Inspector, Options};
+pub use options::{Data, Options};
 pub use run::{Ran, run};
 pub use server::serve;
-pub use summary::{Row, Summary};
+pub use summary::{
+    Comparison, Filter, Interval, Payment, Period, Row, Session, Side, Summary, Unit, Verdict, duration,
+};
 pub use upstream::{Upstream, Upstreams};

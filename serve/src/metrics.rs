@@ -18,8 +18,12 @@ pub(crate) struct Metrics {
     tokens: Counters,
     billed_dollars: Counters,
     plain_dollars: Counters,
+    guessed_dollars: Counters,
+    subscription_dollars: Counters,
     recall_dollars: Counters,
     recalls: Counters,
+    reasoning_drops: Counters,
+    dropped_reasoning: Counters,
     misses: Counters,
     notices: Counters,
 }
@@ -48,6 +52,16 @@ impl Metrics {
         }
         add(&self.billed_dollars, None, billed.dollars);
         add(&self.plain_dollars, None, outcome.plain_dollars);
+        if billed.guessed {
+            add(&self.guessed_dollars, None, billed.dollars);
+        }
+        if outcome.caller.is_subscription {
+            add(&self.subscription_dollars, None, billed.dollars);
+        }
+        if outcome.dropped_reasoning > 0 {
+            add(&self.reasoning_drops, None, 1.0);
+            add(&self.dropped_reasoning, None, outcome.dropped_reasoning.into());
+        }
         add(&self.recall_dollars, None, outcome.recall_dollars);
         add(&self.recalls, None, outcome.recalls.into());
         if let Some(cause) = outcome.miss {
@@ -61,7 +75,7 @@ impl Metrics {
     pub fn text(&self, store: &Health) -> String {
         let mut registry = Registry::with_prefix("tersec");
         for (name, help, family) in [
-            ("exchanges", "Requests to a model", &self.exchanges),
+            ("exchanges", "Requests to a model; the mode `renewal` is for the proxy's own", &self.exchanges),
             ("tokens", "Billed tokens; `input` includes `read` and `written`", &self.tokens),
             ("billed_dollars", "What was billed", &self.billed_dollars),
             (
@@ -69,8 +83,16 @@ impl Metrics {
                 "An estimate of what the callers' own requests would have cost",
                 &self.plain_dollars,
             ),
+            ("guessed_dollars", "What was billed at prices that are a guess", &self.guessed_dollars),
+            (
+                "subscription_dollars",
+                "What counts as billed, but a subscription covers",
+                &self.subscription_dollars,
+            ),
             ("recall_dollars", "What rounds of recall cost", &self.recall_dollars),
             ("recalls", "Recalls that were answered", &self.recalls),
+            ("reasoning_drops", "Requests that newly left out earlier reasoning", &self.reasoning_drops),
+            ("dropped_reasoning_tokens", "The tokens of that reasoning", &self.dropped_reasoning),
             ("cache_misses", "Exchanges that missed the cache", &self.misses),
             ("notices", "Exchanges for which little or nothing could be done", &self.notices),
         ] {

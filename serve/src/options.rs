@@ -9,11 +9,8 @@ use tersec::Compiler;
 use tersec::store::{RedisStore, SqliteStore};
 
 use crate::ledger::{DAY, Ledger, now};
-use crate::summary::Summary;
+use crate::summary::Period;
 use crate::team::Team;
-
-/// Makes the inspector's page of a request: its title, its model and its body.
-pub type Inspector = fn(&Compiler, &str, &str, &str) -> Result<String>;
 
 /// What `serve` and `run` have in common.
 pub struct Options {
@@ -33,8 +30,6 @@ pub struct Options {
     pub holdout: f64,
     /// Keep each conversation's latest request.
     pub record: bool,
-    /// Shows such a request.
-    pub inspector: Inspector,
 }
 
 /// Where a proxy keeps things.
@@ -46,8 +41,8 @@ pub struct Data {
 }
 
 impl Data {
-    /// What the exchanges of the last `days` days cost and saved. With Redis, those of all replicas count.
-    pub fn summary(&self, days: u32) -> Result<Summary> {
+    /// The exchanges of the last `days` days. With Redis, those of all replicas count.
+    pub fn period(&self, days: u32) -> Result<Period> {
         let ledger = self.ledger()?;
         let since = now() - i64::from(days) * DAY + 1;
         let mut lines = ledger.lines(since)?;
@@ -60,7 +55,8 @@ impl Data {
                 }
             }
         }
-        Ok(Summary::new(days, lines, incomplete))
+        lines.sort_by_cached_key(|line| line.time);
+        Ok(Period { days, lines, ledger, incomplete })
     }
 
     /// The id, the model and the latest request of each conversation that was recorded.

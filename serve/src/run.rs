@@ -1,5 +1,6 @@
 //! A proxy for the life of one command.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::ExitStatus;
@@ -16,6 +17,7 @@ use crate::options::Options;
 use crate::server::{Proxy, runtime};
 use crate::signals::{Signal, Signals};
 use crate::successor;
+use crate::summary::Payment;
 use crate::upstream::{Routing, Upstream};
 
 const LOOK_FOR_SESSIONS_EVERY: Duration = Duration::from_secs(20);
@@ -24,8 +26,8 @@ const LOOK_FOR_SESSIONS_EVERY: Duration = Duration::from_secs(20);
 pub struct Ran {
     /// Its exit code, as a shell would give it.
     pub code: u8,
-    /// The sums of its exchanges.
-    pub totals: Totals,
+    /// The sums of its exchanges, for each way in which some were paid for.
+    pub totals: BTreeMap<Payment, Totals>,
     /// What the user should know.
     pub warnings: Vec<String>,
     /// Some reasoning is bound to what the proxy sent, so its conversation needs tersec to go on.
@@ -48,14 +50,16 @@ pub fn run(
         inherited.map_or_else(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)), Ok).context("cannot listen")?;
     listener.set_nonblocking(true)?;
     let url = format!("http://{}", listener.local_addr()?);
-    let Launch { program, arguments, variables, upstreams, network, sessions, .. } =
+    let Launch { program, arguments, variables, upstreams, network, sessions, caller, .. } =
         clients::launch(program, arguments, &url, upstream)?;
     let mut names: Vec<_> =
         upstreams.iter().map(|it| it.as_ref().map_or("OpenAI".into(), Upstream::to_string)).collect();
     names.dedup();
     tracing::info!("forwarding to {}; the dashboard is at {url}/tersec/", names.join(", "));
 
-    let proxy = Arc::new(Proxy::new(options, Routing::ByPath(upstreams), &network)?);
+    let mut proxy = Proxy::new(options, Routing::ByPath(upstreams), &network)?;
+    proxy.caller = caller;
+    let proxy = Arc::new(proxy);
     let (code, successor) = runtime.block_on(async {
         let mut signals = Signals::new()?;
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
@@ -89,7 +93,7 @@ pub fn run(
     // This ends the exchanges that the command left open, so that they are counted.
     drop(runtime);
     proxy.finish();
-    let totals = *proxy.totals.lock().unwrap_or_else(PoisonError::into_inner);
+    let totals = proxy.totals.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let has_bound = proxy.has_bound.load(Ordering::Relaxed);
     Ok(Ran { code, totals, warnings: proxy.warnings.latest(), has_bound, successor })
 }

@@ -1,5 +1,6 @@
 //! Starting and stopping a proxy, and what its requests share.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
+use http::HeaderMap;
 use tersec::exchange::{Outcome, Totals, Usage};
 use tersec::{Exchange, Exchanger, Markers};
 use tokio::net::TcpListener;
@@ -14,12 +16,13 @@ use tokio::net::TcpListener;
 use crate::background::{self, LedgerWriter};
 use crate::bedrock::Bedrock;
 use crate::guard::Guard;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Recording};
 use crate::log::Warnings;
 use crate::metrics::Metrics;
 use crate::network::Network;
 use crate::options::Options;
 use crate::signals::Signals;
+use crate::summary::Payment;
 use crate::team::Team;
 use crate::upstream::{Routing, Upstreams};
 use crate::{dashboard, forward};
@@ -41,7 +44,9 @@ pub(crate) struct Proxy {
     /// It logs things as they happen. Under a command that owns the terminal, it does not.
     pub logs: bool,
     pub warnings: Warnings,
-    pub totals: Mutex<Totals>,
+    pub totals: Mutex<BTreeMap<Payment, Totals>>,
+    /// What it knows of its only caller, as the headers by which a caller would say so.
+    pub caller: HeaderMap,
     /// Some reasoning is bound to what it has sent.
     pub has_bound: AtomicBool,
     pub ledger: LedgerWriter,
@@ -126,6 +131,7 @@ impl Proxy {
             logs: false,
             warnings: Warnings::new(),
             totals: Mutex::default(),
+            caller: HeaderMap::new(),
             ledger: LedgerWriter::start(data.ledger()?, sqlite, *lifetime),
             options,
         })
@@ -154,8 +160,9 @@ impl Proxy {
         }
         self.metrics.count(outcome);
         self.has_bound.fetch_or(outcome.is_bound, Ordering::Relaxed);
-        self.totals.lock().unwrap_or_else(PoisonError::into_inner).add(outcome);
-        let recording = if self.options.record { Some(exchange.request_body().clone()) } else { None };
+        let payment = Payment::new(outcome.caller.is_subscription);
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner).entry(payment).or_default().add(outcome);
+        let recording = if self.options.record { Some(Recording::of(exchange)) } else { None };
         self.ledger.write(outcome.clone(), recording);
         if self.logs {
             log(outcome);
@@ -208,6 +215,11 @@ impl Proxy {
 fn log(outcome: &Outcome) {
     tracing::info!(
         conversation = &*outcome.conversation,
+        session = &*outcome.session,
+        agent = outcome.caller.agent,
+        project = outcome.caller.project,
+        person = outcome.caller.person,
+        subscription = outcome.caller.is_subscription,
         model = outcome.model,
         mode = %outcome.mode,
         status = outcome.status,
@@ -217,7 +229,9 @@ fn log(outcome: &Outcome) {
         output_tokens = outcome.billed.output,
         dollars = outcome.billed.dollars,
         saved_dollars = outcome.saved_dollars,
+        guessed = outcome.billed.guessed,
         recalls = outcome.recalls,
+        dropped_reasoning = outcome.dropped_reasoning,
         "{outcome}"
     );
 }

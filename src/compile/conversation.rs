@@ -95,12 +95,14 @@ impl Conversation {
         recall::answer_json(call, self.sources(last))
     }
 
-    /// All that can be recalled, if the last request asked for the summary that will replace the history.
+    /// Whether the last request asked for the summary that will replace the history.
+    pub(crate) fn asks_for_summary(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| pipeline::asks_for_summary(last, &self.options))
+    }
+
+    /// All that can be recalled, if anything can.
     pub(crate) fn archive(&self) -> Option<Archive> {
         let last = self.last.as_ref()?;
-        if !pipeline::asks_for_summary(last, &self.options) {
-            return None;
-        }
         Some(Archive::of(self.sources(last))).filter(|archive| !archive.is_empty())
     }
 

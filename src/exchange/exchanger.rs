@@ -12,6 +12,7 @@ use super::applications::Applications;
 use super::hosts::Refusals;
 use super::recent::RecentRequests;
 use crate::compile::compiler::Compiler;
+use crate::report::counterfactual::Caches;
 use crate::state::log::Log;
 use crate::store::{Health, Store};
 
@@ -24,6 +25,7 @@ pub struct Exchanger {
     pub(super) refusals: Arc<Refusals>,
     pub(super) recent: Arc<RecentRequests>,
     pub(super) applications: Arc<Applications>,
+    pub(super) caches: Caches,
     pub(super) max_recalls: u32,
     pub(super) usage: Usage,
     pub(super) shadow: bool,
@@ -53,6 +55,7 @@ impl Exchanger {
             refusals: Arc::new(Refusals::new()),
             recent: Arc::new(RecentRequests::new()),
             applications: Arc::new(Applications::new()),
+            caches: Caches::new(),
             max_recalls: 4,
             usage: Usage::Sum,
             shadow: false,
@@ -90,7 +93,7 @@ impl Exchanger {
         Self { shadow, ..self }
     }
 
-    /// Leaves this share of new conversations, from 0 to 1, uncompiled to their end.
+    /// Leaves this share of new sessions, from 0 to 1, uncompiled to their end.
     pub fn holdout(self, share: f64) -> Self {
         Self { holdout: share, ..self }
     }
@@ -124,6 +127,11 @@ impl Exchanger {
         if let Some(link) = self.log.link() {
             link.recover();
         }
+    }
+
+    /// In shadow nothing is compiled, so there is nothing to hold a session out of.
+    pub(super) fn held_out_share(&self) -> f64 {
+        if self.shadow { 0.0 } else { self.holdout }
     }
 
     /// Whether a request asks a model for something. Any other can be sent without an exchange, and unread.

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::Request;
-use http::header::CONTENT_LENGTH;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::request::Parts;
 use tersec_backends::{Document, Framing, ReleasedKeys, Route, Trail};
 
+use super::caller::Caller;
 use super::exchanger::Exchanger;
 use super::notices::{self, Notice};
 use super::recent::Start;
@@ -47,8 +48,14 @@ pub(super) struct Incoming {
 }
 
 impl CallerRequest {
-    pub fn new(request: Request<Bytes>, time: SystemTime) -> Self {
-        let (head, body) = request.into_parts();
+    pub fn new(mut head: Parts, body: Bytes, time: SystemTime) -> Self {
+        for name in Caller::HEADERS {
+            // A signature lists the headers that it covers.
+            let signature = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+            if !signature.is_some_and(|signature| signature.contains(name)) {
+                head.headers.remove(name);
+            }
+        }
         Self { head, body, time, framing: None, plain: None }
     }
 
@@ -138,6 +145,7 @@ impl Incoming {
         &mut self,
         request: &mut CallerRequest,
         exchanger: &Exchanger,
+        session: Option<&str>,
     ) -> Result<Result<Origin, Notice>, Missing> {
         if !self.is_linked {
             self.link_to_server(request)?;
@@ -147,7 +155,16 @@ impl Incoming {
             return Ok(Err(notices::unsupported(what)));
         }
         let mut origin = self.origin(request, exchanger)?;
-        self.search.inherit(&mut origin, &self.trail, &self.document, self.route.format)?;
+        let Self { search, trail, document, route, .. } = self;
+        search.join_session(
+            &mut origin,
+            session,
+            trail,
+            document,
+            route.format,
+            exchanger.held_out_share(),
+        )?;
+        search.inherit(&mut origin, trail, document, route.format)?;
         Ok(Ok(origin))
     }
 
@@ -173,7 +190,7 @@ impl Incoming {
         if let Some(origin) = own {
             return Ok(origin);
         }
-        let new = Origin::new(&self.trail, request.since_epoch().as_nanos(), exchanger.holdout);
+        let new = Origin::new(&self.trail, request.since_epoch().as_nanos(), exchanger.held_out_share());
         if self.trail.replies() == 0 || exchanger.shadow {
             return Ok(new);
         }
@@ -188,7 +205,8 @@ impl Incoming {
     ) -> Result<Option<Origin>, Missing> {
         let Some(trail) = &self.compiled_trail else { return Ok(None) };
         let released = ReleasedKeys::new(trail, &request.head.uri, &request.head.headers);
-        let origin = self.search.origin(trail, token, &released)?.filter(|origin| !origin.is_held_out);
+        let origin =
+            self.search.origin(trail, token, &released)?.filter(|origin| !origin.session.is_held_out);
         if origin.is_some() {
             self.trail = trail.clone();
             self.compiled_trail = None;

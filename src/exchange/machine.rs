@@ -23,6 +23,7 @@ use tersec_backends::{Joiner, Round, Route};
 use tersec_ir::{Error, ErrorKind};
 
 use super::action::{Action, Event};
+use super::caller::Caller;
 use super::delivery::Delivery;
 use super::exchanger::{Exchanger, Usage};
 use super::incoming::{CallerRequest, Incoming};
@@ -100,11 +101,13 @@ impl Exchange {
     pub(super) fn begin(exchanger: Exchanger, request: Request<Bytes>, now: SystemTime) -> Self {
         let is_concerned = Exchanger::concerns(request.method(), request.uri());
         let route = if is_concerned { Route::find(request.uri()) } else { None };
+        let (head, body) = request.into_parts();
+        let (caller, sender) = Caller::of(&head);
         Self {
             exchanger,
-            request: CallerRequest::new(request, now),
+            request: CallerRequest::new(head, body, now),
             has_outcome: is_concerned && !route.as_ref().is_some_and(|route| route.counts),
-            tally: Tally::new(route.as_ref().map(|route| route.format)),
+            tally: Tally::new(route.as_ref().map(|route| route.format), caller, sender),
             route,
             phase: Phase::Computing(Task::Read),
             operation: None,
@@ -234,13 +237,14 @@ impl Exchange {
     }
 
     fn find(&mut self, mut incoming: Box<Incoming>) -> Result<Phase, Notice> {
-        let origin = match incoming.find(&mut self.request, &self.exchanger) {
-            Ok(origin) => origin?,
-            Err(missing) => {
-                self.operation = incoming.search.load(missing).map(Action::Load);
-                return Ok(Phase::Loading(incoming));
-            }
-        };
+        let origin =
+            match incoming.find(&mut self.request, &self.exchanger, self.tally.sender.session.as_deref()) {
+                Ok(origin) => origin?,
+                Err(missing) => {
+                    self.operation = incoming.search.load(missing).map(Action::Load);
+                    return Ok(Phase::Loading(incoming));
+                }
+            };
         if let Some(cause) = incoming.search.failure.take() {
             self.tally.warn(format!("the conversation's state could not be read: {cause}"));
         }
@@ -356,6 +360,8 @@ impl Exchange {
             if let Some(round) = joiner.close_round(&|_| false) {
                 self.tally.add(&round, self.turn.as_ref().and_then(Turn::compiled));
                 save = self.keep_whole(&round);
+            } else {
+                save = self.keep_part();
             }
         } else {
             self.tally.outcome.complete = self.tally.outcome.status.is_some_and(|status| status < 300);
@@ -423,17 +429,20 @@ impl Exchange {
     fn keep_whole(&mut self, last: &Round) -> Option<Save> {
         self.tally.outcome.complete = true;
         let shown = self.delivery.joiner.as_mut()?.end(self.exchanger.usage == Usage::Sum);
-        self.turn.take()?.keep_whole(shown, last, self.delivery.streams())
+        self.turn.take()?.keep_whole(shown, last, self.delivery.streams(), &self.tally)
     }
 
-    /// Keeps the conversation as it stands after the part of a stream that the caller has got, if it has got any.
+    /// Bills a stream that was cut short, and keeps the conversation as it stands after what the caller got of it.
     fn keep_part(&mut self) -> Option<Save> {
-        let turn = self.turn.take()?;
-        let joiner = self.delivery.joiner.as_ref()?;
+        let turn = self.turn.take();
+        let joiner = self.delivery.joiner.take()?;
+        if let Some((reply, messages)) = joiner.unfinished_round() {
+            self.tally.add_part(&reply, &messages, turn.as_ref().and_then(Turn::compiled));
+        }
         if !joiner.streams() || !self.delivery.has_head() {
             return None;
         }
-        turn.keep_part(&joiner.shown())
+        turn?.keep_part(&joiner.shown(), &self.tally)
     }
 
     /// Gives the caller the `end` of its reply, once the store has the turn.

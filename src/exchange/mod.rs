@@ -39,6 +39,8 @@
 
 mod action;
 mod applications;
+mod billing;
+mod caller;
 mod delivery;
 mod exchanger;
 mod hosts;
@@ -56,12 +58,13 @@ mod totals;
 mod turn;
 
 pub use action::{Action, Event};
+pub use caller::Caller;
 pub use exchanger::{Exchanger, Usage};
 pub use machine::Exchange;
 #[cfg(feature = "reqwest")]
 pub use middleware::Middleware;
 pub use notices::{Notice, NoticeCause};
-pub use outcome::{Billed, Mode, Outcome};
+pub use outcome::{Arm, Billed, Mode, Outcome};
 #[doc(hidden)]
 pub use tersec_backends::{Addressee, Vendor};
 pub use totals::Totals;

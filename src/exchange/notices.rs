@@ -52,6 +52,13 @@ impl Notice {
     }
 }
 
+impl NoticeCause {
+    /// Whether only the program that writes the request can do anything about it.
+    pub(super) fn is_cured_in_the_request(self) -> bool {
+        matches!(self, Self::UnknownApi | Self::Unreadable | Self::Unsupported | Self::NoTools)
+    }
+}
+
 /// The name that it has in JSON.
 impl fmt::Display for NoticeCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

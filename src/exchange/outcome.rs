@@ -5,8 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use tersec_backends::Format;
 
+use super::caller::Caller;
 use super::notices::Notice;
-use crate::report::MissCause;
+use crate::report::{Dollars, MissCause};
 use crate::state::log::ConversationId;
 
 /// The account of one exchange. Money is in US dollars, at the catalogue's prices.
@@ -15,6 +16,15 @@ use crate::state::log::ConversationId;
 pub struct Outcome {
     /// The same for all exchanges of a conversation. It is empty if the request could not be read.
     pub conversation: ConversationId,
+    /// The same for the conversations of one piece of work: an agent's side calls, its subagents, and what follows a
+    /// summary.
+    pub session: ConversationId,
+    /// The side of the hold-out that the session was drawn for, if lots were drawn.
+    pub arm: Option<Arm>,
+    /// Who sent the request.
+    pub caller: Caller,
+    /// A coding agent made it for its own ends, as for a title.
+    pub is_side_call: bool,
     /// The model.
     pub model: String,
     /// The API, if it is known.
@@ -37,10 +47,12 @@ pub struct Outcome {
     pub recall_dollars: f64,
     /// An estimate of the input tokens of the caller's own request.
     pub plain_tokens: u32,
-    /// An estimate of what that request and the same reply would have cost, with the cache used well.
+    /// An estimate of what the caller alone would have paid for it and its reply, with its own markers and lifetimes.
     pub plain_dollars: f64,
     /// `plain_dollars` less the bill: negative for a loss. In [`Mode::Shadow`], what compiling would have saved.
     pub saved_dollars: f64,
+    /// The tokens of earlier reasoning that were left out for the first time. They cannot be recalled.
+    pub dropped_reasoning: u32,
     /// Why the cache missed, if it did.
     pub miss: Option<MissCause>,
     /// The model binds its reasoning to what tersec sent, so it would refuse or drop that reasoning without tersec.
@@ -60,9 +72,21 @@ pub enum Mode {
     Shadow,
     /// The caller's request, since its conversation is held out for comparison.
     Holdout,
+    /// A request of the proxy's own, which keeps a cache alive. Its plain bill is zero, so all its cost is a loss.
+    Renewal,
     /// The caller's request, which cannot be compiled.
     #[default]
     Unchanged,
+}
+
+/// A side of the hold-out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arm {
+    /// Its requests are compiled.
+    Compiled,
+    /// They are sent as they are.
+    Holdout,
 }
 
 /// The usage of all rounds.
@@ -79,12 +103,21 @@ pub struct Billed {
     pub output: u32,
     /// What they cost.
     pub dollars: f64,
-    /// The provider gave no usage, so the input is tersec's estimate and the output is unknown.
+    /// The provider gave no usage, or the reply was cut short before it had given all, so some counts are estimates.
     pub estimated: bool,
+    /// The model's prices are a guess, and so are all the dollars of this outcome.
+    pub guessed: bool,
 }
 
 /// The name that it has in JSON.
 impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The name that it has in JSON.
+impl fmt::Display for Arm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -100,8 +133,19 @@ impl fmt::Display for Outcome {
             (true, true) => "would lose",
         };
         write!(f, "{conversation} {} {}: ", model.escape_debug(), self.mode)?;
-        write!(f, "{} tokens in, {} out, ${:.4}, ", billed.input, billed.output, billed.dollars)?;
-        write!(f, "{verb} ${:.4}, {recalls} recalled", self.saved_dollars.abs())?;
+        write!(f, "{} tokens in, {} out, ", billed.input, billed.output)?;
+        if self.caller.is_subscription {
+            let share =
+                self.saved_dollars.abs() / self.plain_dollars.max(billed.dollars).max(f64::MIN_POSITIVE);
+            write!(f, "{verb} {:.0}% of its usage", 100.0 * share)?;
+        } else {
+            let guess = if billed.guessed { " at guessed prices" } else { "" };
+            write!(f, "{}{guess}, {verb} {}", Dollars(billed.dollars), Dollars(self.saved_dollars.abs()))?;
+        }
+        write!(f, ", {recalls} recalled")?;
+        if self.dropped_reasoning > 0 {
+            write!(f, ", {} tokens of reasoning left out", self.dropped_reasoning)?;
+        }
         if let Some(cause) = self.miss {
             write!(f, ", cache miss ({cause})")?;
         }

@@ -9,7 +9,7 @@ use super::outcome::{Mode, Outcome};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Totals {
-    /// How many there were.
+    /// The requests that callers made.
     pub requests: u32,
     /// Those that went out compiled.
     pub compiled: u32,
@@ -17,9 +17,11 @@ pub struct Totals {
     pub failed: u32,
     /// Those for which the provider gave no usage, so that their cost is an estimate.
     pub estimated: u32,
-    /// What was billed.
+    /// Those whose model's prices are a guess.
+    pub guessed: u32,
+    /// What was billed, for recalls and renewals too.
     pub dollars: f64,
-    /// What was saved against the plain requests, after recalls. A loss is negative.
+    /// What the callers alone would have paid, less that. A loss is negative.
     pub saved_dollars: f64,
     /// What would have been, of those that were only watched.
     pub would_save_dollars: f64,
@@ -29,20 +31,36 @@ pub struct Totals {
     pub recall_dollars: f64,
     /// Those that missed the cache.
     pub misses: u32,
+    /// The requests of the proxy's own that kept a cache alive.
+    pub renewals: u32,
+    /// What they cost.
+    pub renewal_dollars: f64,
+    /// The requests in which earlier reasoning was left out for the first time.
+    pub reasoning_drops: u32,
+    /// The tokens of that reasoning.
+    pub dropped_reasoning: u64,
 }
 
 impl Totals {
     /// Adds an exchange.
     pub fn add(&mut self, outcome: &Outcome) {
-        self.requests += 1;
-        self.compiled += u32::from(outcome.mode == Mode::Compiled);
-        self.failed += u32::from(!outcome.complete);
-        self.estimated += u32::from(outcome.billed.estimated);
         self.dollars += outcome.billed.dollars;
         match outcome.mode {
             Mode::Shadow => self.would_save_dollars += outcome.saved_dollars,
             _ => self.saved_dollars += outcome.saved_dollars,
         }
+        if outcome.mode == Mode::Renewal {
+            self.renewals += 1;
+            self.renewal_dollars += outcome.billed.dollars;
+            return;
+        }
+        self.requests += 1;
+        self.compiled += u32::from(outcome.mode == Mode::Compiled);
+        self.failed += u32::from(!outcome.complete);
+        self.estimated += u32::from(outcome.billed.estimated);
+        self.guessed += u32::from(outcome.billed.guessed);
+        self.reasoning_drops += u32::from(outcome.dropped_reasoning > 0);
+        self.dropped_reasoning += u64::from(outcome.dropped_reasoning);
         self.recalls += outcome.recalls;
         self.recall_dollars += outcome.recall_dollars;
         self.misses += u32::from(outcome.miss.is_some());
@@ -54,11 +72,16 @@ impl Totals {
         self.compiled += other.compiled;
         self.failed += other.failed;
         self.estimated += other.estimated;
+        self.guessed += other.guessed;
         self.dollars += other.dollars;
         self.saved_dollars += other.saved_dollars;
         self.would_save_dollars += other.would_save_dollars;
         self.recalls += other.recalls;
         self.recall_dollars += other.recall_dollars;
         self.misses += other.misses;
+        self.renewals += other.renewals;
+        self.renewal_dollars += other.renewal_dollars;
+        self.reasoning_drops += other.reasoning_drops;
+        self.dropped_reasoning += other.dropped_reasoning;
     }
 }

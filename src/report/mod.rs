@@ -1,6 +1,7 @@
 //! What was done to a request and why, as data. Token counts are estimates; money is in US dollars.
 
 pub(crate) mod account;
+pub(crate) mod counterfactual;
 pub(crate) mod diff;
 
 use std::fmt;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 use super::{PATIENCE, Result};
 
@@ -17,8 +17,9 @@ const SET_ASIDE: &str = ".damaged-";
 #[doc(hidden)]
 pub struct Database {
     path: PathBuf,
-    version: u32,
+    /// The tables of version 1, and what takes each version to the next.
     schema: &'static str,
+    upgrades: &'static [&'static str],
     /// `None` until the file could be opened, and after it was found damaged.
     connection: Mutex<Option<Connection>>,
     /// What was done about a file that was damaged when it was opened.
@@ -26,10 +27,10 @@ pub struct Database {
 }
 
 impl Database {
-    /// Opens the file at `path`, whose tables have `version`, or creates it so that only this user can read it.
-    pub fn open(path: &Path, version: u32, schema: &'static str) -> Result<Self> {
+    /// Opens the file at `path` and brings it up to date, or creates it so that only this user can read it.
+    pub fn open(path: &Path, schema: &'static str, upgrades: &'static [&'static str]) -> Result<Self> {
         let mut database =
-            Self { path: path.into(), version, schema, connection: Mutex::new(None), damage: None };
+            Self { path: path.into(), schema, upgrades, connection: Mutex::new(None), damage: None };
         match database.connect() {
             Ok(connection) => database.connection = Mutex::new(Some(connection)),
             Err(cause) if is_damage(&*cause) => database.damage = Some(database.set_aside()?),
@@ -93,11 +94,11 @@ impl Database {
             Err(cause) if cause.kind() != std::io::ErrorKind::AlreadyExists => return Err(cause.into()),
             created => drop(created),
         }
-        let connection = Connection::open(&self.path)?;
+        let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(PAUSE_WHILE_LOCKED)?;
-        let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        if found > self.version {
-            let newest = self.version;
+        let found = version(&connection)?;
+        let newest = 1 + self.upgrades.len() as u32;
+        if found > newest {
             return Err(format!(
                 "it has version {found}, and this release reads {newest}; use a newer tersec"
             )
@@ -105,8 +106,15 @@ impl Database {
         }
         connection.execute_batch(SETTINGS)?;
         connection.execute_batch(self.schema)?;
-        if found < self.version {
-            connection.pragma_update(None, "user_version", self.version)?;
+        if found < newest {
+            let upgrade = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            // Another process may have got there first.
+            let done = version(&upgrade)?.saturating_sub(1);
+            for statements in self.upgrades.iter().skip(done as usize) {
+                upgrade.execute_batch(statements)?;
+            }
+            upgrade.pragma_update(None, "user_version", newest)?;
+            upgrade.commit()?;
         }
         Ok(connection)
     }
@@ -129,6 +137,10 @@ impl Database {
         let _ = fs::remove_file(format!("{path}-shm"));
         Ok(format!("{path} was damaged, so it is set aside as {aside}, and a new one is begun"))
     }
+}
+
+fn version(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
 fn now_in_millis() -> u128 {

@@ -7,7 +7,6 @@ use rusqlite::{OptionalExtension, TransactionBehavior};
 
 use super::{Database, LIFETIME, Result, Store, entry_lifetime};
 
-const VERSION: u32 = 1;
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, text TEXT NOT NULL, written INTEGER NOT NULL);
     CREATE INDEX IF NOT EXISTS entries_by_age ON entries (written);";
@@ -24,7 +23,7 @@ pub struct SqliteStore {
 impl SqliteStore {
     /// Opens the file at `path`, or creates it so that only this user can read it. A damaged one is set aside.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let database = Database::open(path.as_ref(), VERSION, SCHEMA)?;
+        let database = Database::open(path.as_ref(), SCHEMA, &[])?;
         Ok(Self { database, lifetime: entry_lifetime(LIFETIME) })
     }
 

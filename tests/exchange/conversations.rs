@@ -261,7 +261,7 @@ fn a_history_that_has_outgrown_the_window_goes_on_with_or_without_its_state() {
     agent.run(&mut provider, &[&["fetch"][..]; 15]);
     agent.exchanger = small();
     let got = agent.run(&mut provider, &[&["recall"], &["fetch"]]).remove(0);
-    assert!(got.outcome().plain_tokens > 18_000 && got.outcome().recalls == 1);
+    assert!(crate::provider::input_tokens(&json!(agent.history)) > 18_000 && got.outcome().recalls == 1);
     let sizes: Vec<_> = provider.bodies.iter().map(crate::provider::input_tokens).collect();
     assert!(sizes.iter().all(|&size| size < 9000), "{sizes:?}");
 }

@@ -1,6 +1,7 @@
 //! The exchange, between a caller that knows nothing of tersec and a provider that checks what it is sent.
 
 mod agent;
+mod bills;
 mod conversations;
 mod faulty_store;
 mod hosts;
@@ -12,6 +13,7 @@ mod recalls;
 #[cfg(feature = "sqlite")]
 mod released;
 mod retrieval;
+mod sessions;
 mod simulation;
 mod stores;
 mod streams;

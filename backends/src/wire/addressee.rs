@@ -13,6 +13,8 @@ const GOOGLES_OPENAI: &str = "/v1beta/openai/";
 /// How OpenAI's keys start. Its oldest start with `sk-` alone, and have [`OPENAI_MARK`] inside.
 const OPENAI_KEYS: [&str; 5] = ["sk-proj", "sk-svcacct-", "sk-admin-", "sk-None-", "ek_"];
 const OPENAI_MARK: &str = "T3BlbkFJ";
+/// How the login of a Claude subscription starts.
+const CLAUDE_LOGIN: &str = "sk-ant-oat";
 /// No provider gives out a key that is shorter.
 const SHORTEST_KEY: usize = 20;
 
@@ -25,6 +27,8 @@ pub struct Addressee {
     pub is_hosted: bool,
     /// It carries the login of a ChatGPT subscription.
     pub is_subscription: bool,
+    /// It carries the login of any subscription, so that its tokens are not paid for one by one.
+    pub is_plan: bool,
     format: Option<Format>,
 }
 
@@ -60,6 +64,7 @@ impl Addressee {
             vendor,
             is_hosted: has_foreign_key || is_clouds_path || is_azures_query,
             is_subscription,
+            is_plan: is_login(key) || key.starts_with(CLAUDE_LOGIN),
             format,
         }
     }

@@ -25,6 +25,11 @@ impl Credential {
     }
 }
 
+/// Equal for requests that carry the same credentials, and reveals nothing of them.
+pub fn credential_digest(uri: &Uri, headers: &HeaderMap) -> Digest {
+    Digest::of(Credential::of(uri, headers).0)
+}
+
 /// The session and the agent within it, if the request names them.
 pub(super) fn session(headers: &HeaderMap) -> Option<Digest> {
     let names = SESSIONS.iter().filter_map(|name| headers.get(*name));

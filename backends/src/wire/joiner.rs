@@ -36,6 +36,8 @@ struct Stream {
     /// The events of all rounds, as the caller got them.
     shown: Vec<Event>,
     has_last_event: bool,
+    /// This round has been closed, with a whole reply.
+    is_whole: bool,
     /// It ended in the middle of an event.
     is_torn: bool,
 }
@@ -78,6 +80,7 @@ impl Joiner {
             received: Vec::new(),
             shown: Vec::new(),
             has_last_event: false,
+            is_whole: false,
             is_torn: false,
         });
         Self {
@@ -127,7 +130,9 @@ impl Joiner {
         let dialect = self.format.dialect();
         let reply = self.whole_reply(hides)?;
         let messages = dialect.gained(Json(&reply))?;
-        if self.stream.is_none() {
+        if let Some(stream) = &mut self.stream {
+            stream.is_whole = true;
+        } else {
             let shown = dialect.without(Json(&reply), &mut hiding(self.format, hides, &mut self.hidden))?;
             // A reply with nothing to hide or to add keeps its very bytes.
             if let Some(joined) = self.earlier.as_ref().and_then(|it| dialect.joined(Json(it), Json(&shown)))
@@ -161,6 +166,7 @@ impl Joiner {
             stream.decoder = Decoder::default();
             stream.received.clear();
             stream.has_last_event = false;
+            stream.is_whole = false;
             stream.relay.go_on(out);
         });
     }
@@ -195,6 +201,21 @@ impl Joiner {
             token: dialect.issued_token(Json(&reply)),
             messages: dialect.gained(Json(&reply)).unwrap_or_default(),
         }
+    }
+
+    /// What has come of a streamed round that was cut short: the reply as far as it goes, and its messages.
+    ///
+    /// One that the provider has ended with an error is not billed, and so does not count.
+    pub fn unfinished_round(&self) -> Option<(String, Vec<String>)> {
+        let stream = self.stream.as_ref()?;
+        if stream.is_whole || stream.received.is_empty() || stream.received.iter().any(|event| event.is_error)
+        {
+            return None;
+        }
+        let dialect = self.format.dialect();
+        let reply = dialect.assemble(&stream.received);
+        let messages = dialect.gained(Json(&reply)).unwrap_or_default();
+        Some((reply, messages))
     }
 
     /// Ends a reply that is not whole, so that it looks no more finished than it is.

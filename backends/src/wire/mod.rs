@@ -21,6 +21,7 @@ mod usage;
 
 pub use addressee::Addressee;
 pub(crate) use blocks::Blocks;
+pub use caller::credential_digest;
 pub use content::ReplyDigest;
 pub(crate) use content::{Author, ReplyContent};
 pub(crate) use edit::list;

@@ -1,7 +1,9 @@
 //! Gemini CLI. Only with an API key does it use the Gemini API, and the base URL in its environment.
 
+use std::time::SystemTime;
+
 use anyhow::{Result, ensure};
-use tersec::exchange::Vendor;
+use tersec::exchange::{Caller, Vendor};
 
 use super::{Launch, check_env_files, home, is_on, read_json, upwards, url_or, variable};
 use crate::upstream::Upstream;
@@ -38,6 +40,8 @@ pub(super) fn point(launch: &mut Launch) -> Result<()> {
         .and_then(|()| url_or(variable(BASE), BASE, Upstream::of(Vendor::Google)));
     let url = launch.mount(own)?;
     launch.variables.push((BASE, url));
+    // Its requests name no session, so each run is one.
+    launch.name_caller(Caller::SESSION_HEADER, &format!("{} {:?}", std::process::id(), SystemTime::now()));
     // With a base URL and no login in its settings, it would pick one that it then refuses.
     if logins.is_empty() {
         launch.variables.push(("GEMINI_CLI_AUTH_OVERRIDE", WITH_KEY[0].into()));

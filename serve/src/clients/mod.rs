@@ -13,7 +13,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
+use tersec::exchange::Caller;
 
 pub(crate) use self::claude::Sessions;
 use crate::network::Network;
@@ -30,6 +32,8 @@ pub(crate) struct Launch {
     pub network: Network,
     /// The sessions that it may leave running.
     pub sessions: Option<Sessions>,
+    /// What its requests do not say of who sends them, as the headers that would.
+    pub caller: HeaderMap,
     proxy: String,
     /// The user's own choice, in place of what is found.
     given: Option<Upstream>,
@@ -56,10 +60,14 @@ pub(crate) fn launch(
         upstreams: Vec::new(),
         network: Network { authorities: variable(NODE_AUTHORITIES).map(PathBuf::from), ..Network::default() },
         sessions: None,
+        caller: HeaderMap::new(),
         proxy: proxy.into(),
         given,
     };
     point(&mut launch).with_context(|| format!("cannot tell where {name} would send its requests"))?;
+    if let Some(user) = ["USER", "USERNAME"].into_iter().find_map(variable) {
+        launch.name_caller(Caller::PERSON_HEADER, &user);
+    }
     let exempt = with_loopback(["NO_PROXY", "no_proxy"].into_iter().find_map(variable));
     launch.variables.extend([("NO_PROXY", exempt.clone()), ("no_proxy", exempt)]);
     Ok(launch)
@@ -80,6 +88,13 @@ impl Launch {
         let own = || own.map_err(|cause| anyhow::anyhow!("{cause:#}; name the endpoint with --upstream"));
         self.upstreams.push(self.given.clone().map_or_else(own, |given| Ok(Some(given)))?);
         Ok(Routing::mount(&self.proxy, self.upstreams.len() - 1))
+    }
+
+    /// Says what `header` would. A name that no header can hold is left out.
+    fn name_caller(&mut self, header: &'static str, name: &str) {
+        if let Ok(value) = HeaderValue::from_bytes(name.as_bytes()) {
+            self.caller.insert(header, value);
+        }
     }
 
     /// The values that the command's arguments give to any of `flags`.

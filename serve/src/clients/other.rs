@@ -1,7 +1,7 @@
 //! Any other program, by the variables that the official SDKs read.
 
 use anyhow::Result;
-use tersec::exchange::Vendor;
+use tersec::exchange::{Caller, Vendor};
 
 use super::{Launch, check_env_files, upwards, url_or, variable};
 use crate::upstream::Upstream;
@@ -23,6 +23,9 @@ pub(super) fn point(launch: &mut Launch) -> Result<()> {
             let url = launch.mount(own)?;
             launch.variables.push((name, url));
         }
+    }
+    if let Some(folder) = std::env::current_dir()?.file_name() {
+        launch.name_caller(Caller::PROJECT_HEADER, &folder.to_string_lossy());
     }
     Ok(())
 }

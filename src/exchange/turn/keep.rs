@@ -3,17 +3,30 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tersec_backends::{HistoryKey, Round, Shown, Trail};
+use tersec_backends::{HistoryKey, Round, Shown, SummarySample, Trail};
 
 use super::Turn;
+use crate::exchange::tally::Tally;
 use crate::recall::hidden_rounds::Ending;
 use crate::state::log::{FinishedTurn, Save, ServerReply, Summary};
 
 impl Turn {
     /// Keeps the conversation as it stands after the reply that the caller got, whose `last` round this was.
-    pub fn keep_whole(mut self, shown: Shown, last: &Round, was_streamed: bool) -> Option<Save> {
+    pub fn keep_whole(
+        mut self,
+        shown: Shown,
+        last: &Round,
+        was_streamed: bool,
+        tally: &Tally,
+    ) -> Option<Save> {
         let mut keys = Vec::new();
-        let summary = self.summary(&shown.messages);
+        let mut summary = None;
+        let mut session_notes = Vec::new();
+        if self.conversation.asks_for_summary() {
+            let reply = shared(&shown.messages);
+            summary = self.summary(&reply);
+            session_notes = self.origin.session.notes_on(SummarySample::of(&reply), &self.trail);
+        }
         // The caller will hold the pieces of a reply that was continued as one.
         let mut whole_reply = shown.messages.clone();
         if self.continues_reply {
@@ -29,19 +42,25 @@ impl Turn {
         let unfinished = if is_unfinished { whole_reply } else { Vec::new() };
         let server_reply = self.server_reply(shown.id, last);
         let log = Arc::clone(&self.exchanger.log);
-        log.append(FinishedTurn { unfinished, server_reply, summary, ..self.finish(keys) })
+        log.append(FinishedTurn {
+            unfinished,
+            server_reply,
+            summary,
+            session_notes,
+            ..self.finish(keys, tally)
+        })
     }
 
     /// Keeps the conversation as it stands after the start of a reply.
-    pub fn keep_part(mut self, shown: &Shown) -> Option<Save> {
+    pub fn keep_part(mut self, shown: &Shown, tally: &Tally) -> Option<Save> {
         self.trail.extend(&shown.messages);
         let key = self.trail.key_of_start(self.trail.open_reply()?)?;
         self.conversation.end_reply(Ending::default());
         let log = Arc::clone(&self.exchanger.log);
-        log.append(self.finish(vec![key]))
+        log.append(self.finish(vec![key], tally))
     }
 
-    fn finish(self, keys: Vec<HistoryKey>) -> FinishedTurn {
+    fn finish(self, keys: Vec<HistoryKey>, tally: &Tally) -> FinishedTurn {
         FinishedTurn {
             at: self.seconds(),
             proof: self.trail.proof(),
@@ -51,15 +70,17 @@ impl Turn {
             unfinished: Vec::new(),
             server_reply: None,
             summary: None,
+            session_notes: Vec::new(),
+            track: tally.track(),
         }
     }
 
-    /// What must outlast the history, if `reply` is the summary that will replace it.
-    fn summary(&self, reply: &[String]) -> Option<Summary> {
+    /// What must outlast the history, which the summary in `reply` will replace.
+    fn summary(&self, reply: &[Arc<str>]) -> Option<Summary> {
         if self.only_watches() {
             return None;
         }
-        Some(Summary::new(self.conversation.archive()?, &shared(reply), &self.trail, self.seconds()))
+        Some(Summary::new(self.conversation.archive()?, reply, &self.trail, self.seconds()))
     }
 
     fn seconds(&self) -> u64 {

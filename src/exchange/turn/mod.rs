@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::StatusCode;
-use tersec_backends::{Call, Document, Extra, Format, HostRules, Round, Route, Trail};
+use tersec_backends::{Call, Document, Extra, Format, HostRules, Round, Route, Trail, credential_digest};
 use tersec_ir::ErrorKind;
 use tersec_planner::Past;
 
@@ -21,6 +21,7 @@ use super::tally::Tally;
 use crate::compile::compiled::Compiled;
 use crate::compile::conversation::Conversation;
 use crate::recall::hidden_rounds::Ending;
+use crate::report::counterfactual::{Counterfactual, Sends};
 use crate::state::log::Origin;
 
 const BOUND_IN_SHADOW: &str = "a conversation's reasoning is bound to requests that were compiled, so its history \
@@ -42,6 +43,7 @@ pub(super) struct Turn {
     continues_reply: bool,
     /// The exchanger is in shadow, but reasoning is bound to what this conversation has sent.
     is_bound: bool,
+    sends: Sends,
     conversation: Conversation,
     approach: Approach,
     retries: Retries,
@@ -126,7 +128,15 @@ impl Turn {
         }
         // A count is followed by the real request, which needs the warm conversation more.
         let warm = if route.counts { None } else { origin.take_warm(&exchanger.log) };
-        tally.outcome.conversation = origin.id.clone();
+        let sends = match (origin.session.is_held_out, exchanger.shadow && !is_bound) {
+            (_, true) => Sends::Shadowed,
+            (true, false) => Sends::HeldOut,
+            (false, false) => Sends::Compiled,
+        };
+        let credential = credential_digest(&request.head.uri, &request.head.headers);
+        let now = request.since_epoch().as_secs();
+        let caches = exchanger.caches.clone();
+        tally.go_on_from(&origin, Counterfactual::new(caches, credential, now, sends, origin.track()));
         if is_bound {
             tally.warn(BOUND_IN_SHADOW);
         }
@@ -138,6 +148,7 @@ impl Turn {
             given: request.body.clone(),
             document,
             is_bound,
+            sends,
             time: request.time,
             trail,
             origin,
@@ -177,7 +188,7 @@ impl Turn {
 
     /// Whether the caller's own request goes out, and compiling is only on paper.
     pub fn only_watches(&self) -> bool {
-        self.exchanger.shadow && !self.is_bound || self.origin.is_held_out
+        self.sends != Sends::Compiled
     }
 
     /// Whether only the end of the reply will show if a guess was wrong, so that the caller must not see it before.
@@ -243,7 +254,9 @@ impl Turn {
         }
         // A Chat Completions stream has usage only if the caller asked for it.
         let Ok(observed) = self.conversation.observe(&round.reply) else { return false };
-        tally.outcome.miss = tally.outcome.miss.or(observed.miss.map(|miss| miss.cause));
+        if let Some(miss) = observed.miss {
+            tally.missed(miss.cause);
+        }
         observed.unbound
     }
 }

@@ -193,6 +193,7 @@ impl Turn {
         }
         if self.only_watches() {
             tally.outcome.mode = if self.exchanger.shadow { Mode::Shadow } else { Mode::Holdout };
+            tally.outcome.dropped_reasoning = 0;
         }
     }
 }

@@ -139,6 +139,11 @@ impl Account {
         [provider, tool].into_iter().filter(|added| added.tokens > 0).collect()
     }
 
+    /// Our own estimate of that.
+    pub fn added_tokens(&self) -> Tokens {
+        self.request.lowered.frame.hidden + self.tool_tokens
+    }
+
     fn rewrite(&self, PricedRewrite { from, saved, lost, gain }: PricedRewrite) -> report::Rewrite {
         let price = &self.request.model.profile.price;
         let write = price.write_for(self.plan.markers.last().map_or(Lifetime::Short, |last| last.lifetime));

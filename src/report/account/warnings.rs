@@ -32,19 +32,28 @@ impl Account {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.request.warnings.clone();
         warnings.extend(bundle::warnings(&self.request));
+        if self.hides_what_cannot_be_recalled() {
+            warnings.push(CANNOT_RECALL.into());
+        }
+        warnings.extend(self.why_history_is_not_cached().map(str::to_owned));
+        // The request's own hold the one about its model.
+        let others = self.warnings_cured_by_settings();
+        warnings.extend(others.into_iter().filter(|warning| !self.request.warnings.contains(warning)));
+        warnings
+    }
+
+    /// Those that the user of a coding agent can act on, who does not write its requests.
+    pub fn warnings_cured_by_settings(&self) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.request.model.warning.clone());
         if self.decision.as_ref().is_some_and(|decision| decision.overflows) {
             let limit = self.request.model.profile.limits.input;
             warnings.push(format!(
                 "even at its smallest, the request seems to be over the model's {limit} tokens"
             ));
         }
-        if self.hides_what_cannot_be_recalled() {
-            warnings.push(CANNOT_RECALL.into());
-        }
         if self.lacks_room_for_tool() {
             warnings.push(NO_ROOM_FOR_TOOL.into());
         }
-        warnings.extend(self.why_history_is_not_cached().map(str::to_owned));
         if let Some(why) = self.why_images_must_stay() {
             warnings.push(format!("earlier images cannot be left out, because {why}"));
         }

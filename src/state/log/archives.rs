@@ -64,7 +64,7 @@ impl Search {
         format: Format,
     ) -> Searched<()> {
         // A history that goes on from its last reply cannot have been replaced since.
-        if !origin.is_current && !origin.is_held_out {
+        if !origin.is_current && !origin.session.is_held_out {
             origin.archived = self.summary(trail, request, format)?.or(origin.archived);
         }
         let Some(Archived { id, .. }) = origin.archived else { return Ok(()) };

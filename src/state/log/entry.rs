@@ -10,6 +10,7 @@ use sha2::{Digest as _, Sha256};
 use tersec_backends::HistoryKey;
 use tersec_ir::{Digest, Result};
 
+use crate::report::counterfactual::Track;
 use crate::state::change::Change;
 use crate::state::envelope;
 
@@ -37,6 +38,8 @@ pub(crate) enum Key {
     /// What a history that goes on from a summary finds its archive by.
     Summary(HistoryKey),
     Archive(EntryId),
+    /// What a new conversation finds its session by.
+    Session(HistoryKey),
     /// One that an earlier release wrote.
     Released(String),
 }
@@ -52,6 +55,11 @@ pub(crate) struct Step {
     pub conversation: ConversationId,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_held_out: bool,
+    /// Its session, if that is not the conversation alone, and whether lots were drawn for the hold-out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<ConversationId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_drawn: bool,
     /// The number of steps before it.
     pub depth: u64,
     /// The latest of those, its parent first.
@@ -70,6 +78,8 @@ pub(crate) struct Step {
     pub unfinished: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archived: Option<Archived>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub track: Option<Track>,
     pub change: Change,
 }
 
@@ -110,6 +120,8 @@ impl Step {
             earlier: self.earlier.clone(),
             earlier_prompts: self.earlier_prompts.clone(),
             unfinished: self.unfinished.clone(),
+            session: self.session.clone(),
+            track: self.track.clone(),
             change,
             ..*self
         }
@@ -140,6 +152,7 @@ impl fmt::Display for Key {
             Self::ServerReply(key) => write!(f, "held:{key}"),
             Self::Summary(key) => write!(f, "summary:{key}"),
             Self::Archive(id) => write!(f, "archive:{id}"),
+            Self::Session(key) => write!(f, "session:{key}"),
             Self::Released(key) => f.write_str(key),
         }
     }

@@ -12,6 +12,7 @@ mod memory;
 mod origin;
 mod released;
 mod search;
+mod sessions;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -20,14 +21,15 @@ use tersec_ir::Digest;
 
 pub(crate) use self::archives::Summary;
 pub use self::entry::ConversationId;
-pub(crate) use self::entry::ServerReply;
-use self::entry::{Archived, Checkpointed, Entry, EntryId, Key, Pointer, Step};
+use self::entry::{Archived, Checkpointed, EntryId, Key, Pointer, Step};
+pub(crate) use self::entry::{Entry, ServerReply};
 use self::jobs::Earlier;
 pub use self::jobs::{Load, Loaded, Save, Saved};
 use self::memory::{Memory, Node};
 pub(crate) use self::origin::Origin;
 pub(crate) use self::search::{Missing, Search};
 use crate::compile::conversation::Conversation;
+use crate::report::counterfactual::Track;
 use crate::store::link::Link;
 use crate::store::{self, Store};
 
@@ -56,6 +58,9 @@ pub(crate) struct FinishedTurn {
     pub unfinished: Vec<String>,
     pub server_reply: Option<(HistoryKey, ServerReply)>,
     pub summary: Option<Summary>,
+    /// What a history that goes on from its reply, a summary, will find the session by.
+    pub session_notes: Vec<Entry>,
+    pub track: Option<Track>,
     /// When the request was made, in seconds.
     pub at: u64,
 }
@@ -79,9 +84,15 @@ impl Log {
         let depth = origin.node().map_or(0, |node| node.step.depth + 1);
         let last_checkpoint = parent.as_ref().map(|parent| parent.step.checkpointed);
         let needs_checkpoint = last_checkpoint.is_some_and(|last| self.is_checkpoint_due(last, depth, at));
+        let mut session_notes = turn.session_notes;
+        if parent.is_none() || needs_checkpoint {
+            session_notes.extend(origin.session_key.map(|key| origin.session.note(key)));
+        }
         let step = Arc::new(Step {
+            session: Some(origin.session.id).filter(|session| *session != origin.id),
             conversation: origin.id,
-            is_held_out: origin.is_held_out,
+            is_held_out: origin.session.is_held_out,
+            is_drawn: origin.session.is_drawn,
             depth,
             earlier: parent.as_ref().map_or(Vec::new(), |parent| parent.lineage().take(NAMED).collect()),
             checkpointed: match last_checkpoint {
@@ -93,6 +104,7 @@ impl Log {
             proof: turn.proof,
             unfinished: turn.unfinished,
             archived: origin.archived,
+            track: turn.track,
             change,
         });
         let text = entry::write(&*step);
@@ -117,6 +129,8 @@ impl Log {
         if let Some(summary) = turn.summary {
             entries.extend(summary.remember(&mut memory));
         }
+        memory.add_entries(&session_notes);
+        entries.extend(session_notes);
         let evicted = memory.add_warm(id, conversation);
         // Freeing a conversation takes a while, which other exchanges need not wait for.
         drop(memory);

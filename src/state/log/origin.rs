@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use tersec_backends::Trail;
+use tersec_backends::{HistoryKey, Trail};
 use tersec_ir::{Digest, Result};
 
 use super::entry::{Archived, ConversationId, EntryId};
 use super::memory::Node;
+use super::sessions::Session;
 use super::{Log, NAMED};
 use crate::compile::compiler::Compiler;
 use crate::compile::conversation::Conversation;
 use crate::recall::Archive;
+use crate::report::counterfactual::Track;
 use crate::state::envelope::damaged;
 
 /// The prompts that a conversation can go back to.
@@ -18,7 +20,9 @@ const EARLIER_PROMPTS: usize = 4;
 
 pub(crate) struct Origin {
     pub id: ConversationId,
-    pub is_held_out: bool,
+    pub session: Session,
+    /// The key of the name that the request gives to that.
+    pub(super) session_key: Option<HistoryKey>,
     /// It is the state after the last reply in the history, with nothing lost.
     pub is_current: bool,
     /// The latest proof that the provider gave in the conversation.
@@ -40,13 +44,13 @@ pub(super) enum Source {
 }
 
 impl Origin {
-    /// The start of a conversation, of which a share is held out.
+    /// The start of a conversation that is a session of its own. A share of those is held out.
     pub fn new(trail: &Trail, nonce: u128, holdout: f64) -> Self {
-        let name = trail.name(nonce);
-        let draw = name as f64 / u64::MAX as f64;
+        let session = Session::new(trail.name(nonce), trail, holdout);
         Self {
-            id: format!("{name:016x}").as_str().into(),
-            is_held_out: trail.replies() == 0 && draw < holdout,
+            id: session.id.clone(),
+            session,
+            session_key: None,
             is_current: false,
             proof: None,
             prompt: trail.prompt(),
@@ -67,7 +71,12 @@ impl Origin {
         }
         Self {
             id: latest.step.conversation.clone(),
-            is_held_out: latest.step.is_held_out,
+            session: Session {
+                id: latest.step.session.as_ref().unwrap_or(&latest.step.conversation).clone(),
+                is_held_out: latest.step.is_held_out,
+                is_drawn: latest.step.is_drawn,
+            },
+            session_key: None,
             is_current: is_current && latest.is_intact,
             proof: latest.step.proof,
             prompt,
@@ -90,6 +99,11 @@ impl Origin {
     /// The messages of the reply that the provider gave a token for.
     pub fn unfinished(&self) -> &[String] {
         self.node().map_or(&[], |node| &node.step.unfinished)
+    }
+
+    /// What the last turn left for billing this one.
+    pub fn track(&self) -> Option<Track> {
+        self.node()?.step.track.clone()
     }
 
     /// Gives up a state that cannot be read. The conversation keeps its id.

@@ -87,8 +87,9 @@ fn replay(search: &mut Search, newest_first: &[Key], trail: &Trail) -> Option<Or
             state.get(span.clone())?;
             state.replace_range(span, new);
         }
+        origin.session.id = entry.conversation.clone();
+        origin.session.is_held_out = entry.held_out;
         origin.id = entry.conversation;
-        origin.is_held_out = entry.held_out;
     }
     Some(Origin { source: Source::Released(state), proof: trail.proof(), ..origin })
 }
