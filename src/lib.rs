@@ -31,7 +31,7 @@ pub use report::Report;
 pub use tersec_backends::Format;
 pub use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 pub use tersec_passes::{Fragment, Offer, Proposal};
-pub use tersec_planner::{Past, Target};
+pub use tersec_planner::{Past, Renewals, Target};
 #[cfg(feature = "scorers")]
 pub use tersec_scorers::{Scored, Scorers};
 #[doc(hidden)]

@@ -83,6 +83,9 @@ pub(crate) trait WriteRequest {
         false
     }
 
+    /// Makes a request one that only reads the cache, if its header says that it can be.
+    fn ask_for_no_output(&self, _document: &mut Document) {}
+
     /// Asks the provider to clear old results above `trigger`, and returns the beta that this needs.
     fn ask_for_clearing(&self, _document: &mut Document, _trigger: Tokens) -> Option<&'static str> {
         None
@@ -204,6 +207,8 @@ pub(crate) struct Header<'a> {
     pub manual_cache: bool,
     /// The lifetime of markers that name none.
     pub lifetime: Option<Lifetime>,
+    /// [`WriteRequest::ask_for_no_output`] would be accepted.
+    pub can_be_renewed: bool,
     pub thinks: bool,
     pub schema: Option<Json<'a>>,
     /// The answer must be JSON, whether or not there is a schema.

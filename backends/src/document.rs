@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use tersec_ir::{Error, ErrorKind, Result};
 
+use crate::format::Format;
 use crate::json::{Cursor, Json, raw, spells};
 
 /// The largest request that is read.
@@ -99,6 +100,13 @@ impl Document {
         self.remove("stream");
         self.remove("stream_options");
         self
+    }
+
+    /// The request that renews this one's cache, if its frame says that there is one.
+    #[must_use]
+    pub fn renewal(mut self, format: Format) -> Self {
+        format.dialect().ask_for_no_output(&mut self);
+        self.unstreamed()
     }
 
     /// The request as JSON text.

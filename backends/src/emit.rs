@@ -7,10 +7,10 @@ use tersec_ir::{Body, CacheKind, FragmentId, Kind, Lifetime, Plan, Reshown, Role
 use crate::dialect::{Marking, Section};
 use crate::document::Member;
 use crate::draft::{Part, ToolSpec};
-use crate::json::{object, raw};
+use crate::json::{Json, object, raw};
 use crate::layout::Placed;
 use crate::lower::Lowered;
-use crate::lowering::{Encoding, Site};
+use crate::lowering::{Encoding, Site, lifetime_of};
 use crate::picture::ImageSource;
 
 /// What an emitted request says besides its plan.
@@ -56,6 +56,13 @@ impl Lowered {
         if let Some(names) = emission.allowed {
             dialect.narrow(&mut document, names);
         }
+        // The marker at the top level of a request is the last of the caller's.
+        if let Some(marker) = self.document.get("cache_control")
+            && let Some(given) = self.frame.markers.last()
+            && let Some(changed) = self.with_planned_lifetime(marker, given.after, plan, emission.cache)
+        {
+            document.set("cache_control", &Json(&changed).to_raw());
+        }
         let beta = emission.clear_above.and_then(|trigger| dialect.ask_for_clearing(&mut document, trigger));
         let is_implicit = emission.cache == CacheKind::Implicit && !self.frame.manual_cache;
         let marks_end =
@@ -65,6 +72,27 @@ impl Lowered {
             body: document.write(|index, member, out| emitter.member(index, member, out)),
             betas: Vec::from_iter(beta),
         }
+    }
+
+    /// The caller's `marker` after a fragment, if the plan gives it another lifetime.
+    fn with_planned_lifetime(
+        &self,
+        marker: Json,
+        after: FragmentId,
+        plan: &Plan,
+        cache: CacheKind,
+    ) -> Option<String> {
+        let planned = plan.markers.iter().rfind(|marker| marker.after == after)?.lifetime;
+        let given = lifetime_of(marker).or(self.frame.lifetime).unwrap_or(Lifetime::Short);
+        let ttl = match (cache, planned) {
+            _ if planned == given || !self.frame.may_change_lifetime => return None,
+            (CacheKind::Automatic, _) => return None,
+            (CacheKind::Marked, Lifetime::Long) => r#""1h""#,
+            (CacheKind::Marked, _) => r#""5m""#,
+            (CacheKind::Implicit, Lifetime::Long) => r#""12h""#,
+            (CacheKind::Implicit, _) => r#""30m""#,
+        };
+        Some(marker.with("ttl", ttl))
     }
 
     /// The unit that one more tool goes in: the first that can take it, where the caller's first tools are.
@@ -229,7 +257,9 @@ impl Emitter<'_> {
             edits.push((at(site.block.start), Some(ahead)));
         }
         let body = self.body_of(id);
-        edits.extend(body.map(|body| self.body(body, unit, site)));
+        let mut lifetimes = self.changed_lifetimes(id, unit, site);
+        edits.extend(body.map(|body| self.body(body, unit, site, &mut lifetimes)));
+        edits.append(&mut lifetimes);
         if let (Some(Body::Text(text)), Encoding::Screenshot) = (body, site.encoding) {
             let note = dialect.messages(&[Part::Text(Role::User, text.clone())]);
             edits.extend(note.iter().map(|message| (at(unit.len()), Some(format!(",{message}")))));
@@ -241,7 +271,17 @@ impl Emitter<'_> {
         }
     }
 
-    fn body(&self, body: &Body, unit: &str, site: &Site) -> Edit {
+    fn changed_lifetimes(&self, id: FragmentId, unit: &str, site: &Site) -> Vec<Edit> {
+        let change = |span: Range<usize>| {
+            let marker = Json(&unit[span.clone()]);
+            let changed = self.request.with_planned_lifetime(marker, id, self.plan, self.emission.cache)?;
+            Some((span, Some(changed)))
+        };
+        site.markers.iter().filter_map(|given| change(given.span.clone()?)).collect()
+    }
+
+    /// A block that is written anew takes those of `lifetimes` that lie in it.
+    fn body(&self, body: &Body, unit: &str, site: &Site, lifetimes: &mut Vec<Edit>) -> Edit {
         let dialect = self.request.format.dialect();
         let block = match (body, site.encoding) {
             (Body::Dropped | Body::Index(_), _) => unreachable!("the unit leaves these out"),
@@ -263,7 +303,10 @@ impl Emitter<'_> {
         // The closing brace stays, so that a marker goes in the same place as on any other block.
         let mut members = block.get()[..block.get().len() - 1].to_owned();
         for kept in &site.kept {
-            members.extend([",", &unit[kept.clone()]]);
+            let inside = lifetimes.extract_if(.., |(span, _)| kept.contains(&span.start));
+            let edits = inside.map(|(span, text)| (span.start - kept.start..span.end - kept.start, text));
+            members.push(',');
+            splice(&unit[kept.clone()], edits.collect(), &mut members);
         }
         (site.block.start..site.block.end - 1, Some(members))
     }

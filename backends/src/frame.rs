@@ -35,6 +35,10 @@ pub struct Frame {
     pub markers: Vec<Marker>,
     /// The lifetime that the request gives to markers that name none, the implicit one included.
     pub lifetime: Option<Lifetime>,
+    /// Each of the caller's markers can be given another lifetime.
+    pub may_change_lifetime: bool,
+    /// The API can read its cache for no output, which renews that.
+    pub can_be_renewed: bool,
     /// The caller has taken the placing of markers into its own hands.
     pub manual_cache: bool,
     /// A fingerprint of the settings whose change forfeits the cached messages.
@@ -74,6 +78,8 @@ impl Frame {
             choice: header.choice.clone(),
             markers: markers(header, units, fragments),
             lifetime: header.lifetime,
+            may_change_lifetime: sites(units).flat_map(|site| &site.markers).all(|own| own.span.is_some()),
+            can_be_renewed: header.can_be_renewed && !header.server_held && !header.must_repeat,
             manual_cache: header.manual_cache,
             setup: settings.map(Json::minified).fold(Digest::default(), Digest::and),
             hidden: hidden(header, has_tools, meter),
@@ -90,7 +96,9 @@ fn markers(header: &Header, units: &[Placed], fragments: &[Arc<Fragment>]) -> Ve
     let mut last_eligible = None;
     for (index, (site, fragment)) in sites(units).zip(fragments).enumerate() {
         let after = FragmentId::new(index);
-        markers.extend(site.markers.iter().map(|own| Marker { after, lifetime: own.unwrap_or(inherited) }));
+        markers.extend(
+            site.markers.iter().map(|own| Marker { after, lifetime: own.lifetime.unwrap_or(inherited) }),
+        );
         if fragment.markable || !site.markers.is_empty() {
             last_eligible = Some(after);
         }

@@ -50,8 +50,8 @@ pub(crate) struct Site {
     pub element: Option<Range<usize>>,
     /// That element becomes `null` instead.
     pub leaves_null: bool,
-    /// The caller's cache markers on it, with the lifetime that each names.
-    pub markers: Vec<Option<Lifetime>>,
+    /// The caller's cache markers on it.
+    pub markers: Vec<GivenMarker>,
     /// Members that a replacement of the whole block must keep.
     pub kept: Vec<Range<usize>>,
     /// A member that ties it to the reasoning before it, and must go if that goes.
@@ -66,6 +66,15 @@ pub(crate) struct Site {
     pub compacts: bool,
     pub shown: Shown,
     pub identity: Identity,
+}
+
+/// A cache marker of the caller's.
+#[derive(Clone, Debug)]
+pub(crate) struct GivenMarker {
+    /// The lifetime that it names.
+    pub lifetime: Option<Lifetime>,
+    /// Its object, unless that lies somewhere in a block that is not understood.
+    pub span: Option<Range<usize>>,
 }
 
 /// How long the model reads a fragment of a message.
@@ -326,9 +335,13 @@ impl<'a> Lowering<'a> {
         self.findings.tools.extend(name.map(|name| (name, span)));
     }
 
-    /// Reasoning, of which `visible` is all that can be counted.
-    pub fn reasoning(&mut self, block: Json<'a>, visible: String) {
+    /// Reasoning. What is `visible` may be a summary or nothing, and the whole is encrypted in its `seal`.
+    pub fn reasoning(&mut self, block: Json<'a>, visible: String, seal: Option<Json>) {
+        let rule = self.meter.rule();
+        let sealed = seal.map_or(0, |seal| seal.0.len().saturating_sub(rule.seal_envelope));
+        let sealed = Tokens((sealed as f64 * rule.seal_scale) as u32);
         let (fragment, _) = self.push(Kind::Reasoning, Role::Assistant, block, block, visible);
+        fragment.tokens = fragment.tokens.max(sealed);
         fragment.digest = Digest::of(block.minified());
         fragment.sealed = true;
     }
@@ -360,7 +373,7 @@ impl<'a> Lowering<'a> {
         fragment.sealed = true;
         site.identity = Identity::Text(text(is_digested_cut));
         site.is_guess = size.is_guess;
-        site.markers.extend(std::iter::repeat_n(lifetime, nested));
+        site.markers.extend(std::iter::repeat_n(GivenMarker { lifetime, span: None }, nested));
         sited
     }
 
@@ -384,7 +397,8 @@ impl<'a> Lowering<'a> {
             // Even a `null` marker holds the key, which must not be written twice.
             fragment.markable = false;
             if marker.0 != "null" {
-                site.markers.push(lifetime_of(marker));
+                let span = marker.object().map(|_| marker.span_in(self.raw));
+                site.markers.push(GivenMarker { lifetime: lifetime_of(marker), span });
             }
         }
     }

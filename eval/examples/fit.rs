@@ -15,31 +15,20 @@ use tersec_eval::{Outcome, Recording};
 use toml::{Table, Value};
 
 /// The numbers that a replay under COST says something about. The others are measured or chosen elsewhere.
-const FITTED: [&str; 21] = [
-    "file.peak",
-    "file.floor",
-    "written.peak",
-    "written.floor",
-    "output.peak",
-    "output.floor",
-    "answer.peak",
-    "answer.floor",
-    "arguments.peak",
-    "arguments.floor",
-    "answered",
+const FITTED: [&str; 10] = [
+    "read",
+    "output",
+    "written",
     "moved_on",
-    "opened",
     "superseded",
-    "renewal",
+    "recency",
     "size_power",
     "each_quote",
-    "first_horizon",
+    "shortest_horizon",
     "longest_horizon",
-    "horizon_growth",
-    "patience",
 ];
 /// Those that are shares, and so stay at or under 1.
-const SHARES: [&str; 5] = ["answered", "moved_on", "opened", "superseded", "renewal"];
+const SHARES: [&str; 3] = ["moved_on", "superseded", "recency"];
 const PROBE: f64 = 1.7;
 /// More at once would overshoot, since several numbers do much the same.
 const MOST_STEPS: usize = 5;

@@ -203,6 +203,10 @@ pub struct TokenRule {
     pub unseen_schema: bool,
     /// Each digit is a token.
     pub single_digits: bool,
+    /// The tokens of reasoning for each character of its seal, where old reasoning is billed as input.
+    pub seal_scale: f64,
+    /// The characters of a seal that hold no reasoning.
+    pub seal_envelope: usize,
     /// Added once.
     pub request: Tokens,
     /// Added for each message.

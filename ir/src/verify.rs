@@ -193,16 +193,19 @@ fn mismarks(
     constraints: &Constraints,
 ) -> Vec<(FragmentId, &'static str)> {
     let ours = markers.iter().enumerate().filter(|(_, marker)| !constraints.given.contains(marker));
+    let is_given_place = |marker: &Marker| constraints.given.iter().any(|given| given.after == marker.after);
     let fault = |(index, marker): (usize, &Marker)| {
         let earlier = &markers[..index];
         let later = &markers[index + 1..];
         let is_implied = constraints.marks_end && marker.after.index() + 1 == history.len();
-        let rule = if marker.after.index() >= history.len() || !history[marker.after].markable && !is_implied
+        let is_new = !is_given_place(marker);
+        let rule = if marker.after.index() >= history.len()
+            || is_new && !history[marker.after].markable && !is_implied
         {
             "cannot take a cache marker"
-        } else if markers.len() > constraints.markers {
+        } else if is_new && markers.len() > constraints.markers {
             "one cache marker too many"
-        } else if earlier.iter().any(|other| other.after >= marker.after) {
+        } else if is_new && earlier.iter().any(|other| other.after >= marker.after) {
             "cache markers out of order"
         } else if constraints.long_first
             && (earlier.iter().any(|other| other.lifetime < marker.lifetime)

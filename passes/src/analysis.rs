@@ -242,8 +242,7 @@ impl Analysis {
             Kind::Call => {
                 let tool = fragment.tool.as_deref().unwrap_or_default();
                 let call = facts.call.insert(Arc::new(Call::read(tool, &fragment.text, agents)));
-                facts.subject =
-                    if call.activity == Activity::Write { Subject::Written } else { Subject::Arguments };
+                facts.subject = Subject::Written;
                 self.events.called(history, id, call);
                 // A host may put its own prefix on the names of tools.
                 let is_recall = |tool: &str| tool.ends_with(resources.recall_tool);
@@ -306,7 +305,6 @@ impl Analysis {
             id,
             call,
             arguments: &history[id].text,
-            result,
             text: parts.map(|(text, _)| text).next().unwrap_or_default(),
             has_failed,
             may_have_failed: has_failed || complains,
@@ -336,10 +334,9 @@ impl Analysis {
 
 fn subject_of_result(call: &Call) -> Subject {
     match call.activity {
-        Activity::Read => Subject::File,
         Activity::Run | Activity::Write => Subject::Output,
         Activity::Search if call.command.is_some() || !call.paths.is_empty() => Subject::Output,
-        Activity::Search | Activity::Other => Subject::Answer,
+        Activity::Read | Activity::Search | Activity::Other => Subject::Read,
     }
 }
 

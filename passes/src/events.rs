@@ -1,16 +1,11 @@
 //! What has happened since a call that shows whether the model is done with it.
 
-use std::collections::VecDeque;
-
 use rustc_hash::FxHashMap;
 use tersec_ir::{Digest, FragmentId, History};
 
 use crate::agents::Agents;
-use crate::call::{Activity, Call, file_name, strings_in};
+use crate::call::{Activity, Call};
 use crate::standing::Standing;
-
-/// The searches whose hits a later call is compared with.
-const RECENT_SEARCHES: usize = 3;
 
 /// Where a call and its results stand.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,8 +14,6 @@ pub struct Status {
     pub is_standing: bool,
     /// The same call was answered again, or its file was written anew.
     pub is_superseded: bool,
-    /// It was a search, and one of its hits has been opened.
-    pub is_opened: bool,
     /// The last turn at which a call named its file.
     pub named: usize,
 }
@@ -31,9 +24,7 @@ pub(crate) struct Answer<'a> {
     pub id: FragmentId,
     pub call: &'a Call,
     pub arguments: &'a str,
-    /// The last part of the result.
-    pub result: FragmentId,
-    /// The text of its first part.
+    /// The text of the result's first part.
     pub text: &'a str,
     /// A flag or an exit code says that it failed.
     pub has_failed: bool,
@@ -49,13 +40,11 @@ pub(crate) struct Events {
     /// The last call of each identity that was answered in full.
     latest: FxHashMap<Digest, FragmentId>,
     files: FxHashMap<Digest, File>,
-    searches: VecDeque<FragmentId>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Record {
     is_superseded: bool,
-    is_opened: bool,
     is_standing: bool,
     file: Option<Digest>,
 }
@@ -75,7 +64,6 @@ impl Events {
             // A call never starts to stand after its answer, so few need to be looked up.
             is_standing: record.is_standing && self.standing.holds(call),
             is_superseded: record.is_superseded,
-            is_opened: record.is_opened,
             named: record.file.map_or(0, |file| self.files[&file].named),
         }
     }
@@ -87,7 +75,6 @@ impl Events {
         if let Some(file) = file {
             self.files.entry(file).or_default().named = history.turn_of(id);
         }
-        self.note_opening(history, id, call);
     }
 
     pub fn answered(&mut self, answer: &Answer, agents: &Agents) {
@@ -96,10 +83,6 @@ impl Events {
         }
         self.standing.answered(answer, agents);
         self.calls[answer.id.index()].is_standing = self.standing.holds(answer.id);
-        if answer.call.activity == Activity::Search {
-            self.searches.push_front(answer.result);
-            self.searches.truncate(RECENT_SEARCHES);
-        }
     }
 
     /// The model has recalled what the call `id` returned, so it is at work on that file again.
@@ -131,25 +114,6 @@ impl Events {
         }
         superseded.retain(|&earlier| earlier != id);
         superseded
-    }
-
-    /// Marks the recent searches that found what this call opens.
-    fn note_opening(&mut self, history: &History, id: FragmentId, call: &Call) {
-        if self.searches.is_empty() || !matches!(call.activity, Activity::Read | Activity::Other) {
-            return;
-        }
-        let hit = match call.file() {
-            Some(path) => Some(file_name(path).to_owned()),
-            None => strings_in(&history[id].text)
-                .into_iter()
-                .map(|(_, text)| text)
-                .find(|text| text.starts_with("http")),
-        };
-        let Some(hit) = hit else { return };
-        let searches = self.searches.iter().filter(|&&result| history[result].text.contains(&hit));
-        for search in searches.filter_map(|&result| history.call_of(result)) {
-            self.calls[search.index()].is_opened = true;
-        }
     }
 }
 

@@ -80,16 +80,12 @@ impl Facts {
 /// The sorts of content that differ in how long a model goes on needing them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Subject {
-    /// A file that was read.
-    File,
+    /// A file, or what any other tool looked up.
+    Read,
     /// What a command or a search of files printed.
     Output,
-    /// What any other tool returned.
-    Answer,
-    /// The arguments of a call that wrote to a file.
+    /// What the model wrote into a call.
     Written,
-    /// Any other arguments.
-    Arguments,
     /// Anything else.
     #[default]
     Words,

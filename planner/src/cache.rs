@@ -14,12 +14,24 @@ struct Entry {
     end: usize,
     lifetime: Lifetime,
     idle_seconds: u64,
+    /// The last request marked it, so sending that again renews it.
+    is_in_use: bool,
+}
+
+impl Entry {
+    fn new(end: usize, lifetime: Lifetime) -> Self {
+        Self { end, lifetime, idle_seconds: 0, is_in_use: true }
+    }
 }
 
 impl Cache {
-    pub fn wait(&mut self, seconds: u64, rule: &CacheRule) {
+    /// Lets `seconds` pass. What the last request used was `renewed` so many seconds before their end, if at all.
+    pub fn wait(&mut self, seconds: u64, renewed: Option<u64>, rule: &CacheRule) {
         self.entries.retain_mut(|entry| {
-            entry.idle_seconds = entry.idle_seconds.saturating_add(seconds);
+            entry.idle_seconds = match renewed {
+                Some(since) if entry.is_in_use => since,
+                _ => entry.idle_seconds.saturating_add(seconds),
+            };
             entry.idle_seconds < rule.seconds_for(entry.lifetime)
         });
     }
@@ -62,20 +74,23 @@ impl Cache {
         }
         read.0 -= read.0 % rule.step.max(1);
         if rule.kind == CacheKind::Automatic {
-            let entry = Entry { end: len, lifetime: Lifetime::Short, idle_seconds: 0 };
+            let entry = Entry::new(len, Lifetime::Short);
             self.entries = Vec::from_iter((total >= rule.minimum).then_some(entry));
             let written = if total >= rule.minimum { total - read } else { Tokens(0) };
             return Usage { read, written, plain: total - read - written, ..Usage::default() };
         }
         let mut usage = Usage { read, ..Usage::default() };
-        // A read renews an entry, whether or not it is marked again.
-        for entry in self.entries.iter_mut().filter(|entry| entry.end == hit) {
-            entry.idle_seconds = 0;
+        for entry in &mut self.entries {
+            entry.is_in_use = false;
+            // A read renews an entry, whether or not it is marked again.
+            if entry.end == hit {
+                entry.idle_seconds = 0;
+            }
         }
         for (index, marker) in markers.iter().enumerate() {
             let end = marker.after.index() + 1;
             if let Some(entry) = self.entries.iter_mut().find(|entry| entry.end == end) {
-                entry.idle_seconds = 0;
+                *entry = Entry::new(end, entry.lifetime);
             } else if end > hit && upto(end) >= rule.minimum {
                 // Each token is billed at the longest lifetime that covers it.
                 let is_long = markers[index..].iter().any(|marker| marker.lifetime == Lifetime::Long);
@@ -85,7 +100,7 @@ impl Cache {
                 } else {
                     usage.written += new;
                 }
-                self.entries.push(Entry { end, lifetime: marker.lifetime, idle_seconds: 0 });
+                self.entries.push(Entry::new(end, marker.lifetime));
             }
         }
         Usage { plain: total - usage.total(), ..usage }
@@ -132,8 +147,17 @@ mod tests {
         assert_eq!(send(&mut Cache::default(), &[(2, Short), (5, Long)]), [0, 0, 5000]);
         let mut cache = Cache::default();
         assert_eq!(send(&mut cache, &[(2, Long), (5, Short)]), [0, 3000, 2000]);
-        cache.wait(600, &RULE);
+        cache.wait(600, None, &RULE);
         assert_eq!(send(&mut cache, &[(5, Short)]), [2000, 3000, 0]);
         assert_eq!(send(&mut Cache::default(), &[(1, Short)]), [0, 0, 0]);
+    }
+
+    #[test]
+    fn a_renewal_keeps_only_what_the_last_request_marked() {
+        let mut cache = Cache::default();
+        send(&mut cache, &[(2, Lifetime::Short), (3, Lifetime::Short)]);
+        send(&mut cache, &[(2, Lifetime::Short), (5, Lifetime::Short)]);
+        cache.wait(900, Some(100), &RULE);
+        assert_eq!([cache.hit(4, &RULE), cache.hit(5, &RULE)], [2, 5]);
     }
 }

@@ -3,16 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tersec_ir::{FragmentId, Horizon, Lifetime, Rendering, Tokens};
+use tersec_ir::{FragmentId, Horizon, Rendering, Tokens};
 
 use crate::fold;
 use crate::input::{Environment, PlanInput, Summary};
 use crate::need::Need;
 use crate::pricing::{Priced, Pricer};
-use crate::rates::Rates;
+use crate::rates::{Caching, Rates};
 use crate::scope::{self, Scope};
 use crate::search::{Allowance, Solution, Terms};
 use crate::state::State;
+use crate::upkeep::Upkeep;
 
 /// The fragments that every request looks back over. Every second request looks twice as far, and so on.
 const WINDOW: usize = 192;
@@ -50,8 +51,9 @@ pub(crate) struct Attempt<'a> {
 /// A conversation is expected to go on for about as long as it has lasted, within bounds.
 fn horizon(state: &State, env: &Environment) -> Horizon {
     let numbers = &env.settings.numbers;
-    let estimate = (numbers.first_horizon + numbers.horizon_growth * state.history.turns() as f64)
-        .min(numbers.longest_horizon);
+    let is_bound = state.frozen(state.bound(env)) > 0;
+    let longest = if is_bound { numbers.longest_bound_horizon } else { numbers.longest_horizon };
+    let estimate = (state.history.turns() as f64).max(numbers.shortest_horizon).min(longest);
     env.settings.horizon.unwrap_or(Horizon::new(estimate))
 }
 
@@ -59,7 +61,6 @@ impl<'a> Chooser<'a> {
     pub fn new(
         state: &'a State,
         first_offers: &'a [(FragmentId, Arc<Rendering>)],
-        lifetime: Lifetime,
         env: &'a Environment,
         input: &'a PlanInput,
     ) -> Self {
@@ -73,6 +74,9 @@ impl<'a> Chooser<'a> {
         // Until the provider has been seen to miss a good deal, it is taken at its word.
         let hit_rate =
             (totals.billed_reads + 2.0 * context + 1.0) / (totals.predicted_reads + 2.0 * context + 1.0);
+        let upkeep = Upkeep { state, env, input };
+        let lifetime = upkeep.lifetime();
+        let caching = Caching { lifetime, hit_rate, upkeep: upkeep.per_request(lifetime) };
         let pricer = Pricer {
             state,
             need: Need {
@@ -83,18 +87,12 @@ impl<'a> Chooser<'a> {
                 wants_all: lacks_recall && input.recall.summary == Some(Summary::Final),
                 last: Default::default(),
             },
-            rates: Rates::new(
-                env.settings.target,
-                env.profile,
-                &env.settings.numbers,
-                horizon,
-                lifetime,
-                hit_rate,
-            ),
+            rates: Rates::new(env.settings.target, env.profile, &env.settings.numbers, horizon, caching),
             first_offers,
             markers: input.markers,
             heading: fold::heading(env),
             context,
+            frozen: state.frozen(state.bound(env)),
             binds: env.profile.binds_reasoning,
         };
         let live = state.history.len() == input.fragments.len();
@@ -157,10 +155,6 @@ impl<'a> Chooser<'a> {
     /// The fragments that this request looks back over.
     pub fn depth(&self) -> usize {
         if self.repeats { 0 } else { WINDOW << self.pricer.state.history.turns().trailing_zeros().min(20) }
-    }
-
-    pub fn reasoning_charge(&self, attempt: &Attempt) -> f64 {
-        self.unbound_reasoning(attempt).count() as f64 * self.env.settings.numbers.dropped_reasoning
     }
 
     fn unscaled(&self, tokens: Tokens) -> f64 {
@@ -246,9 +240,11 @@ impl<'a> Chooser<'a> {
             recall: self.pricer.rates.recall(self.pricer.context),
             cached,
             ahead: (self.pricer.state.upto(first, self.input) - self.read(first.min(cached))).float(),
-            patience: if may_wait { self.env.settings.numbers.patience * (fresh - kept) } else { 0.0 },
-            allowance: match self.savings() {
-                Some(savings) if may_wait => Allowance::UpTo(savings),
+            allowance: match self.risk_budget() {
+                Some(budget) if may_wait && scope.may_drop_reasoning => {
+                    Allowance::UpTo(budget - self.rethinking())
+                }
+                Some(budget) if may_wait => Allowance::UpTo(budget),
                 _ => Allowance::Any,
             },
             read: price.read,

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use tersec_ir::{FOLD, FragmentId, Horizon, Lifetime, Loss, Tokens};
 
 use crate::choose::{Attempt, Chooser};
-use crate::rates::Rates;
+use crate::pauses::Wait;
+use crate::rates::{Caching, Rates};
 use crate::search::Terms;
 use crate::target::Target;
+use crate::upkeep::Renewals;
 
 /// The reasons behind the plan of one request.
 #[derive(Clone, Debug)]
@@ -27,6 +29,10 @@ pub struct Decision {
     pub overflows: bool,
     /// The recall tool is not declared, and will be once that pays.
     pub may_declare: bool,
+    /// When to renew the request's cache, if someone will.
+    pub renewals: Option<Renewals>,
+    /// Whom the conversation waits for if the reply is an answer.
+    pub answer_awaits: Option<Wait>,
 }
 
 /// Why a fragment is sent as it is.
@@ -100,14 +106,9 @@ impl Chooser<'_> {
     pub(crate) fn explain(&self, attempt: &Attempt) -> Decision {
         let state = self.pricer.state;
         let need = &self.pricer.need;
-        let money = Rates::new(
-            Target::COST,
-            self.env.profile,
-            &self.env.settings.numbers,
-            need.horizon,
-            Lifetime::Short,
-            1.0,
-        );
+        let caching = Caching { lifetime: Lifetime::Short, hit_rate: 1.0, upkeep: 0.0 };
+        let money =
+            Rates::new(Target::COST, self.env.profile, &self.env.settings.numbers, need.horizon, caching);
         // What each fragment would pick if the cache were no object.
         let priced = self.pricer.price(0, 0, &attempt.scope);
         let wished = priced.problem.solve(Terms { cached: 0, ..attempt.terms }, |_| false);
@@ -121,6 +122,8 @@ impl Chooser<'_> {
             recall_cost: 0.0,
             overflows,
             may_declare: self.input.recall.wanted && !attempt.scope.recall,
+            renewals: None,
+            answer_awaits: None,
         };
         for (id, alternatives) in state.history.ids().zip(&priced.problem.fragments) {
             let picked = id

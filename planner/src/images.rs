@@ -29,7 +29,7 @@ impl Chooser<'_> {
             let frozen = scope.frozen;
             scope.reshown.retain(|reshown| reshown.ahead_of.index() < frozen || !self.leaves(reshown));
         }
-        let mut allowance = self.image_allowance();
+        let mut budget = self.risk_budget();
         for &image in &state.analysis.images {
             // What is not cached comes back in its own place, if it is planned at all.
             let is_due = !state.shows_pixels(image)
@@ -45,8 +45,8 @@ impl Chooser<'_> {
                 && !self.pricer.binds
                 && visits * rates.passing
                     < rates.fresh + self.pricer.distraction(image).max(rates.idle_image / 2.0)
-                && allowance.is_none_or(|left| left >= 2.0 * tokens.float());
-            allowance = allowance.map(|left| left - tokens.float());
+                && budget.is_none_or(|left| left >= 2.0 * tokens.float());
+            budget = budget.map(|left| left - tokens.float());
             scope.reshown.push(Reshown { image, ahead_of, tokens, passing });
         }
     }
@@ -66,7 +66,7 @@ impl Chooser<'_> {
         let gain = tokens * (rates.kept + self.pricer.distraction(reshown.image) - passing.min(staying));
         !self.pricer.is_worth_showing(reshown.image)
             && gain > lost * (rates.fresh - rates.kept)
-            && self.image_allowance().is_none_or(|left| left >= (lost + 2.0 * tokens) * rates.write)
+            && self.risk_budget().is_none_or(|left| left >= (lost + 2.0 * tokens) * rates.write)
     }
 }
 

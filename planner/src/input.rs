@@ -8,7 +8,9 @@ use tersec_ir::{
 };
 use tersec_passes::{Policy, Resources};
 
+use crate::journal::Renewed;
 use crate::numbers::Numbers;
+use crate::pauses::Pauses;
 use crate::siblings::Siblings;
 use crate::target::Target;
 
@@ -27,7 +29,7 @@ pub struct Settings {
     pub threshold: bool,
     /// Bound reasoning may be dropped from a conversation that no longer fits.
     pub drop_reasoning: bool,
-    /// Old reasoning may be given up for a fold, between the user's turns.
+    /// Old reasoning may be dropped at a turn of the user's, where that pays.
     pub may_drop_reasoning: bool,
     /// What to keep and to shorten.
     pub policy: Policy,
@@ -65,6 +67,14 @@ pub struct PlanInput<'a> {
     pub marking: Marking,
     /// The lifetime that the request gives to markers that name none.
     pub lifetime: Option<Lifetime>,
+    /// Markers may get another lifetime than the caller gave them.
+    pub may_change_lifetime: bool,
+    /// Someone will renew its cache as [`Decision::renewals`](crate::Decision::renewals) says.
+    pub may_renew: bool,
+    /// How the cache was kept alive since the last request.
+    pub renewed: Option<Renewed>,
+    /// The pauses of the user's other conversations.
+    pub habits: &'a Pauses,
     /// The provider leaves all that is sent in the model's sight.
     pub may_cite: bool,
     /// A fingerprint of the model and of the settings that the cache is keyed on.

@@ -29,6 +29,9 @@ pub struct Step {
     /// When it was sent, in seconds, if the caller said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<u64>,
+    /// How the cache was kept alive since the request before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renewed: Option<Renewed>,
     /// The model and the request's settings, which the cache is keyed on.
     pub setup: Digest,
     /// The compiler's settings.
@@ -58,6 +61,9 @@ pub struct Step {
     /// The fragments whose carried reasoning it left out for the first time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stripped: Vec<FragmentId>,
+    /// The size of the reasoning that it left out for the first time, if it left any out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped_reasoning: Option<Tokens>,
     /// The images shown again, if that list changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reshown: Option<Vec<Reshown>>,
@@ -86,6 +92,15 @@ pub struct Step {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// How the cache of a request was kept alive in the pause after it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Renewed {
+    /// When it was last read, in seconds.
+    pub at: u64,
+    /// The renewals that tersec paid for. With none, it was the caller that read it.
+    pub count: u32,
 }
 
 /// A change to what was already sent, and the sum that justified it.

@@ -7,9 +7,12 @@ use tersec_ir::{CacheKind, CacheRule, FragmentId, Lifetime, Marker, Tokens};
 use crate::input::{Environment, Marking, PlanInput};
 use crate::journal::Step;
 use crate::state::State;
+use crate::upkeep::Upkeep;
 
 /// How far back from a wanted place a fragment that can take a marker is looked for.
 const REACH: usize = 64;
+/// Markers go ahead of these shares of what could still be hidden, so that a rewrite of the rest keeps the cache so far.
+const ANCHORS: [f64; 2] = [0.25, 0.6];
 
 /// The markers that the request of the first `len` fragments has if none is added.
 pub(crate) fn as_given(len: usize, rule: &CacheRule, input: &PlanInput) -> Vec<Marker> {
@@ -46,12 +49,15 @@ pub(crate) fn place(
     }
     let is_sent = |given: &Marker| given.after.index() < history.len() && !state.plan.folds(given.after);
     let mut markers: Vec<_> = input.markers.iter().copied().filter(is_sent).collect();
+    let lifetime = Upkeep { state, env, input }.lifetime();
+    if input.may_change_lifetime && markers.last().is_some_and(|last| last.lifetime != lifetime) {
+        change_lifetimes(&mut markers, lifetime, history.preamble());
+    }
     // In a replayed request, the caller's later markers stood somewhere too; one of them at its end.
     let elsewhere = (input.markers.len() - markers.len()).saturating_sub(1);
     let slots = rule.markers.saturating_sub(elsewhere);
 
     let hit = state.cache.hit(history.len(), rule);
-    let lifetime = lifetime(state, env, input);
     let ending = |end: usize| last_markable(state, end).filter(|&end| state.upto(end, input) >= rule.minimum);
     let may_rewrite = env.settings.may_drop_reasoning || state.frozen(state.bound(env)) == 0;
     // Behind the hit only an entry that is already there can be kept alive.
@@ -80,7 +86,7 @@ pub(crate) fn place(
             before => before,
         };
         let out_of_sight = Some(hit).filter(|hit| history.len() - hit >= rule.look_back);
-        let [early, late] = env.settings.numbers.anchors.map(anchor);
+        let [early, late] = ANCHORS.map(anchor);
         vec![end, out_of_sight, early, ending(history.preamble()), late]
     };
     for end in wanted.into_iter().flatten().filter(|&end| end > 0) {
@@ -103,21 +109,12 @@ pub(crate) fn place(
     markers
 }
 
-/// The lifetime that the caller has chosen. Else the long one pays once gaps that outlast the short one are frequent.
-pub(crate) fn lifetime(state: &State, env: &Environment, input: &PlanInput) -> Lifetime {
-    let price = &env.profile.price;
-    let steps = state.steps.max(1) as f64;
-    // Each such gap costs a write of the whole context; the long lifetime, a premium on each new token.
-    let expiries = (state.totals.long_gaps as f64 - 0.5) / steps * (price.write - price.read);
-    let premium = (price.write_long - price.write) / steps;
-    let at_end = input.markers.last().filter(|last| last.after.index() >= state.history.preamble());
-    let given = at_end.map(|last| last.lifetime).or(input.lifetime);
-    let wanted = env.settings.lifetime.or(given).unwrap_or(if expiries > premium {
-        Lifetime::Long
-    } else {
-        Lifetime::Short
-    });
-    if env.profile.cache.long_seconds.is_some() { wanted } else { Lifetime::Short }
+/// Gives the caller's markers `lifetime`. A long-lived one in the preamble stays, since other conversations read it.
+fn change_lifetimes(markers: &mut [Marker], lifetime: Lifetime, preamble: usize) {
+    for marker in markers {
+        marker.lifetime =
+            if marker.after.index() < preamble { marker.lifetime.max(lifetime) } else { lifetime };
+    }
 }
 
 /// The message at which an image passes through this request. Nothing from there on is worth caching.

@@ -1,7 +1,7 @@
 //! The chance that the model needs what a rendering leaves out.
 //!
 //! Each sort of content has a curve over its age. What has happened since then moves it: the user
-//! went on, the call was made again, a hit was opened. See `docs/planner.md`.
+//! went on, or the call was made again. See `docs/planner.md`.
 
 use std::cell::Cell;
 
@@ -36,14 +36,13 @@ impl Need<'_> {
             Loss::Pixels if self.is_wanted(id) => return self.horizon.requests(),
             Loss::Pixels => self.image(id, age),
             Loss::Replaced => 0.0,
-            Loss::Text { names } => match self.analysis.status(self.history, id) {
+            Loss::Text { .. } => match self.analysis.status(self.history, id) {
                 Status { is_standing: true, .. } => return self.horizon.requests(),
                 status => {
                     let known = self.last.get().filter(|&(last, _)| last == id);
                     let (_, need) = known.unwrap_or_else(|| (id, self.text(id, age, status)));
                     self.last.set(Some((id, need)));
-                    self.settings.numbers.reader
-                        * (need * (1.0 + self.settings.numbers.bare * f64::from(names)))
+                    self.settings.numbers.reader * need
                 }
             },
         };
@@ -122,21 +121,19 @@ impl Need<'_> {
     fn text(&self, id: FragmentId, age: usize, status: Status) -> f64 {
         let facts = &self.analysis[id];
         let numbers = &self.settings.numbers;
-        let curve = match facts.subject {
-            Subject::File => numbers.file,
+        let peak = match facts.subject {
+            Subject::Read => numbers.read,
             Subject::Output => numbers.output,
-            Subject::Answer => numbers.answer,
             Subject::Written => numbers.written,
-            Subject::Arguments => numbers.arguments,
             Subject::Words => return 0.0,
         };
         let idle = (self.history.turns() - facts.quoted.max(status.named)) as f64;
-        let renewed =
-            (idle + 1.0).powf(numbers.renewal) * (age as f64 + 1.0).powf(1.0 - numbers.renewal) - 1.0;
+        let felt_age =
+            (idle + 1.0).powf(numbers.recency) * (age as f64 + 1.0).powf(1.0 - numbers.recency) - 1.0;
         let hidden = self.history[id].tokens - self.history[id].framing - STAYS_IN_SIGHT;
         let size = (hidden.float() / numbers.typical_size).powf(numbers.size_power);
         let popularity = 1.0 + numbers.each_quote * facts.quotes as f64;
-        curve.expected(renewed, self.horizon) * size * popularity * self.events(id, status)
+        self.fading(peak, felt_age) * size * popularity * self.events(id, status)
     }
 
     /// The share of its need that a text keeps after what has happened since.
@@ -144,23 +141,24 @@ impl Need<'_> {
         let numbers = &self.settings.numbers;
         let is_outdated = status.is_superseded && !self.analysis[id].recalled;
         let unrepeated = if is_outdated { 0.0 } else { self.analysis.unrepeated(id) };
-        let task = match self.analysis.user_turns - self.analysis[id].user_turn {
-            0 => 1.0,
-            1 => numbers.answered,
-            _ => numbers.moved_on,
-        };
+        let task =
+            if self.analysis.user_turns > self.analysis[id].user_turn { numbers.moved_on } else { 1.0 };
         task * (numbers.superseded + (1.0 - numbers.superseded) * unrepeated)
-            * if status.is_opened { numbers.opened } else { 1.0 }
+    }
+
+    /// The needs to expect over the horizon of something whose chance falls from `peak` in step with its age.
+    fn fading(&self, peak: f64, age: f64) -> f64 {
+        peak * (self.horizon.requests() / (age + 0.6)).ln_1p()
     }
 
     fn image(&self, id: FragmentId, age: usize) -> f64 {
-        let by_age = if self.analysis.images.last() == Some(&id) {
+        let peak = if self.analysis.images.last() == Some(&id) {
             self.settings.numbers.newest_image
         } else {
             self.settings.numbers.older_image
         };
         let Some((score, turn)) = &self.analysis[id].score else {
-            return by_age.expected(age as f64, self.horizon);
+            return self.fading(peak, age as f64);
         };
         // A score is for one message. It fades as the model works on, and says little of later ones.
         let now = self.chance(score) / (1 + self.history.turns() - turn) as f64;

@@ -12,6 +12,7 @@ use crate::input::{Environment, Past, PlanInput};
 use crate::journal::{Journal, Step};
 use crate::recurrence::Recurrence;
 use crate::state::State;
+use crate::upkeep::Upkeep;
 use crate::{budget, markers};
 
 /// Plans the requests of one conversation.
@@ -334,6 +335,7 @@ impl Planner {
             step.breaks = edit.recurrence.breaks;
             step.recurs = edit.recurrence.recurs;
             step.cut = edit.recurrence.intact.into_iter().chain(newly_unseen).min();
+            step.renewed = input.renewed;
         }
         self.state.begin(&step, env, input);
         step
@@ -375,8 +377,7 @@ impl Planner {
             offers.into_iter().map(move |offer| (id, offer))
         };
         let first_offers: Vec<_> = state.history.ids().skip(sent).flat_map(first_offers).collect();
-        let mut chooser =
-            Chooser::new(state, &first_offers, markers::lifetime(state, env, input), env, input);
+        let mut chooser = Chooser::new(state, &first_offers, env, input);
         if let Some(last) = self.journal.steps.last() {
             let is_cached =
                 state.cache.hit(len, &env.profile.cache) > 0 || last.usage.total() == last.usage.plain;
@@ -391,7 +392,12 @@ impl Planner {
         chooser.record(&attempt, &mut step);
         let decision = live.then(|| chooser.explain(&attempt));
         self.finish(step, edit, env, input);
-        decision
+        let upkeep = Upkeep { state: &self.state, env, input };
+        decision.map(|decision| Decision {
+            renewals: upkeep.renewals(),
+            answer_awaits: upkeep.answer_awaits(),
+            ..decision
+        })
     }
 
     fn finish(&mut self, mut step: Step, edit: Edit, env: &Environment, input: &PlanInput) {

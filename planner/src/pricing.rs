@@ -38,6 +38,8 @@ pub(crate) struct Pricer<'a> {
     pub heading: Tokens,
     /// The size of the request if nothing changes.
     pub context: f64,
+    /// The number of leading fragments that reasoning is bound to.
+    pub frozen: usize,
     /// Reasoning binds what is sent, so an image that is shown again can never leave.
     pub binds: bool,
 }
@@ -109,7 +111,7 @@ impl<'a> Pricer<'a> {
     pub fn is_uninsured(&self, id: FragmentId, scope: &Scope) -> bool {
         let fragment = &self.state.history[id];
         let is_uninsured = match fragment.kind {
-            Kind::Image => scope.uninsured_images.contains(&id),
+            Kind::Image if self.state.analysis[id].score.is_some() => scope.uninsured_images.contains(&id),
             _ => scope.insured.is_some_and(|most| fragment.tokens > most),
         };
         is_uninsured && self.state.analysis[id].rule.is_none()
@@ -181,6 +183,10 @@ impl<'a> Pricer<'a> {
                 shows: loss(rendering) == Loss::Nothing
                     && (is_current || facts.stays_citable(current, rendering)),
                 folds: false,
+                is_bound: scope.may_drop_reasoning
+                    && fragment.kind == Kind::Reasoning
+                    && rendering.is_none()
+                    && id.index() < self.frozen,
                 sources: rendering.map_or(&[], |sent| &sent.sources),
             }
         }));
@@ -201,6 +207,9 @@ impl<'a> Pricer<'a> {
                 if current.is_none() && scope.unbind_from.is_some_and(|from| id.index() >= from) =>
             {
                 Some(Some(&*DROPPED))
+            }
+            Kind::Reasoning if current.is_none() && scope.may_drop_reasoning => {
+                return options.extend([None, Some(&*DROPPED)]);
             }
             Kind::Reasoning => Some(current),
             Kind::Tool => Some(

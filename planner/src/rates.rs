@@ -21,6 +21,8 @@ pub(crate) struct Rates {
     pub kept: f64,
     /// A token that is written to the cache now.
     pub fresh: f64,
+    /// A token that the model writes.
+    pub output: f64,
     /// A token that is sent this once, after the last cache marker.
     pub passing: f64,
     /// An answer that is the worse for a terse form, at each request.
@@ -39,34 +41,46 @@ pub(crate) struct Rates {
     pub idle_text: f64,
 }
 
+/// How the cache is expected to serve a conversation.
+#[derive(Clone, Copy)]
+pub(crate) struct Caching {
+    pub lifetime: Lifetime,
+    /// The share of predicted reads that the provider grants.
+    pub hit_rate: f64,
+    /// What pauses add to each later read of a token: renewing it, or writing it again.
+    pub upkeep: f64,
+}
+
 impl Rates {
-    /// `hit_rate` is the share of predicted cache reads that the provider grants.
     pub fn new(
         target: Target,
         profile: &Profile,
         numbers: &Numbers,
         horizon: Horizon,
-        lifetime: Lifetime,
-        hit_rate: f64,
+        caching: Caching,
     ) -> Self {
+        let Caching { lifetime, hit_rate, upkeep } = caching;
         let Target { speed, quality, .. } = target;
         let cost = target.cost.max(LEAST_COST);
         let price = &profile.price;
         let fresh_now = cost * price.write_for(lifetime) + speed * (1.0 + profile.speed.context);
         let kept_now =
             hit_rate * (cost * price.read + speed * profile.speed.context) + (1.0 - hit_rate) * fresh_now;
-        let call =
-            if price.input.0 > 0.0 { RECALL_CALL.float() * price.output.0 / price.input.0 } else { 0.0 };
+        let kept_later = kept_now + cost * upkeep;
+        let output = if price.input.0 > 0.0 { cost * price.output.0 / price.input.0 } else { 0.0 };
         let stays = if profile.binds_reasoning { horizon.later() } else { horizon.later().min(RECALL_PAID) };
         Self {
-            kept: kept_now * horizon.requests(),
-            fresh: fresh_now + kept_now * horizon.later(),
+            kept: kept_now + kept_later * horizon.later(),
+            fresh: fresh_now + kept_later * horizon.later(),
+            output,
             passing: cost + speed * (1.0 + profile.speed.context),
             nuance: quality * numbers.miss * horizon.requests(),
             write: price.write_for(lifetime),
-            round_trip: cost * call + speed * profile.speed.round_trip + quality * numbers.miss,
+            round_trip: output * RECALL_CALL.float()
+                + speed * profile.speed.round_trip
+                + quality * numbers.miss,
             resent: kept_now,
-            recalled: fresh_now + kept_now * stays,
+            recalled: fresh_now + kept_later * stays,
             idle_image: quality * horizon.requests(),
             idle_text: quality * numbers.idle_text * horizon.requests(),
         }

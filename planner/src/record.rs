@@ -18,13 +18,19 @@ impl Chooser<'_> {
         let mut changes = self.changes(attempt).map(|(id, pick)| (id, pick.cloned())).collect();
         step.overflows = attempt.tokens > self.limit();
         let worth_reopening = |round: &Round| {
-            round.fragments.start >= state.frozen(state.bound(self.env))
+            round.fragments.start >= self.pricer.frozen
                 && (step.overflows || self.pays_to_reopen(round, attempt))
         };
         fold::join(&mut changes, state, worth_reopening, self.env);
         changes.retain(|&id, sent| sent.as_ref() != state.plan.rendering(id));
-        for id in self.unbound_reasoning(attempt) {
-            if state.history[id].kind == Kind::Reasoning {
+        for id in self.dropped_reasoning(attempt) {
+            let fragment = &state.history[id];
+            // What the model no longer reads is no loss to it.
+            if !fragment.unseen {
+                let size = if fragment.kind == Kind::Reasoning { fragment.tokens } else { Tokens(0) };
+                *step.dropped_reasoning.get_or_insert_default() += size;
+            }
+            if fragment.kind == Kind::Reasoning {
                 changes.entry(id).or_insert_with(|| Some(Arc::clone(&DROPPED)));
             } else {
                 step.stripped.push(id);
@@ -44,21 +50,7 @@ impl Chooser<'_> {
         saved.float() * kept > (forfeited - saved).float() * (fresh - kept)
     }
 
-    /// The reasoning that an attempt gives up: what the provider refused, and what is bound to text that changes.
-    pub(crate) fn unbound_reasoning(&self, attempt: &Attempt) -> impl Iterator<Item = FragmentId> {
-        let state = self.pricer.state;
-        let scope = &attempt.scope;
-        let first_change = self.changes(attempt).next().map(|(id, _)| id.index());
-        let first_change = if scope.declares { Some(0) } else { first_change };
-        let broken = first_change
-            .filter(|&first| scope.may_drop_reasoning && first < state.frozen(state.bound(self.env)));
-        let from = broken.into_iter().chain(scope.unbind_from).min().unwrap_or(usize::MAX);
-        let all = &state.analysis.reasoning;
-        let later = all[all.partition_point(|id| id.index() < from)..].iter().copied();
-        later.filter(|&id| state.plan.sends_reasoning(&state.history, id))
-    }
-
-    fn changes<'a>(
+    pub(crate) fn changes<'a>(
         &self,
         attempt: &Attempt<'a>,
     ) -> impl Iterator<Item = (FragmentId, Option<&'a Arc<Rendering>>)> {

@@ -31,7 +31,7 @@ pub(crate) struct Scope {
     pub reopened: Vec<FragmentId>,
     /// Reasoning from this fragment on must go.
     pub unbind_from: Option<usize>,
-    /// Reasoning may go: with its round in a fold, and wherever a change ahead of it breaks its binding.
+    /// Reasoning may go: for its own size, with its round in a fold, and wherever a change ahead of it breaks its binding.
     pub may_drop_reasoning: bool,
     /// Tools that must go; all others must be there. `None` leaves them as they are.
     pub withdrawn: Option<Vec<FragmentId>>,
@@ -70,13 +70,11 @@ impl Chooser<'_> {
         let may_withdraw = self.live && !self.env.profile.binds_reasoning && scope.frozen == 0;
         let unwanted = self.input.unwanted_tools.filter(|unwanted| may_withdraw && !unwanted.is_empty());
         rivals.extend(unwanted.map(|unwanted| Scope { withdrawn: Some(unwanted.to_vec()), ..scope.clone() }));
-        if self.may_drop_reasoning() && scope.frozen > 0 && !self.repeats {
-            let unbound = Scope { frozen: 0, may_drop_reasoning: true, ..scope.clone() };
-            if scope.may_hide {
-                rivals.push(unbound.clone());
-            }
+        if self.may_drop_reasoning() {
+            let dropping = Scope { frozen: 0, may_drop_reasoning: true, ..scope.clone() };
+            rivals.push(dropping.clone());
             if may_declare {
-                rivals.push(declaring(unbound));
+                rivals.push(declaring(dropping));
             }
         }
         [scope].into_iter().chain(rivals).collect()
@@ -118,16 +116,6 @@ impl Chooser<'_> {
         if self.live { self.input.recall.callable } else { self.input.recall.was_callable }
     }
 
-    /// Whether the caller allows it, and the request starts a turn of the user's.
-    fn may_drop_reasoning(&self) -> bool {
-        let history = &self.pricer.state.history;
-        let tail =
-            || history.ids().rev().map(|id| history[id].role).take_while(|&role| role != Role::Assistant);
-        self.env.settings.may_drop_reasoning
-            && tail().any(|role| role == Role::User)
-            && tail().all(|role| role != Role::Tool)
-    }
-
     fn scope(&self) -> Scope {
         let state = self.pricer.state;
         let input = self.input;
@@ -142,11 +130,9 @@ impl Chooser<'_> {
             frozen,
             recall,
             may_hide: recall && self.may_call_recall(),
-
             insured: self.insured(),
             settled: self.repeats,
             unbind_from,
-            may_drop_reasoning: frozen == 0 && self.may_drop_reasoning(),
             reshown: state.plan.reshown.clone(),
             ..Scope::default()
         };

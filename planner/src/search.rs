@@ -22,6 +22,8 @@ pub(crate) struct Alternative<'a> {
     pub shows: bool,
     /// It is taken if the fragment's round is folded, and only then.
     pub folds: bool,
+    /// It can stay ahead of the point of change, and cannot be taken after it.
+    pub is_bound: bool,
     pub sources: &'a [FragmentId],
 }
 
@@ -57,8 +59,6 @@ pub(crate) struct Terms {
     pub cached: usize,
     /// The tokens between the last cache entry and the first fragment, which are written again along with it.
     pub ahead: f64,
-    /// An extra charge on each token that is written again, since waiting would let edits share it.
-    pub patience: f64,
     /// What a rewrite may add to this one request's bill, at the prices `read` and `write`.
     pub allowance: Allowance,
     pub read: f64,
@@ -138,9 +138,7 @@ impl Problem<'_> {
                 let ahead = if index == 0 { terms.ahead } else { 0.0 };
                 let old_tokens = ahead + current.tokens;
                 let new_tokens = ahead + closing + alternative.tokens;
-                change += alternative.cost(terms, penalty)
-                    + (ahead + closing) * terms.fresh
-                    + new_tokens * terms.patience
+                change += alternative.cost(terms, penalty) + (ahead + closing) * terms.fresh
                     - old_tokens * terms.kept
                     - current.risk
                     - current.recalls * terms.recall;
@@ -207,7 +205,7 @@ impl Problem<'_> {
         round.fragments.clone().map(gain).sum()
     }
 
-    /// What a solution costs under `terms`, patience aside.
+    /// What a solution costs under `terms`.
     pub fn value(&self, solution: &Solution, terms: Terms) -> f64 {
         let rate = |index| if self.first + index < solution.point { terms.kept } else { terms.fresh };
         let fragments = self.picked(solution).enumerate().map(|(index, alternative)| {
@@ -253,7 +251,8 @@ impl Problem<'_> {
         allowed: impl Fn(&Alternative) -> bool,
     ) -> usize {
         let all = self.fragments[index].clone().map(|pick| (pick, &self.alternatives[pick]));
-        let allowed = all.filter(|(_, alternative)| !alternative.folds && allowed(alternative));
+        let allowed = all
+            .filter(|(_, alternative)| !alternative.folds && !alternative.is_bound && allowed(alternative));
         let costs = allowed.map(|(pick, alternative)| (pick, alternative.cost(terms, penalty)));
         costs.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(self.fragments[index].start, |(pick, _)| pick)
     }
@@ -317,8 +316,8 @@ mod tests {
                 .all(|source| problem.alternatives[picks[source.index()]].shows)
     }
 
-    /// What a plan costs with the charge for impatience, if its outlay is allowed.
-    fn hedged_value(problem: &Problem, solution: &Solution, terms: Terms) -> Option<f64> {
+    /// What a plan costs if its outlay is allowed.
+    fn allowed_value(problem: &Problem, solution: &Solution, terms: Terms) -> Option<f64> {
         let ahead = if solution.point == 0 && terms.cached > 0 { terms.ahead } else { 0.0 };
         let size = |pick: &dyn Fn(usize) -> usize| {
             ahead
@@ -327,7 +326,7 @@ mod tests {
         let was = size(&|at| problem.fragments[at].start);
         let is = size(&|at| solution.picks[at]);
         let is_allowed = terms.allowance.covers(is * terms.write - was * terms.read - 1e-9);
-        is_allowed.then(|| problem.value(solution, terms) + is * terms.patience)
+        is_allowed.then(|| problem.value(solution, terms))
     }
 
     /// Every combination of alternatives, each read from the cache as far as it can be.
@@ -342,14 +341,14 @@ mod tests {
             let same =
                 picks.iter().zip(&problem.fragments).take_while(|(pick, all)| **pick == all.start).count();
             let point = (0..=same.min(terms.cached)).rfind(|place| points >> place & 1 == 1).unwrap();
-            hedged_value(problem, &Solution { point, picks }, terms)
+            allowed_value(problem, &Solution { point, picks }, terms)
         };
         let sound = combinations.into_iter().filter(|picks| is_sound(problem, picks));
         sound.filter_map(value).fold(f64::INFINITY, f64::min)
     }
 
     /// The mean and the worst share by which the scan is dearer than brute force.
-    fn gap(coupled: bool, patience: f64, allowance: Allowance) -> (f64, f64) {
+    fn gap(coupled: bool, allowance: Allowance) -> (f64, f64) {
         let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
         let ids: Vec<_> = (0..FRAGMENTS).map(FragmentId::new).collect();
         let gap = |_| {
@@ -366,14 +365,13 @@ mod tests {
                 kept,
                 fresh,
                 cached,
-                patience,
                 allowance,
                 read: 0.1,
                 write: 1.25,
             };
             let solution = problem.solve(terms, |place| points >> place & 1 == 1);
             assert!(is_sound(&problem, &solution.picks));
-            let value = hedged_value(&problem, &solution, terms).expect("the scan keeps to its allowance");
+            let value = allowed_value(&problem, &solution, terms).expect("the scan keeps to its allowance");
             value / brute_force(&problem, terms, points) - 1.0
         };
         let gaps: Vec<f64> = (0..500).map(gap).collect();
@@ -382,7 +380,7 @@ mod tests {
 
     #[test]
     fn the_scan_equals_brute_force_for_independent_fragments() {
-        assert!(gap(false, 0.0, Allowance::Any).1 < 1e-9);
+        assert!(gap(false, Allowance::Any).1 < 1e-9);
     }
 
     #[test]
@@ -394,7 +392,6 @@ mod tests {
             kept: 1.0,
             fresh: 2.0,
             cached: 0,
-            patience: 0.0,
             allowance: Allowance::Any,
             read: 0.1,
             write: 1.25,
@@ -421,15 +418,10 @@ mod tests {
     }
 
     #[test]
-    fn references_and_hedges_leave_a_small_gap() {
-        let cases = [
-            (true, 0.0, Allowance::Any),
-            (false, 0.35, Allowance::Any),
-            (false, 0.35, Allowance::UpTo(900.0)),
-        ];
-        for (coupled, patience, allowance) in cases {
-            let (mean, worst) = gap(coupled, patience, allowance);
-            assert!(mean < 0.005 && worst < 0.5, "{patience} {allowance:?}: mean {mean}, worst {worst}");
+    fn references_and_an_allowance_leave_a_small_gap() {
+        for (coupled, allowance) in [(true, Allowance::Any), (false, Allowance::UpTo(900.0))] {
+            let (mean, worst) = gap(coupled, allowance);
+            assert!(mean < 0.005 && worst < 0.5, "{allowance:?}: mean {mean}, worst {worst}");
         }
     }
 }

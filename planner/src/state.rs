@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tersec_ir::{
-    CacheKind, CacheRule, Digest, Fragment, FragmentId, History, Kind, Lifetime, Loss, Marker, Plan, Tokens,
-    Usage,
+    CacheKind, CacheRule, Digest, Fragment, FragmentId, History, Kind, Lifetime, Loss, Marker, Plan, Role,
+    Tokens, Usage,
 };
 
 use tersec_passes::Analysis;
@@ -12,6 +12,7 @@ use tersec_passes::Analysis;
 use crate::cache::{Cache, usual_markers};
 use crate::input::{Environment, PlanInput};
 use crate::journal::Step;
+use crate::pauses::{Pauses, Wait};
 use crate::{markers, recurrence};
 
 /// The time taken to pass between two requests when the caller gives none.
@@ -41,6 +42,9 @@ pub(crate) struct State {
     last: Option<Last>,
     /// The number of leading fragments that end with the last reply of a model that binds reasoning.
     bound: usize,
+    /// The replies before the last request that dropped reasoning.
+    pub last_drop: Option<usize>,
+    pub pauses: Pauses,
     pub totals: Totals,
 }
 
@@ -58,6 +62,8 @@ struct Sums {
 #[derive(Clone, Copy)]
 struct Last {
     at: Option<u64>,
+    /// What it would wait for after an answer.
+    answer_awaits: Wait,
     setup: Digest,
     binds: bool,
 }
@@ -68,8 +74,6 @@ pub(crate) struct Totals {
     pub dollars: f64,
     pub plain_dollars: f64,
     pub given_dollars: f64,
-    /// Gaps between requests that only the long lifetime would have bridged.
-    pub long_gaps: usize,
     pub predicted_reads: f64,
     pub billed_reads: f64,
     /// The provider's last count over ours.
@@ -108,26 +112,38 @@ impl State {
         let had_images = !self.analysis.images.is_empty();
         let sent = self.history.len();
         self.recurs = step.recurs;
-        let last = self.last.replace(Last { at: step.at, setup: step.setup, binds: step.binds });
         for fragment in &input.fragments[sent..step.len] {
             self.history.push(Arc::clone(fragment));
         }
         self.analysis.catch_up(&self.history, env.resources(input));
+        let answer_awaits = self.answer_awaits();
+        let last =
+            self.last.replace(Last { at: step.at, answer_awaits, setup: step.setup, binds: step.binds });
         let Some(last) = last else { return };
         if last.binds && step.len > sent {
             self.bound = step.len;
         }
         let gap = last.at.zip(step.at).map_or(USUAL_GAP, |(last, now)| now.saturating_sub(last));
-        self.totals.long_gaps += usize::from((rule.seconds..rule.seconds_for(Lifetime::Long)).contains(&gap));
+        let renewed = step.renewed.zip(step.at).map(|(renewed, now)| now.saturating_sub(renewed.at).min(gap));
+        let renewals = step.renewed.map_or(0, |renewed| renewed.count);
+        let read = self.upto(self.cache.hit(sent, rule), input);
+        self.totals.dollars += f64::from(renewals) * env.profile.dollars(Usage { read, ..Usage::default() });
+        let renewed_by_caller = if renewals == 0 { renewed } else { None };
+        if step.len > sent {
+            let has_results = input.fragments[sent..step.len].iter().any(|new| new.role == Role::Tool);
+            let wait = if has_results { Wait::Tool } else { last.answer_awaits };
+            // This conversation has come back, however late.
+            self.pauses.add(wait, renewed_by_caller.unwrap_or(gap).min(Pauses::LONGEST - 1));
+        }
         let gains_images =
             rule.keyed_on_images && self.analysis.images.last().is_some_and(|image| image.index() >= sent);
         let caches = [
-            (&mut self.cache, self.images_shown > 0),
-            (&mut self.plain_cache, had_images),
-            (&mut self.given_cache, had_images),
+            (&mut self.cache, self.images_shown > 0, renewed),
+            (&mut self.plain_cache, had_images, renewed_by_caller),
+            (&mut self.given_cache, had_images, renewed_by_caller),
         ];
-        for (cache, had_images) in caches {
-            cache.wait(gap, rule);
+        for (cache, had_images, renewed) in caches {
+            cache.wait(gap, renewed, rule);
             if let Some(intact) = step.cut {
                 cache.cut(intact, rule);
             }
@@ -174,6 +190,9 @@ impl State {
         }
         self.cache.cut(if step.recall == self.plan.recall { intact } else { 0 }, rule);
         self.plan.recall = step.recall;
+        if step.dropped_reasoning.is_some() {
+            self.last_drop = Some(self.history.turns());
+        }
     }
 
     /// Ends a step: sends it with `markers`, and returns its bill, the plain request's, and that of the request as given.
@@ -186,10 +205,9 @@ impl State {
         let mut cache = std::mem::take(&mut self.cache);
         let sent = cache.send(len, markers, |count| self.upto(count, input), rule);
         self.cache = cache;
-        let usual =
-            usual_markers(&self.history, markers.last().map_or(Lifetime::Short, |last| last.lifetime), rule);
-        let usual = recurrence::held_back(usual, self.recurs);
         let given = markers::as_given(len, rule, input);
+        let lifetime = given.last().or(markers.last()).map_or(Lifetime::Short, |last| last.lifetime);
+        let usual = recurrence::held_back(usual_markers(&self.history, lifetime, rule), self.recurs);
         let upto = |count: usize| {
             input.hidden + count.checked_sub(1).map_or(Tokens(0), |last| self.sums[last].plain)
         };
@@ -251,6 +269,11 @@ impl State {
         let all = &self.analysis.reasoning;
         let mut within = all[..all.partition_point(|id| id.index() < count)].iter();
         within.rfind(|&&id| self.plan.sends_reasoning(&self.history, id)).map_or(0, |id| id.index() + 1)
+    }
+
+    /// Whom the conversation waits for if the next reply is an answer.
+    pub fn answer_awaits(&self) -> Wait {
+        if self.analysis.user_turns > 0 { Wait::Person } else { Wait::Newcomer }
     }
 
     pub fn shows_pixels(&self, image: FragmentId) -> bool {

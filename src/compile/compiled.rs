@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use tersec_ir::{Body, FragmentId, Kind, Listing, Reshown};
+use tersec_planner::Renewals;
 
 use crate::report::Report;
 use crate::report::account::{Account, CacheEnds, Fate};
@@ -63,6 +64,16 @@ impl Compiled {
     /// What the caller should know. The report has these too.
     pub fn warnings(&self) -> Vec<String> {
         self.account.warnings()
+    }
+
+    /// When to renew its cache while the next request is awaited, if it is [renewable](crate::Request::renewable).
+    pub fn renewals(&self) -> Option<Renewals> {
+        self.account.decision.as_ref()?.renewals
+    }
+
+    /// The tokens of old reasoning that this request is the first to leave out, if there is any. It cannot be recalled.
+    pub fn dropped_reasoning(&self) -> Option<u32> {
+        self.account.step.dropped_reasoning.map(|tokens| tokens.0)
     }
 
     /// What was done, and why.

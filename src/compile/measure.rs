@@ -9,7 +9,7 @@ pub use tersec_passes::{PASSES, path_in};
 use crate::compile::compiled::Compiled;
 use crate::compile::compiler::Compiler;
 use crate::context::Annotations;
-use crate::read::request::Request;
+use crate::read::request::{Request, Timing};
 use crate::recall;
 use crate::report::account::Account;
 pub use crate::rules::file::{VERSION as RULES_VERSION, parse as parse_rules};
@@ -54,7 +54,11 @@ impl Parsed {
 
     /// A request whose `body` was cut from this one, and that is sent at a time in seconds.
     pub fn earlier_request<'a>(&'a self, body: &'a str, at: Option<u64>) -> Request<'a> {
-        Request { at, annotations: self.annotations.as_ref(), ..body.into() }
+        Request {
+            timing: Timing { at, ..Timing::default() },
+            annotations: self.annotations.as_ref(),
+            ..body.into()
+        }
     }
 }
 

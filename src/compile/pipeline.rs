@@ -78,9 +78,15 @@ fn plan(
             _ => Marking::Planned,
         },
         lifetime: lowered.frame.lifetime,
+        may_change_lifetime: lowered.frame.may_change_lifetime && !options.keeps_lifetimes,
+        may_renew: request.timing.may_renew
+            && lowered.frame.can_be_renewed
+            && profile.cache.kind != CacheKind::Automatic,
+        renewed: request.timing.renewed,
+        habits: &options.habits,
         may_cite: !lowered.frame.server_clears && options.config.overflow != Some(Overflow::ProviderClears),
         setup: lowered.frame.setup.then(Digest::of(&request.model.name)),
-        at: request.at,
+        at: request.timing.at,
         past: options.config.past,
         siblings: options.siblings.as_deref(),
         unbind_from: state.feedback.unbind_from(lowered, state.planner.journal()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tersec_backends::{Catalogue, Hosts, Tokenizer};
 use tersec_ir::{Digest, Horizon, Tokens};
 use tersec_passes::{Action, Agents, CustomPass, Policy, Rule};
-use tersec_planner::{Settings, Siblings};
+use tersec_planner::{Pauses, Settings, Siblings};
 
 use crate::config::{Config, Overflow, Reasoning};
 use crate::scoring::Scorers;
@@ -20,6 +20,10 @@ pub(crate) struct Options {
     pub keeps_archives: bool,
     /// The application's other requests, if whoever compiles sees them.
     pub siblings: Option<Arc<Siblings>>,
+    /// The host refuses a lifetime that the caller has not asked for.
+    pub keeps_lifetimes: bool,
+    /// The pauses of the user's other conversations.
+    pub habits: Pauses,
     pub catalogue: Catalogue,
     pub hosts: Hosts,
     pub agents: Agents,
@@ -39,14 +43,15 @@ impl Options {
         let config = &self.config;
         let mut rules = pins(config);
         rules.extend_from_slice(&self.rules);
+        let target = config.target.unwrap_or_default();
         self.settings = Settings {
-            target: config.target.unwrap_or_default(),
+            target,
             horizon: config.horizon.map(|requests| Horizon::new(requests.into())),
             budget: config.budget.map(Tokens),
             lifetime: config.lifetime,
             threshold: config.threshold.unwrap_or_default(),
             drop_reasoning: config.overflow == Some(Overflow::DropReasoning),
-            may_drop_reasoning: config.reasoning == Some(Reasoning::MayDrop),
+            may_drop_reasoning: config.reasoning == Some(Reasoning::MayDrop) && !target.favours_quality(),
             policy: Policy {
                 rules,
                 disabled: config.without.clone(),

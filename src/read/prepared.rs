@@ -6,6 +6,7 @@ use tersec_backends::{Catalogue, Document, Format, Found, Lowered};
 use tersec_ir::{Fragment, FragmentId, Kind, Profile, Score};
 
 use crate::context::Annotations;
+use crate::read::request::Timing;
 use crate::recall;
 use crate::recall::hidden_rounds::HiddenRounds;
 
@@ -32,8 +33,7 @@ pub(crate) struct Prepared {
     /// The next request may name this one by id, and must then have the same tools.
     pub may_be_chained: bool,
     pub recall: recall::tool::Name,
-    /// When it is sent, in seconds.
-    pub at: Option<u64>,
+    pub timing: Timing,
     /// The tools that it is narrowed to.
     pub bundle: Option<Vec<String>>,
 }

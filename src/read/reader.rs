@@ -8,7 +8,7 @@ use tersec_ir::{Digest, Error, ErrorKind, Result};
 use crate::config::options::Options;
 use crate::context::{Annotations, Context};
 use crate::read::prepared::{Model, Prepared};
-use crate::read::request::{Request, Source};
+use crate::read::request::{Request, Source, Timing};
 use crate::recall;
 use crate::recall::hidden_rounds::HiddenRounds;
 
@@ -41,14 +41,14 @@ impl Reader<'_> {
             let unknown = || Error::new(ErrorKind::Settings, format!("no bundle is named {name:?}"));
             self.options.config.bundles.get(name).cloned().ok_or_else(unknown)
         };
-        Ok(Prepared { at: request.at, bundle: request.bundle.map(bundle).transpose()?, ..prepared })
+        Ok(Prepared { timing: request.timing, bundle: request.bundle.map(bundle).transpose()?, ..prepared })
     }
 
     /// Reads `last` again, with the rounds that have been hidden since.
     pub fn follow_up(self, last: &Prepared) -> Result<Prepared> {
-        let Prepared { given, unconverted, at, bundle, .. } = last.clone();
+        let Prepared { given, unconverted, timing, bundle, .. } = last.clone();
         let prepared = self.lower(last.converted.clone(), Arc::clone(&last.model), self.hidden.clone())?;
-        Ok(Prepared { given, unconverted, at, bundle, ..prepared.annotated(last.annotations.clone()) })
+        Ok(Prepared { given, unconverted, timing, bundle, ..prepared.annotated(last.annotations.clone()) })
     }
 
     /// Reads as many of a body's messages as can be read, and returns the rest untouched.
@@ -188,7 +188,7 @@ impl Reader<'_> {
             warnings,
             may_be_chained: lowered.frame.is_stored,
             recall: recall::tool::Name::in_request(&lowered),
-            at: None,
+            timing: Timing::default(),
             bundle: None,
             lowered,
             model,

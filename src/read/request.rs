@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use tersec_backends::Document;
+use tersec_planner::Renewed;
 
 use crate::context::{Annotations, Context};
 
@@ -12,12 +13,23 @@ use crate::context::{Annotations, Context};
 #[must_use]
 pub struct Request<'a> {
     pub(crate) source: Source<'a>,
-    pub(crate) at: Option<u64>,
+    pub(crate) timing: Timing,
     pub(crate) bundle: Option<&'a str>,
     /// Those of the context that a body was cut from.
     pub(crate) annotations: Option<&'a Arc<Annotations>>,
     /// The body, if it has been parsed already.
     pub(crate) parsed: Option<&'a Document>,
+}
+
+/// Where a request stands in time.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Timing {
+    /// When it is sent, in seconds.
+    pub at: Option<u64>,
+    /// How the cache was kept alive since the last one.
+    pub renewed: Option<Renewed>,
+    /// Its own cache will be, as far as that pays.
+    pub may_renew: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -29,7 +41,19 @@ pub(crate) enum Source<'a> {
 impl<'a> Request<'a> {
     /// Says when the request is sent. Without that, the cache is taken to be warm.
     pub fn at(mut self, time: SystemTime) -> Self {
-        self.at = time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_secs());
+        self.timing.at = seconds(time);
+        self
+    }
+
+    /// Says that the cache will be renewed as [`Compiled::renewals`](crate::Compiled::renewals) advises.
+    pub fn renewable(mut self) -> Self {
+        self.timing.may_renew = true;
+        self
+    }
+
+    /// Says that the last request's cache was renewed `count` times, and when last.
+    pub fn renewed(mut self, count: u32, last: SystemTime) -> Self {
+        self.timing.renewed = seconds(last).map(|at| Renewed { at, count });
         self
     }
 
@@ -42,7 +66,13 @@ impl<'a> Request<'a> {
 
 impl<'a> From<&'a str> for Request<'a> {
     fn from(body: &'a str) -> Self {
-        Self { source: Source::Body(body), at: None, bundle: None, annotations: None, parsed: None }
+        Self {
+            source: Source::Body(body),
+            timing: Timing::default(),
+            bundle: None,
+            annotations: None,
+            parsed: None,
+        }
     }
 }
 
@@ -54,6 +84,16 @@ impl<'a> From<&'a String> for Request<'a> {
 
 impl<'a> From<&'a Context> for Request<'a> {
     fn from(context: &'a Context) -> Self {
-        Self { source: Source::Context(context), at: None, bundle: None, annotations: None, parsed: None }
+        Self {
+            source: Source::Context(context),
+            timing: Timing::default(),
+            bundle: None,
+            annotations: None,
+            parsed: None,
+        }
     }
+}
+
+fn seconds(time: SystemTime) -> Option<u64> {
+    time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_secs())
 }

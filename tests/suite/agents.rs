@@ -93,8 +93,10 @@ fn an_index_takes_the_place_of_one_call_among_several() {
 
 #[test]
 fn signed_reasoning_goes_with_a_call_that_is_folded_beside_one_that_stays() {
+    // Enough for the fold to pay for thinking again.
+    const ROUNDS: usize = 60;
     let mut agent = Agent::new();
-    for round in 0..20 {
+    for round in 0..ROUNDS {
         let ids = ["a", "b"].map(|name| format!("{name}{round}"));
         ids.iter().for_each(|id| _ = agent.push(Piece::call(id, "fetch", &json!({"page": id}))));
         ids.iter()
@@ -116,7 +118,7 @@ fn signed_reasoning_goes_with_a_call_that_is_folded_beside_one_that_stays() {
         let sent = compiled(builder, &body).1.to_string();
         assert!(sent.contains("calls up to") && body.to_string().contains("seal"), "{format:?}");
         let folded = sent.matches(r#"- fetch page=\"a"#).count();
-        assert_eq!(sent.matches("seal").count(), 20 - folded, "{format:?}");
+        assert_eq!(sent.matches("seal").count(), ROUNDS - folded, "{format:?}");
     }
 }
 

@@ -149,7 +149,10 @@ fn reasoning_is_given_up_only_if_allowed_and_only_between_the_users_turns() {
         let thinking = |agent: &Agent, reasoning| {
             let body = agent.body(format).replace(
                 r#"{"type":"tool_use""#,
-                r#"{"type":"thinking","thinking":"","signature":"s"},{"type":"tool_use""#,
+                &format!(
+                    r#"{{"type":"thinking","thinking":"","signature":"{:2000}"}},{{"type":"tool_use""#,
+                    "s"
+                ),
             );
             let compiled =
                 builder().past(Past::Replay).reasoning(reasoning).build().unwrap().compile(&body).unwrap();

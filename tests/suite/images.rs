@@ -14,7 +14,7 @@ fn chat(builder: Builder, model: &str, later: &[Option<usize>]) -> Vec<Compiled>
     let mut conversation = builder.build().unwrap().conversation();
     let asked: Vec<_> = (0..4).map(Some).chain(later.iter().copied()).collect();
     let request = |turn: usize| {
-        let rows: Vec<_> = (0..600).map(|row| (row, "a bed")).collect();
+        let rows: Vec<_> = (0..900).map(|row| (row, "a bed")).collect();
         let mut context = Context::new(model).with(Piece::table("beds", &["number", "name"], &rows));
         for past in 0..=turn {
             let score = if Some(past) == asked[turn] { 100.0 } else { 0.0 };
@@ -151,7 +151,8 @@ fn an_idle_image_that_has_left_does_not_come_back_unasked() {
         hidden.push(
             fates(&conversation.compile(&context).unwrap()).iter().filter(|&&it| it == "hidden").count(),
         );
-        let thinking = serde_json::json!({"type": "thinking", "thinking": "", "signature": turn.to_string()});
+        let thinking =
+            serde_json::json!({"type": "thinking", "thinking": "", "signature": format!("{turn:03000}")});
         context.push(Piece::reply(&format!(
             r#"{{"content": [{thinking}, {{"type": "text", "text": "Yes."}}]}}"#
         )));

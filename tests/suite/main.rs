@@ -14,10 +14,12 @@ mod formats;
 mod images;
 mod markers;
 mod own_passes;
+mod pauses;
 mod pitfalls;
 mod planning;
 mod properties;
 mod providers;
+mod reasoning;
 mod recalls;
 mod scenarios;
 #[cfg(feature = "scorers")]

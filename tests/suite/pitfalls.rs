@@ -243,19 +243,16 @@ fn the_callers_markers_stay_and_ours_are_legal() {
         given.iter().for_each(|&(at, ttl)| {
             request["messages"][at]["content"][0]["cache_control"] = json!({"type": "ephemeral", "ttl": ttl})
         });
-        let compiled = builder()
-            .target(Target::SPEED)
-            .without("fold")
-            .lifetime(tersec::Lifetime::Long)
-            .build()
-            .unwrap()
-            .compile(&request.to_string())
-            .unwrap();
-        let (sent, all) = (parsed(compiled.body()), lifetimes(&parsed(compiled.body())));
-        assert!(all.len() <= 4 && all.is_sorted_by(|a, b| a >= b), "{all:?}");
-        assert!(
-            given.iter().all(|&(at, ttl)| sent["messages"][at]["content"][0]["cache_control"]["ttl"] == ttl)
-        );
+        let builder = || builder().target(Target::SPEED).without("fold");
+        for (builder, chosen) in [(builder(), None), (builder().lifetime(tersec::Lifetime::Long), Some("1h"))]
+        {
+            let sent = parsed(builder.build().unwrap().compile(&request.to_string()).unwrap().body());
+            let all = lifetimes(&sent);
+            assert!(all.len() <= 4 && all.is_sorted_by(|a, b| a >= b), "{all:?}");
+            for &(at, ttl) in given {
+                assert_eq!(sent["messages"][at]["content"][0]["cache_control"]["ttl"], chosen.unwrap_or(ttl));
+            }
+        }
     }
 }
 

@@ -45,6 +45,9 @@ impl ReadRequest for Anthropic {
                 .or(document.at(&["resumption", "token"]))
                 .is_some(),
             keeps_reasoning: edits.iter().any(clears_thinking),
+            can_be_renewed: word(&["thinking", "type"]) != Some("enabled")
+                && document.at(&["output_config", "format"]).is_none()
+                && !matches!(choice, ToolChoice::Any | ToolChoice::Forced(_)),
             choice,
             automatic_marker: automatic_marker(document),
             thinks: word(&["thinking", "type"]) == Some("enabled"),
@@ -172,7 +175,8 @@ impl Anthropic {
                 (Some("tool_use"), _) => self.tool_use(&block, lowering)?,
                 (Some("tool_result"), _) if role != Role::Tool => self.tool_result(&block, lowering)?,
                 (Some("thinking" | "redacted_thinking"), _) => {
-                    lowering.reasoning(block.whole, block.string("thinking").unwrap_or_default());
+                    let seal = block.get("signature").or(block.get("data"));
+                    lowering.reasoning(block.whole, block.string("thinking").unwrap_or_default(), seal);
                 }
                 (Some("image_url"), _) => {
                     return Err(lowering.fault(ErrorKind::Input, block.whole, NOT_ANTHROPIC));

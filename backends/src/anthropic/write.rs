@@ -31,6 +31,10 @@ impl WriteRequest for Anthropic {
         object!("type": "image", "source": source)
     }
 
+    fn ask_for_no_output(&self, document: &mut Document) {
+        document.set("max_tokens", &0);
+    }
+
     fn marker(&self, marking: Marking) -> &'static str {
         match marking.lifetime {
             Lifetime::Long => r#""cache_control":{"type":"ephemeral","ttl":"1h"}"#,

@@ -145,7 +145,7 @@ impl Gemini {
             lowering.image(role, part, &source, detail)?;
         } else if let Some(text) = part.get("text") {
             if part.get("thought").is_some_and(Json::is_true) {
-                lowering.reasoning(part.whole, text.string().unwrap_or_default());
+                lowering.reasoning(part.whole, text.string().unwrap_or_default(), None);
             } else {
                 lowering.text(role, part.whole, text)?;
             }

@@ -19,6 +19,7 @@ impl ReadRequest for Responses {
                 || document.get("truncation").and_then(Json::word) == Some("auto"),
             choice: openai::read_choice(document),
             manual_cache: openai::manual_cache(document),
+            can_be_renewed: !document.get("background").is_some_and(Json::is_true),
             lifetime: document.get("prompt_cache_options").and_then(lifetime_of),
             schema: document.at(&["text", "format", "schema"]),
             json: document.at(&["text", "format", "type"]).and_then(Json::word) == Some("json_object"),
@@ -101,7 +102,7 @@ impl Responses {
                 self.content(Role::Tool, lowering.required(item, "output")?, lowering)?;
                 lowering.answers(0, item.whole, item.string("call_id").as_deref());
             }
-            "reasoning" => lowering.reasoning(item.whole, String::new()),
+            "reasoning" => lowering.reasoning(item.whole, String::new(), item.get("encrypted_content")),
             kind => other_item(kind, item, lowering),
         }
         // What a program of the model's calls is read by that program, and must stay as it is.

@@ -32,6 +32,11 @@ impl WriteRequest for Responses {
         openai::marker(marking)
     }
 
+    fn ask_for_no_output(&self, document: &mut Document) {
+        let options = document.get("prompt_cache_options").unwrap_or(Json("{}")).with("prewarm", "true");
+        document.set("prompt_cache_options", &Json(&options).to_raw());
+    }
+
     fn drop_implicit_marker(&self, document: &mut Document) -> bool {
         openai::drop_implicit_marker(document)
     }

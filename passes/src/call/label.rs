@@ -3,7 +3,7 @@
 use heck::ToSnakeCase;
 
 use super::arguments::{Arguments, is_command_key};
-use super::{Activity, Call};
+use super::{Activity, Call, change};
 use crate::agents::Agents;
 use crate::text::{note, pattern};
 use crate::value::{Value, notation};
@@ -28,6 +28,7 @@ pub(super) fn of(call: &Call, arguments: &Arguments, agents: &Agents) -> String 
         (Some(command), _) => parts.push(command_in_short(command)),
         _ if call.activity == Activity::Write => {
             parts.push(note::clipped(&call.paths.join(" "), LONGEST_PATHS));
+            parts.extend(change::in_short(arguments, agents));
         }
         // What such a script does cannot be told from its literals.
         (None, Some(source)) => return command_in_short(source),

@@ -1,6 +1,7 @@
 //! What a call does, as far as its tool's name and its arguments tell.
 
 mod arguments;
+mod change;
 mod label;
 mod script;
 mod shell;

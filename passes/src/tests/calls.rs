@@ -129,9 +129,3 @@ fn a_call_is_superseded_by_the_same_again_or_by_a_new_file() {
         [true, true, false, false]
     );
 }
-
-#[test]
-fn a_search_is_opened_by_reading_one_of_its_hits() {
-    let after = |path| status(&[shell("rg fee", "src/a.rs:1:fee"), read(path)]).is_opened;
-    assert_eq!(["/repo/src/a.rs", "b.rs"].map(after), [true, false]);
-}

@@ -128,9 +128,7 @@ impl Turn {
             options.config.recall = Some(Recall::Images);
         }
         let rules = &self.approach.rules;
-        if rules.refuses(&Extra::LongLifetime) {
-            options.settings.lifetime.get_or_insert(Lifetime::Short);
-        }
+        options.keeps_lifetimes = rules.refuses(&Extra::LongLifetime);
         if rules.refuses(&Extra::Markers) {
             options.config.markers = Some(Markers::Off);
         }

@@ -24,7 +24,7 @@ pub(crate) struct Account {
     pub step: Step,
     /// The dollars of the conversation so far, of the plain requests, and of those as given.
     pub spent: [f64; 3],
-    decision: Option<Decision>,
+    pub decision: Option<Decision>,
     pub options: Arc<Options>,
     pub betas: Vec<&'static str>,
     /// What the provider's own counts say that our estimates of tokens must be multiplied by.

@@ -1,13 +1,27 @@
-//! Hedges against a conversation that ends sooner than expected. The bill then stays near the plain one.
+//! The budget for risk. Every bet is paid from it, so a conversation that ends at once costs little more than a plain one.
+//!
+//! The budget is what has been saved so far, and a small share of the plain bill. A rewrite stakes what it adds to this
+//! request's bill. Hiding a text stakes one recall of it, and hiding an image its coming back.
 
 use tersec_ir::{FragmentId, Loss, Tokens};
 
 use crate::choose::{Attempt, Chooser};
-use crate::input::Settings;
+use crate::input::{Environment, Settings};
 use crate::scope::Scope;
+use crate::state::State;
 
 /// The share of its images' coming back that must be covered, besides the tool itself, before a chat gets the tool.
 const TOOL_RISK: f64 = 0.5;
+
+/// What the requests so far have saved, in plain input tokens. A loss is negative.
+pub(crate) fn savings(state: &State, env: &Environment) -> f64 {
+    in_tokens(state.totals.plain_dollars - state.totals.dollars, env)
+}
+
+fn in_tokens(dollars: f64, env: &Environment) -> f64 {
+    let each = env.profile.price.input.of(Tokens(1));
+    if each > 0.0 { dollars / each } else { 0.0 }
+}
 
 impl Chooser<'_> {
     pub(crate) fn is_hedged(&self) -> bool {
@@ -17,51 +31,38 @@ impl Chooser<'_> {
         horizon.is_none() && !target.favours_speed() && !is_directed
     }
 
-    /// What may be spent before the bill passes the plain one, in plain input tokens.
-    pub(crate) fn savings(&self) -> Option<f64> {
-        let totals = self.pricer.state.totals;
-        let dollars = totals.plain_dollars * (1.0 + self.regret(self.env.settings.numbers.rewrite_regret))
-            - totals.dollars;
-        self.is_hedged().then(|| self.in_tokens(dollars).max(0.0))
-    }
-
-    /// The largest text whose recall the savings so far would cover.
-    pub(crate) fn insured(&self) -> Option<Tokens> {
+    /// What may be staked, in plain input tokens. A caller that gives the horizon, or asks for speed, has no such limit.
+    pub(crate) fn risk_budget(&self) -> Option<f64> {
+        if !self.is_hedged() {
+            return None;
+        }
         let state = self.pricer.state;
         let price = &self.env.profile.price;
         let numbers = &self.env.settings.numbers;
-        let context = state.upto(state.plan.renderings.len(), self.input).float();
-        let regret = self.regret(numbers.recall_regret)
-            * (state.history.turns() as f64 / numbers.established).min(1.0);
-        let cover =
-            self.savings()? + self.in_tokens(state.totals.plain_dollars) * regret - context * price.read;
-        Some(Tokens((cover / price.write) as u32))
+        let context = self.pricer.context;
+        let new = context - state.upto(state.plan.renderings.len(), self.input).float();
+        let to_come = new * price.write + context * price.read * self.pricer.need.horizon.requests();
+        // Quality gains at once by what it leaves out, and so may draw on the requests still expected.
+        let plain =
+            in_tokens(state.totals.plain_dollars, self.env) + to_come * self.env.settings.target.quality;
+        Some((savings(state, self.env) + numbers.risk * plain).max(0.0))
     }
 
-    /// What may still be spent on images that leave and come back, in plain input tokens.
-    pub(crate) fn image_allowance(&self) -> Option<f64> {
-        let Settings { horizon, target, numbers, .. } = self.env.settings;
+    /// The largest text whose recall the budget covers.
+    pub(crate) fn insured(&self) -> Option<Tokens> {
         let state = self.pricer.state;
-        let totals = state.totals;
         let price = &self.env.profile.price;
-        let new = self.pricer.context - state.upto(state.plan.renderings.len(), self.input).float();
-        let to_come =
-            new * price.write + self.pricer.context * price.read * self.pricer.need.horizon.requests();
-        let regret = target.quality * numbers.image_regret * (self.in_tokens(totals.plain_dollars) + to_come);
-        let saved = totals.plain_dollars * (1.0 + self.regret(numbers.rewrite_regret)) - totals.dollars;
-        (horizon.is_none() && !target.favours_speed()).then(|| self.in_tokens(saved) + regret)
+        let context = state.upto(state.plan.renderings.len(), self.input).float();
+        Some(Tokens(((self.risk_budget()? - context * price.read) / price.write) as u32))
     }
 
-    /// The shown images that must stay, since the allowance would not cover their coming back as well as the others'.
+    /// The shown images that must stay, since the budget would not cover their coming back as well as the others'.
     pub(crate) fn uninsured_images(&self, scope: &Scope) -> Vec<FragmentId> {
         let state = self.pricer.state;
         let need = &self.pricer.need;
         let images =
             || state.analysis.images.iter().copied().filter(|&image| state.analysis[image].score.is_some());
-        if !self.is_hedged() {
-            return Vec::new();
-        }
-        let Some(allowance) = self.image_allowance() else { return Vec::new() };
+        let Some(budget) = self.risk_budget() else { return Vec::new() };
         let is_out = |&image: &FragmentId| {
             !state.shows_pixels(image) && scope.reshown.iter().all(|back| back.image != image || back.passing)
         };
@@ -69,7 +70,7 @@ impl Chooser<'_> {
         let returning = scope.reshown.iter().filter(|back| !state.plan.reshown.contains(back));
         let spent = returning.map(|back| back.tokens).sum::<Tokens>().float() * self.pricer.rates.write;
         let at_risk: f64 = images().filter(is_out).map(|image| self.cost_of_return(image)).sum();
-        let mut left = allowance - spent - at_risk;
+        let mut left = budget - spent - at_risk;
         let is_idle = |&image: &FragmentId| {
             state.shows_pixels(image)
                 && !need.is_wanted(image)
@@ -98,7 +99,7 @@ impl Chooser<'_> {
         each.max(0.0) * self.pricer.state.history[image].tokens.float()
     }
 
-    /// Whether an attempt declares the recall tool for a chat's images, at a cost and a risk that the allowance does not cover.
+    /// Whether an attempt declares the recall tool for a chat's images, at a cost and a risk that the budget does not cover.
     pub(crate) fn overspends_on_tool(&self, attempt: &Attempt, limit: f64) -> bool {
         let state = self.pricer.state;
         let price = &self.env.profile.price;
@@ -112,16 +113,14 @@ impl Chooser<'_> {
         self.input.recall.for_images
             && attempt.scope.declares
             && context <= limit
-            && self.is_hedged()
-            && self.image_allowance().is_some_and(|allowance| {
-                outlay + hidden.map(|(image, _)| self.cost_of_return(image)).sum::<f64>() * TOOL_RISK
-                    > allowance
+            && self.risk_budget().is_some_and(|budget| {
+                outlay + hidden.map(|(image, _)| self.cost_of_return(image)).sum::<f64>() * TOOL_RISK > budget
             })
     }
 
     /// Under quality, whether to declare that tool with the first images, while there is no cache to lose.
     ///
-    /// The allowance must cover an image's coming back too, or the tool would be paid for and never used.
+    /// The budget must cover an image's coming back too, or the tool would be paid for and never used.
     pub(crate) fn declares_early(&self) -> bool {
         let state = self.pricer.state;
         let recall = &self.input.recall;
@@ -139,16 +138,6 @@ impl Chooser<'_> {
         let each = write + self.env.profile.price.read * self.pricer.need.horizon.later();
         let saved = state.history.ids().filter_map(spared).sum::<Tokens>().float() * each;
         let cost = (recall.tokens + state.history[image].tokens.scaled(TOOL_RISK)).float() * write;
-        self.image_allowance().is_some_and(|allowance| cost <= allowance + saved)
-    }
-
-    /// A target that weighs cost less has less to gain by risking a loss.
-    fn regret(&self, for_cost: f64) -> f64 {
-        for_cost * self.env.settings.target.cost
-    }
-
-    fn in_tokens(&self, dollars: f64) -> f64 {
-        let each = self.env.profile.price.input.of(Tokens(1));
-        if each > 0.0 { dollars / each } else { 0.0 }
+        self.risk_budget().is_none_or(|budget| cost <= budget + saved)
     }
 }

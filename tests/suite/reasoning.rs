@@ -1,0 +1,87 @@
+//! Old reasoning is counted, and dropped only where that is allowed, pays, and is rare.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use tersec::{Builder, Past, Reasoning, Request, Target};
+
+use crate::common::*;
+
+const REQUESTS: usize = 60;
+/// The user speaks at every so many requests.
+const TURN: usize = 4;
+
+fn body(messages: &[Value]) -> String {
+    let tools = json!([{"name": "fetch", "input_schema": {"type": "object"}}]);
+    json!({"model": "claude-opus-5-5", "max_tokens": 9, "tools": tools, "messages": messages}).to_string()
+}
+
+fn thought(number: usize, characters: usize) -> Value {
+    json!({"type": "thinking", "thinking": "", "signature": format!("{number:0characters$}")})
+}
+
+/// The requests that drop reasoning, in a session whose cache is cold at each turn of the user's.
+fn drops(builder: Builder, result_lines: usize, seal: usize) -> Vec<usize> {
+    let mut conversation = builder.past(Past::Replay).build().unwrap().conversation();
+    let mut messages = vec![json!({"role": "user", "content": "Begin."})];
+    let mut drops = Vec::new();
+    let mut thoughts = 0;
+    for number in 1..=REQUESTS {
+        let id = format!("call_{number}");
+        let mut said = json!({"type": "tool_use", "id": id, "name": "fetch", "input": {"page": number}});
+        let mut given =
+            json!({"type": "tool_result", "tool_use_id": id, "content": prose(number, result_lines)});
+        if number % TURN == 0 {
+            said = json!({"type": "text", "text": "Done."});
+            given = json!({"type": "text", "text": "Go on."});
+        }
+        messages.push(json!({"role": "assistant", "content": [thought(number, seal), said]}));
+        messages.push(json!({"role": "user", "content": [given]}));
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs((number / TURN * 7200 + number) as u64);
+        let compiled = conversation.compile(Request::from(&body(&messages)).at(time)).unwrap();
+        let sent = compiled.body().matches("signature").count();
+        assert_eq!(compiled.dropped_reasoning().is_some(), sent <= thoughts, "each drop is told");
+        if sent <= thoughts {
+            drops.push(number);
+        }
+        thoughts = sent;
+    }
+    drops
+}
+
+fn may_drop() -> Builder {
+    builder().reasoning(Reasoning::MayDrop)
+}
+
+#[test]
+fn reasoning_is_counted_by_the_length_of_its_seal() {
+    let count = |characters| {
+        let reply = json!({"role": "assistant", "content": [thought(1, characters)]});
+        let asks = json!({"role": "user", "content": "Go on."});
+        builder().build().unwrap().count(&body(&[asks.clone(), reply, asks])).unwrap()
+    };
+    assert!((2500..3000).contains(&(count(10_000) - count(10))));
+}
+
+#[test]
+fn it_is_dropped_at_a_users_turn_and_never_at_each() {
+    let drops = drops(may_drop(), 300, 4000);
+    assert!(drops.len() >= 2 && drops.iter().all(|number| number % TURN == 0), "{drops:?}");
+    assert!(drops.windows(2).all(|pair| pair[1] - pair[0] >= 10), "{drops:?}");
+}
+
+#[test]
+fn much_reasoning_is_dropped_for_its_own_size() {
+    assert!(!drops(may_drop(), 1, 8000).is_empty());
+}
+
+#[test]
+fn it_stays_where_thinking_again_would_cost_more() {
+    assert!(drops(may_drop(), 1, 300).is_empty());
+}
+
+#[test]
+fn quality_never_drops_it_and_compile_does_only_if_asked() {
+    assert!(drops(may_drop().target(Target::QUALITY), 300, 4000).is_empty());
+    assert!(drops(builder(), 300, 4000).is_empty());
+}
