@@ -47,9 +47,11 @@ fn names_shared_folder(text: &str, sources: Sources) -> bool {
     paths.peek().is_some() && is_sent(&format!("; {} is ", index::FOLDER), sources) && !paths.all(is_callers)
 }
 
+/// With no separator after it, the same word is a placeholder, as in a usage line.
 fn abbreviated_paths(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || "\"'`\\".contains(c))
-        .filter(|word| word.contains(index::FOLDER))
+    let starts_path =
+        |word: &&str| word.split(index::FOLDER).skip(1).any(|rest| rest.starts_with(['/', '\\']));
+    text.split(|c: char| c.is_whitespace() || "\"'`".contains(c)).filter(starts_path)
 }
 
 fn is_copy(note: &str, sources: Sources) -> bool {

@@ -218,8 +218,8 @@ fn a_folder_as_an_index_abbreviates_it_is_stopped() {
     let (conversation, _) = compiled(eager(), &parsed(&agent.body(FORMATS[0])));
     let is_stopped = |command| conversation.intercepts("bash", &json!({"command": command}).to_string());
     assert_eq!(
-        ["cat '<dir>/1.py'", "ls <dir>/", "echo pack <dir>/file"].map(is_stopped),
-        [true, true, false]
+        ["cat '<dir>/1.py'", "ls <dir>/", "echo pack <dir>/file", "echo [--cwd <dir>]"].map(is_stopped),
+        [true, true, false, false]
     );
 }
 
