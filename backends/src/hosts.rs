@@ -41,6 +41,7 @@ struct Entry {
     markers: Option<bool>,
     long_lifetime: Option<bool>,
     recall_tool: Option<bool>,
+    renewals: Option<bool>,
 }
 
 /// How one server is to be spoken to.
@@ -60,6 +61,8 @@ pub enum Extra {
     Markers,
     /// The recall tool.
     RecallTool,
+    /// A request that only renews the cache.
+    Renewals,
     /// A member of the server's own message, when that is sent back to it.
     Member(String),
 }
@@ -82,6 +85,7 @@ impl Hosts {
                 (entry.markers, Extra::Markers),
                 (entry.long_lifetime, Extra::LongLifetime),
                 (entry.recall_tool, Extra::RecallTool),
+                (entry.renewals, Extra::Renewals),
             ];
             for (is_offered, extra) in offers {
                 if is_offered == Some(false) {
@@ -167,6 +171,7 @@ impl std::fmt::Display for Extra {
             Self::LongLifetime => f.write_str("the long cache lifetime"),
             Self::Markers => f.write_str("tersec's cache markers"),
             Self::RecallTool => f.write_str("the recall tool"),
+            Self::Renewals => f.write_str("requests that only renew its cache"),
             Self::Member(key) => write!(f, "`{key}` in its own messages"),
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use tersec::Config;
@@ -98,6 +98,9 @@ group! {
         /// Leave this share of conversations, from 0 to 1, uncompiled, to compare real bills
         #[arg(long, value_name = "SHARE")]
         holdout: f64,
+        /// With an API key, keep a cache alive through a pause, by requests for no output [default: on]
+        #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+        renewals: bool,
         /// Keep each conversation's latest request whole, so that it opens in the inspector
         #[arg(long, num_args = 0, default_missing_value = "true")]
         record: bool,

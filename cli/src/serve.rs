@@ -164,7 +164,8 @@ impl Folder {
 impl Proxy {
     /// The flags, over the settings that the file has.
     fn options(self, exchanges: Exchanges, storage: Storage) -> Result<Options> {
-        let Exchanges { shadow, holdout, record, keep, max_recalls, max_body } = self.exchanges.or(exchanges);
+        let Exchanges { shadow, holdout, renewals, record, keep, max_recalls, max_body } =
+            self.exchanges.or(exchanges);
         let holdout = holdout.unwrap_or(0.0);
         ensure!((0.0..=1.0).contains(&holdout), "--holdout {holdout} is not a share from 0 to 1");
         let keep = keep.unwrap_or(7.0);
@@ -181,6 +182,7 @@ impl Proxy {
             max_body: usize::from(max_body) << 20,
             shadow: shadow.unwrap_or(false),
             holdout,
+            renews: renewals.unwrap_or(true),
             record: record.unwrap_or(false),
         })
     }

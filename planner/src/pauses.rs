@@ -3,6 +3,8 @@
 //! A forecast starts from the numbers' guess. The user's other conversations correct that, and its own pauses correct
 //! the result.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::numbers::{Numbers, PauseGuess};
@@ -29,6 +31,13 @@ pub enum Wait {
 impl Wait {
     /// All that there are.
     pub const ALL: [Self; 3] = [Self::Tool, Self::Newcomer, Self::Person];
+}
+
+/// The name that it has in JSON.
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// The waits that have been seen, by their kind and length.

@@ -72,6 +72,7 @@ class Outcome:
     plain_dollars: float
     saved_dollars: float
     dropped_reasoning: int
+    awaits: Literal["tool", "newcomer", "person"] | None
     miss: str | None
     is_bound: bool
 

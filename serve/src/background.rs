@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use tersec::Exchanger;
 use tersec::exchange::Outcome;
 use tersec::store::SqliteStore;
 
@@ -19,7 +20,7 @@ const FLUSH_WITHIN: Duration = Duration::from_secs(5);
 /// The outcomes that may wait for a slow disk. More are dropped, so that no stream waits.
 const BACKLOG: usize = 4096;
 
-/// Writes the ledger on a thread of its own, which also erases what has expired.
+/// Writes the ledger on a thread of its own, which also erases what has expired and learns from the rest.
 pub(crate) struct LedgerWriter(SyncSender<Job>);
 
 enum Job {
@@ -29,9 +30,9 @@ enum Job {
 }
 
 impl LedgerWriter {
-    pub fn start(ledger: Ledger, state: Arc<SqliteStore>, lifetime: Duration) -> Self {
+    pub fn start(ledger: Ledger, state: Arc<SqliteStore>, lifetime: Duration, exchanger: Exchanger) -> Self {
         let (sender, jobs) = sync_channel(BACKLOG);
-        std::thread::spawn(move || write_ledger(&ledger, &state, lifetime, &jobs));
+        std::thread::spawn(move || write_ledger(&ledger, &state, lifetime, &exchanger, &jobs));
         Self(sender)
     }
 
@@ -78,7 +79,13 @@ pub(crate) fn share_totals(proxy: Weak<Proxy>) {
     });
 }
 
-fn write_ledger(ledger: &Ledger, state: &SqliteStore, lifetime: Duration, jobs: &Receiver<Job>) {
+fn write_ledger(
+    ledger: &Ledger,
+    state: &SqliteStore,
+    lifetime: Duration,
+    exchanger: &Exchanger,
+    jobs: &Receiver<Job>,
+) {
     let mut next_expiry = Instant::now();
     loop {
         let until_expiry = next_expiry.checked_duration_since(Instant::now());
@@ -90,7 +97,8 @@ fn write_ledger(ledger: &Ledger, state: &SqliteStore, lifetime: Duration, jobs: 
             Some(Err(RecvTimeoutError::Disconnected)) => return,
             None | Some(Err(RecvTimeoutError::Timeout)) => {
                 next_expiry = Instant::now() + EXPIRE_EVERY;
-                ledger.expire(lifetime).and(state.expire().map_err(|cause| anyhow!(cause)))
+                let learnt = ledger.pauses().map(|pauses| exchanger.expect(pauses));
+                ledger.expire(lifetime).and(state.expire().map_err(|cause| anyhow!(cause))).and(learnt)
             }
         };
         if let Err(cause) = done {

@@ -18,6 +18,7 @@ mod metrics;
 mod network;
 mod options;
 mod pages;
+mod renewals;
 mod run;
 mod server;
 mod signals;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use tersec::Compiler;
 use tersec::store::{RedisStore, SqliteStore};
+use tersec::{Compiler, Target};
 
 use crate::ledger::{DAY, Ledger, now};
 use crate::summary::Period;
@@ -28,8 +28,20 @@ pub struct Options {
     pub shadow: bool,
     /// The share of conversations to leave uncompiled.
     pub holdout: f64,
+    /// Renew the caches of conversations that pause.
+    pub renews: bool,
     /// Keep each conversation's latest request.
     pub record: bool,
+}
+
+impl Options {
+    /// What the start-up line adds if renewals are on, since they spend money on requests that the user did not make.
+    pub(crate) fn on_renewals(&self) -> &'static str {
+        if !self.renews || self.shadow || self.compiler.config().target == Some(Target::NONE) {
+            return "";
+        }
+        " (with an API key, a cache that is about to expire is renewed where that pays; --renewals off stops that)"
+    }
 }
 
 /// Where a proxy keeps things.

@@ -55,7 +55,11 @@ pub fn run(
     let mut names: Vec<_> =
         upstreams.iter().map(|it| it.as_ref().map_or("OpenAI".into(), Upstream::to_string)).collect();
     names.dedup();
-    tracing::info!("forwarding to {}; the dashboard is at {url}/tersec/", names.join(", "));
+    tracing::info!(
+        "forwarding to {}; the dashboard is at {url}/tersec/{}",
+        names.join(", "),
+        options.on_renewals()
+    );
 
     let mut proxy = Proxy::new(options, Routing::ByPath(upstreams), &network)?;
     proxy.caller = caller;

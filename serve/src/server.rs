@@ -21,6 +21,7 @@ use crate::log::Warnings;
 use crate::metrics::Metrics;
 use crate::network::Network;
 use crate::options::Options;
+use crate::renewals::Renewals;
 use crate::signals::Signals;
 use crate::summary::Payment;
 use crate::team::Team;
@@ -50,6 +51,7 @@ pub(crate) struct Proxy {
     /// Some reasoning is bound to what it has sent.
     pub has_bound: AtomicBool,
     pub ledger: LedgerWriter,
+    pub renewals: Renewals,
     /// Where its totals are shared, and the ledger that they are read from.
     team: Option<(Team, Mutex<Ledger>)>,
 }
@@ -78,7 +80,11 @@ pub fn serve(
         } else {
             format!(", with the dashboard at {url}/tersec/")
         };
-        tracing::info!("listening on {url}{dashboard}\n{}", upstreams.to_string().trim_end());
+        tracing::info!(
+            "listening on {url}{dashboard}{}\n{}",
+            proxy.options.on_renewals(),
+            upstreams.to_string().trim_end()
+        );
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
         let two_signals = async {
             signals.next().await;
@@ -104,6 +110,7 @@ impl Proxy {
             .shadow(options.shadow)
             .holdout(options.holdout)
             .ping_after(PING_AFTER)
+            .renewals(options.renews)
             .keep_bodies(options.record)
             .request_scorers(false);
         let sqlite = Arc::new(data.sqlite()?.expiring_after(*lifetime));
@@ -125,6 +132,8 @@ impl Proxy {
             bedrock: None,
             has_bound: AtomicBool::new(false),
             team,
+            ledger: LedgerWriter::start(data.ledger()?, sqlite, *lifetime, exchanger.clone()),
+            renewals: Renewals::new(),
             unmarked: exchanger.clone().compiler(unmarked),
             exchanger,
             metrics: Metrics::default(),
@@ -132,7 +141,6 @@ impl Proxy {
             warnings: Warnings::new(),
             totals: Mutex::default(),
             caller: HeaderMap::new(),
-            ledger: LedgerWriter::start(data.ledger()?, sqlite, *lifetime),
             options,
         })
     }
@@ -153,16 +161,21 @@ impl Proxy {
     }
 
     /// Takes an exchange that has ended.
-    pub fn note(&self, exchange: &Exchange) {
+    pub fn note(self: &Arc<Self>, exchange: &Exchange) {
         let Some(outcome) = exchange.outcome() else { return };
         for warning in exchange.warnings() {
             self.warn(&warning);
         }
+        self.renewals.replace(&outcome.conversation, exchange.renewal(), self);
+        self.count(outcome, if self.options.record { Some(Recording::of(exchange)) } else { None });
+    }
+
+    /// Adds the outcome of an exchange or a renewal to every figure.
+    pub fn count(&self, outcome: &Outcome, recording: Option<Recording>) {
         self.metrics.count(outcome);
         self.has_bound.fetch_or(outcome.is_bound, Ordering::Relaxed);
         let payment = Payment::new(outcome.caller.is_subscription);
         self.totals.lock().unwrap_or_else(PoisonError::into_inner).entry(payment).or_default().add(outcome);
-        let recording = if self.options.record { Some(Recording::of(exchange)) } else { None };
         self.ledger.write(outcome.clone(), recording);
         if self.logs {
             log(outcome);

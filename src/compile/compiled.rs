@@ -73,7 +73,7 @@ impl Compiled {
 
     /// The tokens of old reasoning that this request is the first to leave out, if there is any. It cannot be recalled.
     pub fn dropped_reasoning(&self) -> Option<u32> {
-        self.account.step.dropped_reasoning.map(|tokens| tokens.0)
+        self.account.step.dropped_reasoning.map(|tokens| self.account.scaled(tokens))
     }
 
     /// What was done, and why.

@@ -53,12 +53,12 @@ settings! {
             budget: Option<u32> = "budget" Number("TOKENS", 0);
             /// The last resort when bound reasoning keeps a request from fitting.
             overflow: Option<Overflow> = "overflow" OneOf(&["refuse", "drop-reasoning", "provider-clears"]);
-            /// How long cache entries live (default: by the gaps between requests).
+            /// How long cache entries live, the caller's own too (default: by the pauses between requests).
             lifetime: Option<Lifetime> = "lifetime" OneOf(&["short", "long"]);
             /// Whether to add cache markers; some hosts refuse them (default: on).
             #[serde(deserialize_with = "values::on_or_off")]
             markers: Option<Markers> = "markers" OneOf(&["on", "off"]);
-            /// Whether old reasoning may be given up, between the user's turns, to fold the past (default: keep).
+            /// Whether old reasoning may be dropped at a user's turn, where that pays (default: may-drop in the proxy and wrap under cost, else keep).
             reasoning: Option<Reasoning> = "reasoning" OneOf(&["keep", "may-drop"]);
             /// When to add the recall tool: with other tools (auto, the default), also to leave out images, always or never.
             #[serde(deserialize_with = "values::on_or_off")]

@@ -38,7 +38,7 @@ pub enum Reasoning {
     /// It is all sent, so a round that holds some is not folded, and nothing that it is bound to changes.
     #[default]
     Keep,
-    /// It may be given up for good when the user starts a new turn, if folding the past pays for that.
+    /// It may be dropped for good when the user starts a new turn, if that pays. An exchange's default under cost.
     MayDrop,
 }
 

@@ -41,6 +41,8 @@ pub struct Caller {
 pub(super) struct Sender {
     /// The name that it gives to its session.
     pub session: Option<String>,
+    /// It works for another agent, so no person will reply to its answer.
+    pub is_subagent: bool,
     /// What finds its working folder, if it is a coding agent.
     folder: Option<&'static Regex>,
 }
@@ -57,6 +59,7 @@ struct Agent {
     user_agent: String,
     header: Option<String>,
     sessions: Vec<String>,
+    subagent: Option<String>,
     folder: String,
 }
 
@@ -90,7 +93,9 @@ impl Caller {
         };
         let agents_own = known.into_iter().flat_map(|(agent, _)| &agent.sessions).map(String::as_str);
         let session = [Self::SESSION_HEADER].into_iter().chain(agents_own).find_map(|it| header(headers, it));
-        (caller, Sender { session, folder: known.map(|(_, folder)| folder) })
+        let is_subagent =
+            AGENTS.iter().flat_map(|(agent, _)| &agent.subagent).any(|name| headers.contains_key(name));
+        (caller, Sender { session, is_subagent, folder: known.map(|(_, folder)| folder) })
     }
 }
 

@@ -1,11 +1,12 @@
 //! What all exchanges of one client or proxy share.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::{Method, Request, Uri};
 use tersec_backends::Route;
+use tersec_planner::Pauses;
 
 use super::Exchange;
 use super::applications::Applications;
@@ -26,6 +27,8 @@ pub struct Exchanger {
     pub(super) recent: Arc<RecentRequests>,
     pub(super) applications: Arc<Applications>,
     pub(super) caches: Caches,
+    habits: Arc<Mutex<Pauses>>,
+    pub(super) renews: bool,
     pub(super) max_recalls: u32,
     pub(super) usage: Usage,
     pub(super) shadow: bool,
@@ -56,6 +59,8 @@ impl Exchanger {
             recent: Arc::new(RecentRequests::new()),
             applications: Arc::new(Applications::new()),
             caches: Caches::new(),
+            habits: Arc::default(),
+            renews: false,
             max_recalls: 4,
             usage: Usage::Sum,
             shadow: false,
@@ -113,6 +118,20 @@ impl Exchanger {
     /// Without them it takes a third of the memory, and [`Exchange::request_body`] and each compiled body are empty.
     pub fn keep_bodies(self, keeps_bodies: bool) -> Self {
         Self { keeps_bodies, ..self }
+    }
+
+    /// Whether the driver sends each [`Exchange::renewal`] (default: no). They are offered only for an API key.
+    pub fn renewals(self, renews: bool) -> Self {
+        Self { renews, ..self }
+    }
+
+    /// Expects conversations to pause as these earlier ones did, here and in all clones.
+    pub fn expect(&self, pauses: Pauses) {
+        *self.habits.lock().unwrap_or_else(PoisonError::into_inner) = pauses;
+    }
+
+    pub(super) fn habits(&self) -> Pauses {
+        *self.habits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// How the store is doing. Without one, nothing can fail.

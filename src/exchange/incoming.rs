@@ -164,6 +164,7 @@ impl Incoming {
             route.format,
             exchanger.held_out_share(),
         )?;
+        search.find_uses(&mut origin, trail, request.since_epoch().as_secs())?;
         search.inherit(&mut origin, trail, document, route.format)?;
         Ok(Ok(origin))
     }

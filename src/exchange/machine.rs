@@ -29,6 +29,7 @@ use super::exchanger::{Exchanger, Usage};
 use super::incoming::{CallerRequest, Incoming};
 use super::notices::{self, Notice};
 use super::outcome::Outcome;
+use super::renewal::Renewal;
 use super::retry::Attempt;
 use super::tally::Tally;
 use super::timers::{Timer, Timers};
@@ -56,6 +57,7 @@ pub struct Exchange {
     turn: Option<Turn>,
     delivery: Delivery,
     tally: Tally,
+    renewal: Option<Renewal>,
 }
 
 enum Phase {
@@ -113,6 +115,7 @@ impl Exchange {
             operation: None,
             timers: Timers::default(),
             turn: None,
+            renewal: None,
             delivery: Delivery::default(),
         }
     }
@@ -211,6 +214,11 @@ impl Exchange {
     /// Each request that has been compiled so far, for its report.
     pub fn compiled(&self) -> &[Arc<Compiled>] {
         if self.has_outcome { &self.tally.compiled } else { &[] }
+    }
+
+    /// What would keep the conversation's cache alive until its next request. See [`Exchanger::renewals`].
+    pub fn renewal(&self) -> Option<Renewal> {
+        self.renewal.clone()
     }
 
     /// The body of the caller's request, without any scorers that were not to be run. See [`Exchanger::keep_bodies`].
@@ -429,7 +437,10 @@ impl Exchange {
     fn keep_whole(&mut self, last: &Round) -> Option<Save> {
         self.tally.outcome.complete = true;
         let shown = self.delivery.joiner.as_mut()?.end(self.exchanger.usage == Usage::Sum);
-        self.turn.take()?.keep_whole(shown, last, self.delivery.streams(), &self.tally)
+        let mut turn = self.turn.take()?;
+        self.tally.outcome.awaits = turn.awaits(last, &self.tally);
+        self.renewal = turn.renewal(&self.tally);
+        turn.keep_whole(shown, last, self.delivery.streams(), &self.tally)
     }
 
     /// Bills a stream that was cut short, and keeps the conversation as it stands after what the caller got of it.

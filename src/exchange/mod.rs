@@ -51,6 +51,7 @@ mod middleware;
 mod notices;
 mod outcome;
 mod recent;
+mod renewal;
 mod retry;
 mod tally;
 mod timers;
@@ -65,8 +66,10 @@ pub use machine::Exchange;
 pub use middleware::Middleware;
 pub use notices::{Notice, NoticeCause};
 pub use outcome::{Arm, Billed, Mode, Outcome};
+pub use renewal::Renewal;
 #[doc(hidden)]
 pub use tersec_backends::{Addressee, Vendor};
+pub use tersec_planner::{Pauses, Wait};
 pub use totals::Totals;
 
 pub use crate::state::log::{ConversationId, Load, Loaded, Save, Saved};

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tersec_backends::Format;
+use tersec_planner::Wait;
 
 use super::caller::Caller;
 use super::notices::Notice;
@@ -53,6 +54,8 @@ pub struct Outcome {
     pub saved_dollars: f64,
     /// The tokens of earlier reasoning that were left out for the first time. They cannot be recalled.
     pub dropped_reasoning: u32,
+    /// What the conversation waits for now, if it is expected to go on.
+    pub awaits: Option<Wait>,
     /// Why the cache missed, if it did.
     pub miss: Option<MissCause>,
     /// The model binds its reasoning to what tersec sent, so it would refuse or drop that reasoning without tersec.

@@ -84,6 +84,10 @@ impl Tally {
         let is_side_call = is_agent && !account.request.lowered.frame.has_loop;
         self.outcome.mode = Mode::Compiled;
         self.outcome.is_side_call = is_side_call;
+        if let Some(tokens) = compiled.dropped_reasoning() {
+            // Reasoning whose size cannot be told is a loss all the same.
+            self.outcome.dropped_reasoning = tokens.max(1);
+        }
         if self.outcome.caller.project.is_empty() {
             self.outcome.caller.project = self.sender.project(&account.request.lowered).unwrap_or_default();
         }

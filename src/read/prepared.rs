@@ -75,7 +75,7 @@ impl Prepared {
 }
 
 /// The model that a request is for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Model {
     pub name: String,
     pub format: Format,

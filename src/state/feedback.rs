@@ -144,7 +144,8 @@ fn has_reordered_tools(fragments: &[Arc<Fragment>], earlier: &[Digest]) -> bool 
 /// Why the last of `steps` will miss the cache, though the caller has changed nothing.
 fn foreseen_miss(steps: &[Step], rule: &CacheRule) -> Option<Miss> {
     let has_expired = |before: &Step, last: &Step| {
-        before.at.zip(last.at).is_some_and(|(then, now)| now >= then.saturating_add(rule.seconds))
+        let last_use = last.renewed.map(|renewed| renewed.at).or(before.at);
+        last_use.zip(last.at).is_some_and(|(then, now)| now >= then.saturating_add(rule.seconds))
             && last.usage.read.float() < before.usage.total().float() * MISS_BELOW
     };
     Some(match steps {

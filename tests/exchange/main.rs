@@ -12,6 +12,7 @@ mod provider;
 mod recalls;
 #[cfg(feature = "sqlite")]
 mod released;
+mod renewals;
 mod retrieval;
 mod sessions;
 mod simulation;

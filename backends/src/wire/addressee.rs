@@ -15,6 +15,8 @@ const OPENAI_KEYS: [&str; 5] = ["sk-proj", "sk-svcacct-", "sk-admin-", "sk-None-
 const OPENAI_MARK: &str = "T3BlbkFJ";
 /// How the login of a Claude subscription starts.
 const CLAUDE_LOGIN: &str = "sk-ant-oat";
+/// How a key for its API does.
+const CLAUDE_KEY: &str = "sk-ant-api";
 /// No provider gives out a key that is shorter.
 const SHORTEST_KEY: usize = 20;
 
@@ -29,6 +31,8 @@ pub struct Addressee {
     pub is_subscription: bool,
     /// It carries the login of any subscription, so that its tokens are not paid for one by one.
     pub is_plan: bool,
+    /// It carries an API key of its vendor's, and no login.
+    pub has_api_key: bool,
     format: Option<Format>,
 }
 
@@ -60,11 +64,16 @@ impl Addressee {
         let is_clouds_path =
             HOSTED.iter().any(|part| path.contains(part)) && !path.starts_with(GOOGLES_OPENAI);
         let is_azures_query = uri.query().is_some_and(|query| query.contains("api-version="));
+        let is_hosted = has_foreign_key || is_clouds_path || is_azures_query;
+        let is_plan = is_login(key) || key.starts_with(CLAUDE_LOGIN);
+        let is_api_key =
+            |key: &&str| !key.is_empty() && (vendor != Vendor::Anthropic || key.starts_with(CLAUDE_KEY));
         Self {
             vendor,
-            is_hosted: has_foreign_key || is_clouds_path || is_azures_query,
+            is_hosted,
+            has_api_key: !is_hosted && !is_plan && !is_subscription && keys.iter().any(is_api_key),
             is_subscription,
-            is_plan: is_login(key) || key.starts_with(CLAUDE_LOGIN),
+            is_plan,
             format,
         }
     }

@@ -140,6 +140,12 @@ impl Trail {
         self.prompt
     }
 
+    /// The identity of the whole request.
+    pub fn request(&self) -> Digest {
+        let said = self.replies.last().map(|last| last.said.whole()).unwrap_or_default();
+        self.setting().then(self.asked).then(said)
+    }
+
     /// The keys of the conversation after one of its replies, the surest first.
     pub fn keys(&self, index: usize) -> Vec<HistoryKey> {
         let reply = self.replies[index];

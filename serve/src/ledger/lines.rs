@@ -187,7 +187,7 @@ impl Columns<'_> {
 }
 
 /// The variant of an enum that has this name in JSON.
-fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
+pub(super) fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
     if name.is_empty() {
         return None;
     }

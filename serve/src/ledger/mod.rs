@@ -1,6 +1,7 @@
 //! The file of outcomes and recorded requests.
 
 mod lines;
+mod pauses;
 mod recordings;
 
 use std::path::Path;
@@ -34,6 +35,7 @@ const UPGRADES: [&str; 1] = ["
     ALTER TABLE outcomes ADD side_call INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE outcomes ADD guessed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE outcomes ADD dropped_reasoning INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE outcomes ADD awaits TEXT;
     ALTER TABLE requests ADD sent BLOB;
     ALTER TABLE requests ADD pieces TEXT;"];
 /// Outcomes hold no content, and outlast a year so that one can be set beside the last.
@@ -78,6 +80,7 @@ impl Ledger {
             "recall_dollars": outcome.recall_dollars,
             "saved_dollars": outcome.saved_dollars,
             "dropped_reasoning": outcome.dropped_reasoning,
+            "awaits": outcome.awaits.map(|wait| wait.to_string()),
             "miss": outcome.miss.map(|cause| cause.to_string()),
         };
         let (columns, values): (Vec<_>, Vec<_>) = values.iter().copied().unzip();

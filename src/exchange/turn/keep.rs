@@ -62,6 +62,7 @@ impl Turn {
 
     fn finish(self, keys: Vec<HistoryKey>, tally: &Tally) -> FinishedTurn {
         FinishedTurn {
+            request: self.request,
             at: self.seconds(),
             proof: self.trail.proof(),
             origin: self.origin,
@@ -83,7 +84,7 @@ impl Turn {
         Some(Summary::new(self.conversation.archive()?, reply, &self.trail, self.seconds()))
     }
 
-    fn seconds(&self) -> u64 {
+    pub(super) fn seconds(&self) -> u64 {
         self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
     }
 

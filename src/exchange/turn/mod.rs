@@ -1,6 +1,7 @@
 //! The conversation's side of an exchange: compiling for it, answering recalls, and keeping it.
 
 mod keep;
+mod pause;
 mod recalls;
 mod request;
 
@@ -9,8 +10,10 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::StatusCode;
-use tersec_backends::{Call, Document, Extra, Format, HostRules, Round, Route, Trail, credential_digest};
-use tersec_ir::ErrorKind;
+use tersec_backends::{
+    Addressee, Call, Document, Extra, Format, HostRules, Round, Route, Trail, credential_digest,
+};
+use tersec_ir::{Digest, ErrorKind};
 use tersec_planner::Past;
 
 use super::exchanger::Exchanger;
@@ -37,6 +40,12 @@ pub(super) struct Turn {
     document: Document,
     /// When it was made.
     time: SystemTime,
+    /// Its identity.
+    request: Digest,
+    /// Its cache will be renewed in the pause after it.
+    renews: bool,
+    /// The last round as it was sent, which is kept only for that.
+    sent: Option<http::Request<Bytes>>,
     trail: Trail,
     origin: Origin,
     /// The request asks, by a token alone, for the rest of the reply at `origin`.
@@ -141,7 +150,18 @@ impl Turn {
             tally.warn(BOUND_IN_SHADOW);
         }
 
+        let renews = exchanger.renews
+            && sends == Sends::Compiled
+            && !approach.rules.refuses(&Extra::Renewals)
+            && Addressee::of(&request.head.uri, &request.head.headers).has_api_key;
+        if !route.counts {
+            exchanger.log.note_request(&origin.id, now);
+        }
+
         let mut turn = Self {
+            request: trail.request(),
+            renews,
+            sent: None,
             exchanger: exchanger.clone(),
             route,
             host,

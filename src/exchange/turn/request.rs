@@ -12,12 +12,12 @@ use tersec_planner::{Past, Target};
 use super::{Outgoing, Turn};
 use crate::compile::compiled::Compiled;
 use crate::config::options::Options;
-use crate::config::{Markers, Recall};
+use crate::config::{Markers, Reasoning, Recall};
 use crate::exchange::notices;
 use crate::exchange::outcome::Mode;
 use crate::exchange::retry::Attempt;
 use crate::exchange::tally::Tally;
-use crate::read::request::Request;
+use crate::read::request::{Request, Timing};
 
 impl Turn {
     /// The request to send, under the caller's `head`.
@@ -36,7 +36,11 @@ impl Turn {
             }
         };
         head.headers.insert(CONTENT_LENGTH, body.len().into());
-        http::Request::from_parts(head, body)
+        let request = http::Request::from_parts(head, body);
+        if self.renews {
+            self.sent = Some(request.clone());
+        }
+        request
     }
 
     /// Makes the request of a retry, from the state as it was before the turn.
@@ -98,8 +102,9 @@ impl Turn {
 
     pub(super) fn compile(&mut self) -> Result<Compiled> {
         self.conversation.read_with(self.options());
-        let request =
-            Request { parsed: Some(&self.document), ..Request::from(text(&self.given)).at(self.time) };
+        let timing =
+            Timing { at: Some(self.seconds()), renewed: self.origin.renewed, may_renew: self.renews };
+        let request = Request { parsed: Some(&self.document), timing, ..Request::from(text(&self.given)) };
         match self.conversation.compile(request) {
             // The steps after a lost one may not fit what was worked out in its place. They are tried only once.
             Err(error) if error.kind() == ErrorKind::Bug && self.origin.has_gap() => {
@@ -127,6 +132,12 @@ impl Turn {
         if matches!(options.config.recall, None | Some(Recall::Auto)) {
             options.config.recall = Some(Recall::Images);
         }
+        // It also keeps the state that a drop needs, and tells the user of each.
+        if options.config.reasoning.is_none() && options.settings.target == Target::COST {
+            options.config.reasoning = Some(Reasoning::MayDrop);
+            options.settings.may_drop_reasoning = true;
+        }
+        options.habits = self.exchanger.habits();
         let rules = &self.approach.rules;
         options.keeps_lifetimes = rules.refuses(&Extra::LongLifetime);
         if rules.refuses(&Extra::Markers) {

@@ -167,7 +167,7 @@ impl Account {
         self.request.model.profile.price.input.of(Tokens(1)) * tokens * self.scale
     }
 
-    fn scaled(&self, tokens: Tokens) -> u32 {
+    pub fn scaled(&self, tokens: Tokens) -> u32 {
         tokens.scaled(self.scale).0
     }
 }

@@ -40,6 +40,9 @@ pub(crate) enum Key {
     Archive(EntryId),
     /// What a new conversation finds its session by.
     Session(HistoryKey),
+    /// A conversation's latest request, and its latest renewal.
+    Latest(ConversationId),
+    Renewed(ConversationId),
     /// One that an earlier release wrote.
     Released(String),
 }
@@ -62,7 +65,10 @@ pub(crate) struct Step {
     pub is_drawn: bool,
     /// The number of steps before it.
     pub depth: u64,
-    /// The latest of those, its parent first.
+    /// When its request was made, in seconds.
+    #[serde(default)]
+    pub at: u64,
+    /// The latest of those before it, its parent first.
     pub earlier: Vec<EntryId>,
     pub checkpointed: Checkpointed,
     /// The identity of the request's system prompt and tools.
@@ -153,6 +159,8 @@ impl fmt::Display for Key {
             Self::Summary(key) => write!(f, "summary:{key}"),
             Self::Archive(id) => write!(f, "archive:{id}"),
             Self::Session(key) => write!(f, "session:{key}"),
+            Self::Latest(id) => write!(f, "latest:{id}"),
+            Self::Renewed(id) => write!(f, "renewed:{id}"),
             Self::Released(key) => f.write_str(key),
         }
     }

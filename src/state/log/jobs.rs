@@ -83,7 +83,7 @@ impl Earlier {
     }
 }
 
-fn named(entries: impl IntoIterator<Item = Entry>) -> Vec<(String, String)> {
+pub(super) fn named(entries: impl IntoIterator<Item = Entry>) -> Vec<(String, String)> {
     entries.into_iter().map(|entry| (entry.key.to_string(), entry.text)).collect()
 }
 

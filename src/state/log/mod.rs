@@ -13,6 +13,7 @@ mod origin;
 mod released;
 mod search;
 mod sessions;
+mod uses;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -28,6 +29,7 @@ pub use self::jobs::{Load, Loaded, Save, Saved};
 use self::memory::{Memory, Node};
 pub(crate) use self::origin::Origin;
 pub(crate) use self::search::{Missing, Search};
+use self::uses::Latest;
 use crate::compile::conversation::Conversation;
 use crate::report::counterfactual::Track;
 use crate::store::link::Link;
@@ -61,7 +63,9 @@ pub(crate) struct FinishedTurn {
     /// What a history that goes on from its reply, a summary, will find the session by.
     pub session_notes: Vec<Entry>,
     pub track: Option<Track>,
-    /// When the request was made, in seconds.
+    /// The identity of the request.
+    pub request: Digest,
+    /// When it was made, in seconds.
     pub at: u64,
 }
 
@@ -94,6 +98,7 @@ impl Log {
             is_held_out: origin.session.is_held_out,
             is_drawn: origin.session.is_drawn,
             depth,
+            at,
             earlier: parent.as_ref().map_or(Vec::new(), |parent| parent.lineage().take(NAMED).collect()),
             checkpointed: match last_checkpoint {
                 Some(last) if !needs_checkpoint => last,
@@ -119,7 +124,14 @@ impl Log {
             entries.push(Entry::new(Key::Checkpoint(id), &step.with_change(conversation.state.whole())));
         }
 
+        let latest = [Entry::new(
+            Key::Latest(step.conversation.clone()),
+            &Latest { request: turn.request, step: id, at },
+        )];
+
         let mut memory = self.memory();
+        memory.add_entries(&latest);
+        entries.extend(latest);
         memory.add_step(&Arc::new(Node::new(id, step, parent.clone())), &keys, step_bytes);
         if let Some((key, reply)) = turn.server_reply {
             let entry = [Entry::new(Key::ServerReply(key), &reply)];

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tersec_backends::{HistoryKey, Trail};
 use tersec_ir::{Digest, Result};
+use tersec_planner::Renewed;
 
 use super::entry::{Archived, ConversationId, EntryId};
 use super::memory::Node;
@@ -34,6 +35,8 @@ pub(crate) struct Origin {
     /// Where its archive is stored, and the archive itself unless it is lost.
     pub(super) archived: Option<Archived>,
     pub archive: Option<Arc<Archive>>,
+    /// How its cache has been kept alive since.
+    pub renewed: Option<Renewed>,
 }
 
 pub(super) enum Source {
@@ -58,6 +61,7 @@ impl Origin {
             source: Source::Nothing,
             archived: None,
             archive: None,
+            renewed: None,
         }
     }
 
@@ -83,6 +87,7 @@ impl Origin {
             earlier_prompts,
             archived: latest.step.archived,
             archive: None,
+            renewed: None,
             source: Source::Step(latest),
         }
     }

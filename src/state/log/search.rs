@@ -209,7 +209,7 @@ impl Search {
     }
 
     /// The step `head`, linked to as many of those before it as there are.
-    fn node(&mut self, head: EntryId) -> Searched<Option<Arc<Node>>> {
+    pub(super) fn node(&mut self, head: EntryId) -> Searched<Option<Arc<Node>>> {
         let mut newest_first: Vec<(EntryId, Arc<Step>, usize)> = Vec::new();
         let mut node = None;
         let mut ahead = vec![head];
