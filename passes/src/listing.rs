@@ -1,7 +1,7 @@
 //! Lossless forms of text that comes in lines.
 //!
 //! - `gutter`: line numbers lose their padding, and empty lines their numbers.
-//! - `prefix`: a start that many lines share, such as a folder, is written once.
+//! - `prefix`: a start that many lines share, such as a folder or the label of a task, is written once.
 //!
 //! No line's own text changes in a file, so code can still be quoted in an edit.
 
@@ -65,7 +65,7 @@ pub(crate) fn write(input: &Input, lines: &[Line], mut elisions: &[Elision], may
             if renumbers {
                 listing.renumbered(lines, shown);
             } else {
-                listing.grouped(lines, shown, may_group);
+                listing.grouped(lines, shown, may_group, input.activity() == Activity::Run);
             }
             if at < end
                 && let Some(elision) = elisions.split_off_first()
@@ -100,9 +100,9 @@ impl Listing {
         self.shows(shown);
     }
 
-    fn grouped(&mut self, lines: &[Line], mut shown: Range<usize>, may_group: bool) {
+    fn grouped(&mut self, lines: &[Line], mut shown: Range<usize>, may_group: bool, is_run: bool) {
         while let rest @ [first, ..] = &lines[shown.clone()] {
-            let group = if may_group { best_group(rest) } else { None };
+            let group = if may_group { best_group(rest, is_run) } else { None };
             let (count, shared) = group.unwrap_or((1, 0));
             if shared > 0 {
                 let _ = writeln!(
@@ -141,21 +141,24 @@ fn is_source(input: &Input, lines: &[Line]) -> bool {
 }
 
 /// How many lines from the first on, and how many of their leading bytes, save the most.
-fn best_group(lines: &[Line]) -> Option<(usize, usize)> {
+fn best_group(lines: &[Line], is_run: bool) -> Option<(usize, usize)> {
     let first = lines[0].body.as_bytes();
-    // A path holds no space, and ends at a separator.
-    let mut shared = first.iter().position(|byte| b" \t[]\"'".contains(byte)).unwrap_or(first.len());
+    let mut shared = first.iter().position(|byte| b"\t[]\"'".contains(byte)).unwrap_or(first.len());
+    let first_space = first.iter().position(|&byte| byte == b' ').unwrap_or(first.len());
     let mut best = None;
     let mut most_saved = PREFIX_NOTE;
     for (before, line) in lines.iter().enumerate().take(LONGEST_GROUP).skip(1) {
         let common = first[..shared].iter().zip(line.body.as_bytes()).take_while(|(a, b)| a == b).count();
-        let ends_name = |at: usize| {
-            first[at] == b'/'
-                || b":-".contains(&first[at])
-                    && first[at - 1].is_ascii_alphabetic()
-                    && first.get(at + 1).is_some_and(u8::is_ascii_digit)
+        // A path holds no space, and ends at a separator.
+        let ends_path = |at: usize| {
+            let ends_file = b":-".contains(&first[at])
+                && first[at - 1].is_ascii_alphabetic()
+                && first.get(at + 1).is_some_and(u8::is_ascii_digit);
+            at < first_space && (first[at] == b'/' || ends_file)
         };
-        match (SHORTEST_PREFIX..common).rfind(|&at| ends_name(at)) {
+        // A runner puts a label such as `@shop/core test:` or `web-1 |` ahead of each line of a task.
+        let ends_label = |at: usize| is_run && b":|".contains(&first[at]) && first.get(at + 1) == Some(&b' ');
+        match (SHORTEST_PREFIX..common).rfind(|&at| ends_path(at) || ends_label(at)) {
             Some(at) if line.number.is_none() => shared = at + 1,
             _ => break,
         }

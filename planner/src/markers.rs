@@ -58,7 +58,8 @@ pub(crate) fn place(
     let slots = rule.markers.saturating_sub(elsewhere);
 
     let hit = state.cache.hit(history.len(), rule);
-    let ending = |end: usize| last_markable(state, end).filter(|&end| state.upto(end, input) >= rule.minimum);
+    let ending =
+        |end: usize| last_markable(state, input, end).filter(|&end| state.upto(end, input) >= rule.minimum);
     let may_rewrite = env.settings.may_drop_reasoning || state.frozen(state.bound(env)) == 0;
     // Behind the hit only an entry that is already there can be kept alive.
     let anchor = |share| {
@@ -77,12 +78,12 @@ pub(crate) fn place(
     } else if let Some(recurs) = step.recurs
         && can_keep_hit
     {
-        vec![last_markable(state, recurs), Some(hit), ending(history.preamble().min(recurs))]
+        vec![last_markable(state, input, recurs), Some(hit), ending(history.preamble().min(recurs))]
     } else {
         // Our estimate may be short, and a marker under the minimum costs nothing, so the end always has one.
-        let end = match passing_from(state).and_then(|from| last_markable(state, from)) {
+        let end = match passing_from(state).and_then(|from| last_markable(state, input, from)) {
             None if marks_end(rule, input) => Some(history.len()),
-            None => last_markable(state, history.len()),
+            None => last_markable(state, input, history.len()),
             before => before,
         };
         let out_of_sight = Some(hit).filter(|hit| history.len() - hit >= rule.look_back);
@@ -91,11 +92,7 @@ pub(crate) fn place(
     };
     for end in wanted.into_iter().flatten().filter(|&end| end > 0) {
         let after = FragmentId::new(end - 1);
-        let is_given_later = end < history.len()
-            && history.ids().skip(end).take(REACH).all(|id| !history[id].markable)
-            && markers.iter().any(|marker| marker.after > after);
-        let is_free =
-            markers.len() < slots && !is_given_later && markers.iter().all(|marker| marker.after != after);
+        let is_free = markers.len() < slots && markers.iter().all(|marker| marker.after != after);
         let is_implied = end == history.len() && marks_end(rule, input);
         if !is_free || !history[after].markable && !is_implied {
             continue;
@@ -131,8 +128,10 @@ fn passing_from(state: &State) -> Option<usize> {
     (tail < new().map(|reshown| reshown.tokens).sum::<Tokens>().scaled(0.25)).then_some(host.index())
 }
 
-fn last_markable(state: &State, end: usize) -> Option<usize> {
-    let can_mark = |&id: &FragmentId| state.history[id].markable && !state.plan.drops(id);
+/// The last place up to `end` that can have a marker, or has the caller's.
+fn last_markable(state: &State, input: &PlanInput, end: usize) -> Option<usize> {
+    let is_given = |id: FragmentId| input.markers.iter().any(|given| given.after == id);
+    let can_mark = |&id: &FragmentId| (state.history[id].markable || is_given(id)) && !state.plan.drops(id);
     state.history.ids().take(end).rev().take(REACH).find(can_mark).map(|id| id.index() + 1)
 }
 

@@ -19,6 +19,8 @@ const REASONING: u64 = 700;
 struct Till {
     /// For each cached prefix, its last use and its lifetime.
     entries: HashMap<String, (u64, u64)>,
+    /// Its blocks of reasoning hold nothing.
+    is_thoughtless: bool,
 }
 
 /// An agent that marks its prompt and its last message, for five minutes.
@@ -30,6 +32,14 @@ struct Run {
 }
 
 impl Till {
+    fn tokens(&self, block: &Value) -> u64 {
+        match block["type"].as_str() {
+            Some("thinking") if self.is_thoughtless => 0,
+            Some("thinking") => REASONING,
+            _ => block.to_string().len() as u64 * 2 / 5,
+        }
+    }
+
     fn usage(&mut self, body: &Value, reply: &Value, now: u64) -> Value {
         self.entries.retain(|_, (used, lifetime)| now - *used < *lifetime);
         let messages = history(body).iter().map(|message| &message["content"]);
@@ -38,7 +48,7 @@ impl Till {
         for mut block in [&body["tools"], &body["system"]].into_iter().chain(messages).flat_map(blocks) {
             let marker = block.as_object_mut().unwrap().shift_remove("cache_control");
             text += &block.to_string();
-            size += tokens(&block);
+            size += self.tokens(&block);
             if let Some((used, _)) = self.entries.get_mut(&text) {
                 (*used, read) = (now, size);
             } else if let Some(marker) = marker
@@ -54,17 +64,13 @@ impl Till {
         json!({
             "input_tokens": size - read - written, "cache_read_input_tokens": read, "cache_creation_input_tokens": written,
             "cache_creation": {"ephemeral_1h_input_tokens": long},
-            "output_tokens": blocks(&reply["content"]).iter().map(tokens).sum::<u64>(),
+            "output_tokens": blocks(&reply["content"]).iter().map(|block| self.tokens(block)).sum::<u64>(),
         })
     }
 }
 
 fn blocks(content: &Value) -> Vec<Value> {
     content.as_array().cloned().unwrap_or_else(|| vec![json!({"type": "text", "text": content})])
-}
-
-fn tokens(block: &Value) -> u64 {
-    if block["type"] == "thinking" { REASONING } else { block.to_string().len() as u64 * 2 / 5 }
 }
 
 impl Run {
@@ -216,7 +222,8 @@ fn the_plain_request_never_outgrows_the_window() {
 #[test]
 fn shadow_shows_about_what_compiling_saves() {
     let [compiled, watched] = [eager(), eager().shadow(true)].map(|exchanger| {
-        let mut run = Run::new(exchanger);
+        // An entry inside the history is sized by our own counts, and these seals are too short to tell of reasoning.
+        let mut run = Run { till: Till { is_thoughtless: true, ..Till::default() }, ..Run::new(exchanger) };
         run.work(&[10; 20]);
         run.totals
     });

@@ -10,7 +10,7 @@ use tersec::exchange::{Exchanger, Mode, Renewal};
 use tersec::store::MemoryStore;
 
 use crate::agent::{Agent, Got, exchanger};
-use crate::provider::Provider;
+use crate::provider::{Answer, Provider};
 
 const PURE_READ: &str =
     r#"{"usage": {"input_tokens": 2, "cache_read_input_tokens": 9000, "output_tokens": 0}}"#;
@@ -52,7 +52,15 @@ fn a_renewal_is_the_last_request_again_for_no_output() {
     ];
     for (mut agent, key, value) in cases {
         let mut provider = provider();
-        let mut renewal = work(&mut agent, &mut provider).exchange.renewal().unwrap();
+        work(&mut agent, &mut provider);
+        provider.expect(&[&["fetch"]]);
+        let format = agent.format;
+        let got = agent.ask_with(|request| {
+            let answer = provider.answer(format, true, request.body());
+            let cached = r#""input_tokens_details":{"cached_tokens":2000},"total_tokens""#;
+            Answer { body: answer.body.replace(r#""total_tokens""#, cached), ..answer }
+        });
+        let mut renewal = got.exchange.renewal().unwrap();
         let mut expected = provider.bodies.pop().unwrap();
         expected.as_object_mut().unwrap().shift_remove("stream");
         expected[key] = value;

@@ -13,7 +13,7 @@ use serde_json::json;
 use tersec::Format;
 use tersec::exchange::{Action, Event, Exchange, Exchanger, Load, Save};
 
-use crate::agent::{Agent, eager};
+use crate::agent::{Agent, eager, exchanger};
 use crate::faulty_store::FaultyStore;
 use crate::provider::{Provider, signatures};
 
@@ -508,5 +508,7 @@ impl Call {
 }
 
 fn worker(store: &Arc<FaultyStore>) -> Exchanger {
-    eager().store(Arc::clone(store))
+    // Reasoning that is dropped on purpose would hide what is lost by a fault.
+    let settings = "rules = 'shorten(tool=\"fetch\", after=1)'\nhorizon = 50\nreasoning = 'keep'";
+    exchanger(settings).store(Arc::clone(store))
 }

@@ -85,3 +85,19 @@ fn markers_can_be_switched_off() {
         assert!(count(Markers::On) > 0 && count(Markers::Off) == 0, "{format:?}");
     }
 }
+
+#[test]
+fn a_result_that_is_about_to_be_hidden_has_a_marker_ahead_of_it_and_the_callers_on_it() {
+    let compiler = builder().rules("shorten(tool='fetch', after=1)").horizon(50).build().unwrap();
+    let mut conversation = compiler.conversation();
+    let mut agent = Agent::new();
+    agent.push(Piece::user(prose(0, 200)));
+    let mut read = Vec::new();
+    for _ in 0..3 {
+        let mut body = parsed(&agent.fetch(200).body(FORMATS[0]));
+        let last = body["messages"].as_array_mut().unwrap().last_mut().unwrap();
+        last["content"][0]["cache_control"] = json!({"type": "ephemeral"});
+        read.push(conversation.compile(&body.to_string()).unwrap().report().sent.read);
+    }
+    assert!(read[1] > 2000 && read[2] > read[1], "{read:?}");
+}

@@ -129,3 +129,15 @@ fn a_call_is_superseded_by_the_same_again_or_by_a_new_file() {
         [true, true, false, false]
     );
 }
+
+#[test]
+fn an_index_says_what_an_edit_changed() {
+    let label = |tool, arguments: serde_json::Value| {
+        crate::call::Call::read(tool, &arguments.to_string(), &crate::Agents::default()).label
+    };
+    let edit = json!({"path": "a.py", "old_string": "def f():\n    return 1", "new_string": "def f():\n    g()\n    return 2"});
+    assert_eq!(label("Edit", edit), "a.py removing `return 1`, adding 2 lines with `g()`");
+    let patch =
+        json!({"input": "*** Begin Patch\n*** Update File: a.py\n@@\n def f():\n+    g()\n*** End Patch"});
+    assert!(label("apply_patch", patch).starts_with("a.py adding `g()`"));
+}

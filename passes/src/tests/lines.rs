@@ -209,3 +209,15 @@ fn a_note_on_a_tables_rows_leaves_the_rest_of_the_record_in_sight() {
     let sent = session.sent(1);
     assert!(sent.contains("same as the 3 lines") && sent.ends_with("\n],status:Boston}"), "{sent}");
 }
+
+#[test]
+fn the_label_of_a_task_is_written_once_but_a_file_keeps_its_own() {
+    let lines: Vec<_> = (0..9).map(|at| format!("@shop/core test: (pass) case {at}")).collect();
+    let text = lines.join("\n");
+    let session = Session::of(&[shell("bun run test", &text)]);
+    assert!(
+        session.sent(0).starts_with("[tersec: next 9 lines start with @shop/core test:]\n (pass) case 0")
+    );
+    assert_eq!(decode(&session, 0), lines);
+    assert_eq!(offered("prefix", shell("cat log.txt", &text)), None);
+}
