@@ -17,7 +17,7 @@ pub use compile::compiled::Compiled;
 pub use compile::compiled::{Changes, Seen};
 pub use compile::compiler::Compiler;
 pub use compile::conversation::Conversation;
-pub use config::builder::Builder;
+pub use config::builder::{Builder, new_prices};
 pub use config::{Config, Markers, Overflow, Reasoning, Recall, ScorersConfig, SidecarApi};
 #[doc(hidden)]
 pub use config::{Form, Setting};
@@ -28,7 +28,7 @@ pub use exchange::{Exchange, Exchanger};
 pub use read::request::Request;
 pub use recall::Recalled;
 pub use report::Report;
-pub use tersec_backends::Format;
+pub use tersec_backends::{Format, NewPrices};
 pub use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 pub use tersec_passes::{Fragment, Offer, Proposal};
 pub use tersec_planner::{Past, Renewals, Target};

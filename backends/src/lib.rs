@@ -49,7 +49,7 @@ mod reply;
 mod response;
 mod wire;
 
-pub use catalogue::{Catalogue, Found};
+pub use catalogue::{Catalogue, Found, NewPrices};
 pub use charges::{Charges, Cost};
 pub use count::{Meter, Tokenizer};
 pub use dialect::Vendor;

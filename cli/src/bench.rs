@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use tersec::Target;
 
-use crate::figures::{BASELINES, Conversation, Figures, Policy, dollars, ratio};
+use crate::figures::{BASELINES, Conversation, Figures, Policy, dollars, model_name, ratio};
 use crate::live::Live;
 use crate::logs::Sources;
 use crate::settings::{EachTarget, Flags};
@@ -70,7 +70,7 @@ impl Bench {
             if let Some(out) = &self.html {
                 let last = recording.requests() - 1;
                 let page =
-                    html::inspection(&conversation.path, &recording, &plain.to_builder(), targets[0], last)?;
+                    html::inspection(&conversation.path, recording, &plain.to_builder(), targets, last)?;
                 pages += 1;
                 conversation.page = Some(write_beside(out, pages, &page)?);
             }
@@ -130,7 +130,7 @@ fn policies(figures: &Figures) -> String {
             ]
         });
     let mut columns = vec![Text("", 24)];
-    columns.extend(["input", "bill", "cautious", "worst", "tokens", "cached", "recalls", "ms"].map(Number));
+    columns.extend(["dollars", "bill", "cautious", "worst", "tokens", "cached", "recalls", "ms"].map(Number));
     table(&columns, rows)
 }
 
@@ -154,7 +154,7 @@ fn conversations(figures: &Figures) -> String {
             end_of(&conversation.path),
             model_name(&conversation.model).into(),
             plain.requests.to_string(),
-            dollars(plain.dollars),
+            dollars(plain.dollars) + if conversation.guessed_models.is_empty() { "" } else { " (guess)" },
         ];
         for outcome in &conversation.outcomes[BASELINES.len()..] {
             cells.push(format!("{:.3}", ratio(outcome.dollars, plain.dollars)));
@@ -177,8 +177,4 @@ fn end_of(path: &str) -> String {
         0 => path.to_owned(),
         excess => "…".chars().chain(path.chars().skip(excess + 1)).collect(),
     }
-}
-
-fn model_name(name: &str) -> &str {
-    if name.is_empty() { "(no model)" } else { name }
 }

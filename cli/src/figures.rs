@@ -1,6 +1,6 @@
 //! The figures of a replay, and the sentence that says them. `bench`, `inspect` and both pages use these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -10,6 +10,8 @@ use tersec_eval::{Billed, Outcome, Recording, ToolUse};
 
 /// The policies ahead of the targets.
 pub const BASELINES: [&str; 2] = ["plain", "masking"];
+/// How far the simulated plain bill may be from the logged one, as a share of that.
+const AGREEMENT: f64 = 0.05;
 
 /// The figures of a run. The first policy is the plain request.
 #[derive(Serialize)]
@@ -19,6 +21,8 @@ pub struct Figures {
     /// Under the first target.
     pub tools: BTreeMap<String, ToolUse>,
     pub billed: Billed,
+    /// The models whose prices are a guess.
+    pub guessed_models: BTreeSet<String>,
     /// What the first target came to, and how the simulation compares with the logs' own usage.
     pub sentences: Vec<String>,
 }
@@ -44,6 +48,10 @@ pub struct Conversation {
     /// One for each policy.
     pub outcomes: Vec<Outcome>,
     pub billed: Billed,
+    /// Its simulated plain bill is not close to the one that its log gives.
+    pub disagrees: bool,
+    /// Those of its models whose prices are a guess.
+    pub guessed_models: BTreeSet<String>,
     /// The address of its inspection, from the page of the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<String>,
@@ -57,11 +65,14 @@ impl Conversation {
         let replays = recording.replay_targets(plain, targets, |_, _| {})?;
         let mut outcomes = vec![baseline.total(), recording.masked()?];
         outcomes.extend(replays.iter().map(|replay| replay.total()));
+        let billed = recording.billed(&baseline);
         Ok(Self {
             path,
             model: recording.model().to_owned(),
             outcomes,
-            billed: recording.billed(&baseline),
+            billed,
+            disagrees: gap(billed).abs() > AGREEMENT,
+            guessed_models: recording.guessed_models(),
             page: None,
             tools: replays.into_iter().next().map(|first| first.tools).unwrap_or_default(),
         })
@@ -79,7 +90,9 @@ impl Figures {
             names.enumerate().map(|(index, name)| policy(name, index, &conversations)).collect();
         let mut tools = BTreeMap::<_, ToolUse>::new();
         let mut billed = Billed::default();
+        let mut guessed_models = BTreeSet::new();
         for conversation in &conversations {
+            guessed_models.extend(conversation.guessed_models.iter().cloned());
             billed += conversation.billed;
             for (name, used) in &conversation.tools {
                 *tools.entry(name.clone()).or_default() += *used;
@@ -88,7 +101,9 @@ impl Figures {
         let first_target = &policies[BASELINES.len()];
         let mut sentences = vec![saving(&first_target.name, first_target.total, policies[0].total)];
         sentences.extend(simulation(billed));
-        Self { sentences, policies, conversations, tools, billed }
+        sentences.extend(disagreements(&conversations));
+        sentences.extend(guesses(&guessed_models));
+        Self { sentences, policies, conversations, tools, billed, guessed_models }
     }
 
     /// The policies that are no baselines.
@@ -102,8 +117,7 @@ pub fn saving(target: &str, compiled: Outcome, plain: Outcome) -> String {
     let saved = plain.dollars - compiled.dollars;
     let requests = counted(plain.requests, "request");
     format!(
-        "Over {requests}, the {target} target {} {} ({:.0}%): the input costs {}, with {}, against {} uncompiled with the \
-         cache used well.",
+        "Over {requests}, the {target} target {} {} ({:.0}%): the whole bill is {} with {}, against {} without tersec.",
         if saved < 0.0 { "loses" } else { "saves" },
         dollars(saved.abs()),
         100.0 * (1.0 - ratio(compiled.dollars, plain.dollars)).abs(),
@@ -130,22 +144,47 @@ pub fn simulation(billed: Billed) -> Option<String> {
     if billed.requests == 0 {
         return None;
     }
-    let gap = ratio(billed.simulated_dollars, billed.dollars) - 1.0;
-    let remark = if gap < -0.1 {
-        " Whatever a log leaves out, such as an agent's system prompt and tools, is billed but cannot be replayed."
-    } else if gap > 0.1 {
-        " So trust the shares here more than the dollars."
-    } else {
-        ""
-    };
+    let gap = gap(billed);
     Some(format!(
-        "The logs give the usage of {}, which comes to {}. Simulated uncompiled, they cost {}, which is {:.0}% {}.{remark}",
+        "The logs give the usage of {}, which comes to {}. Simulated without tersec, they cost {}, which is {:.1}% {}.",
         counted(billed.requests, "request"),
         dollars(billed.dollars),
         dollars(billed.simulated_dollars),
         100.0 * gap.abs(),
         if gap < 0.0 { "less" } else { "more" },
     ))
+}
+
+/// Says which prices are a guess, if any are.
+pub fn guesses(models: &BTreeSet<String>) -> Option<String> {
+    if models.is_empty() {
+        return None;
+    }
+    let names: Vec<_> = models.iter().map(|name| model_name(name)).collect();
+    Some(format!(
+        "The prices of {} are a guess, and so are these dollars. `tersec prices` loads newer ones, and --catalogue sets yours.",
+        names.join(", ")
+    ))
+}
+
+pub fn model_name(name: &str) -> &str {
+    if name.is_empty() { "(no model)" } else { name }
+}
+
+/// Names the conversations whose figures deserve less trust.
+fn disagreements(conversations: &[Conversation]) -> Option<String> {
+    let disagreeing = conversations.iter().filter(|conversation| conversation.disagrees);
+    let names: Vec<_> =
+        disagreeing.map(|it| format!("{} ({:+.0}%)", it.path, 100.0 * gap(it.billed))).collect();
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!("The simulation is over {:.0}% off for {}.", 100.0 * AGREEMENT, names.join(", ")))
+}
+
+/// By what share the simulated bill exceeds the logged one.
+fn gap(billed: Billed) -> f64 {
+    ratio(billed.simulated_dollars, billed.dollars) - 1.0
 }
 
 /// The figures of the policy at `index`, over all conversations.

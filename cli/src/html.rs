@@ -9,13 +9,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tersec::report::Fragment;
 use tersec::{Builder, Changes, Compiled, Report, Seen, Target};
-use tersec_eval::{Recording, Replay};
+use tersec_eval::{Outcome, Recording, Replay};
 
 use crate::figures::{self, Figures};
 
 pub const TARGETS: [Target; 3] = [Target::COST, Target::QUALITY, Target::SPEED];
 /// The longest side of an image on a page, in pixels.
 const THUMBNAIL: u32 = 480;
+/// The most requests on a page. Each holds the whole history, so the work for all would grow with its square.
+const MOST_REQUESTS: usize = 400;
 const TEMPLATES: [(&str, &str); 13] = [
     ("report.html", include_str!("../templates/report.html")),
     ("page.html", include_str!("../templates/page.html")),
@@ -41,18 +43,19 @@ pub fn bench(figures: &Figures) -> Result<String> {
     render("bench.html", "Targets compared", figures)
 }
 
-/// The page of every request of `recording` under each target, opened at the request `at`.
+/// The page of `recording` under the presets and `chosen`, opened at the first of those and at the request `at`.
 pub fn inspection(
     title: &str,
-    recording: &Recording,
+    mut recording: Recording,
     builder: &Builder,
-    target: Target,
+    chosen: &[Target],
     at: usize,
 ) -> Result<String> {
     let mut targets = TARGETS.to_vec();
-    if !targets.contains(&target) {
-        targets.push(target);
-    }
+    targets.extend(chosen.iter().filter(|target| !TARGETS.contains(target)));
+    let all_requests = recording.requests();
+    let end = (at + MOST_REQUESTS / 2).max(MOST_REQUESTS).min(all_requests);
+    recording.keep_requests(end.saturating_sub(MOST_REQUESTS)..end);
     let plain = recording.plain()?;
     let mut pool = Pool::default();
     let mut reports: Vec<_> = targets.iter().map(|_| (Vec::new(), Seen::default())).collect();
@@ -70,13 +73,16 @@ pub fn inspection(
     let data = json!({
         "runs": runs, "plain": {"outcome": plain.total(), "charges": charges(&plain)}, "warnings": recording.warnings(),
         "fragments": pool.fragments.values, "texts": pool.texts.values, "fates": pool.fates.values,
-        "start": {"target": target.to_string(), "request": at + 1},
+        "guesses": figures::guesses(&recording.guessed_models()), "skipped": recording.skipped(), "allRequests": all_requests,
+        "start": {"target": chosen.first().map(Target::to_string), "request": at + 1},
     });
     render("inspect.html", title, &data)
 }
 
-fn charges(replay: &Replay) -> Vec<f64> {
-    replay.requests.iter().map(|request| request.dollars).collect()
+/// The size and the whole bill of each request, unless it is only history.
+fn charges(replay: &Replay) -> Vec<Option<(u64, f64)>> {
+    let charge = |it: &Outcome| if it.requests > 0 { Some((it.request_tokens, it.dollars)) } else { None };
+    replay.requests.iter().map(charge).collect()
 }
 
 fn render(template: &str, title: &str, data: &impl Serialize) -> Result<String> {
@@ -96,8 +102,8 @@ struct Pool {
 }
 
 /// How a fragment was sent, as the list that the page's scripts read: its tokens, pass and marker, and the indexes
-/// of the texts of its reason, of what stood in for it and of its image's verdict.
-type Fate = (u32, String, bool, usize, Option<usize>, Option<usize>);
+/// of the texts of its reason, of what stood in for it, of its line in an index and of its image's verdict.
+type Fate = (u32, String, bool, usize, Option<usize>, Option<usize>, Option<usize>);
 
 /// Rows that are each kept once, and named by their index.
 struct Table<Key, Row> {
@@ -114,7 +120,7 @@ impl Pool {
         let mut changes = Vec::new();
         for (index, fragment) in indexes.into_iter().zip(std::mem::take(&mut report.fragments)) {
             let given = self.given(compiled, index, &fragment);
-            let fate = self.fate(fragment, compiled.replacement(index));
+            let fate = self.fate(compiled, index, fragment);
             changes.extend([index, given, fate]);
         }
         let Report { model, sent, plain, horizon, rewrite, miss, passes, added, warnings, .. } = report;
@@ -140,15 +146,17 @@ impl Pool {
         })
     }
 
-    fn fate(&mut self, fragment: Fragment, replacement: Option<&str>) -> usize {
+    fn fate(&mut self, compiled: &Compiled, index: usize, fragment: Fragment) -> usize {
         let image = fragment.image.map(|mut image| {
             // Many verdicts share one scorer's source.
             let source = image.source.take().map(|source| self.text(&source));
             self.text(&json!({"image": image, "source": source}).to_string())
         });
         let reason = self.text(&fragment.reason);
-        let replacement = replacement.map(|text| self.text(text));
-        let fate = (fragment.sent_tokens, fragment.rendering, fragment.marker, reason, replacement, image);
+        let replacement = compiled.replacement(index).map(|text| self.text(text));
+        let line = compiled.index_line(index).map(|text| self.text(&text));
+        let fate =
+            (fragment.sent_tokens, fragment.rendering, fragment.marker, reason, replacement, line, image);
         self.fates.index(fate.clone(), || fate)
     }
 

@@ -25,7 +25,7 @@ pub struct Inspect {
     /// Show the Nth request of the conversation [default: the last]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     at: Option<u32>,
-    /// Write a page that shows every request
+    /// Write a page that shows each request, or the 400 around --at
     #[arg(long, value_name = "OUT", group = "view")]
     html: Option<PathBuf>,
     /// Show one fragment, such as f12, as given and as sent
@@ -71,7 +71,7 @@ impl Inspect {
         ensure!(at <= count, "--at {at} is past the end: the conversation has {count} requests");
         if let Some(path) = &self.html {
             let title = name.rsplit(['/', '\\']).next().unwrap_or_default();
-            return files::write(path, &html::inspection(title, &recording, &builder, target, at - 1)?);
+            return files::write(path, &html::inspection(title, recording, &builder, &[target], at - 1)?);
         }
 
         let compiled = recording.compile(&builder.past(past).build()?, at - 1)?;
@@ -88,14 +88,19 @@ impl Inspect {
         let report = compiled.report();
         let total = recording.replay(&compiler, |_, _| {})?;
         let plain = recording.plain()?;
+        let guessed = recording.guessed_models();
         if self.json {
             let mut report = json!(report);
-            report["replay"] = json!({"compiled": total, "plain": plain.total()});
+            report["replay"] = json!({"compiled": total, "plain": plain.total(), "guessed_models": guessed});
             return say_json(&report);
         }
         let mut sentences = vec![figures::saving(&target.to_string(), total, plain.total())];
         sentences.extend(figures::simulation(recording.billed(&plain)));
-        let title = bold(&format!("Request {at} of {count}, priced as {}", report.model));
+        sentences.extend(figures::guesses(&guessed));
+        let title = bold(&format!(
+            "Request {at} of {count}, priced as {}: the input that the log holds",
+            report.model
+        ));
         say(format_args!("{}\n\n{title}\n{}", wrapped(&sentences.join("\n\n")), overview(report)))
     }
 
@@ -131,9 +136,11 @@ fn fragment(compiled: &Compiled, id: &str) -> Result<String> {
         None => compiled.original(index),
     };
     let scorer = fragment.image.as_ref().and_then(|image| image.source.as_deref());
+    let line = compiled.index_line(index);
     let sections = [
         (format!("Given, {} tokens", fragment.tokens), original.as_deref()),
         (format!("Sent, {} tokens", fragment.sent_tokens), compiled.replacement(index)),
+        ("Its line in the index".to_owned(), line.as_deref()),
         ("Scorer".to_owned(), scorer),
     ];
     for (title, text) in sections {
@@ -152,13 +159,13 @@ impl Diff {
             difference if self.json => say_json(&difference),
             None => say("One request extends the other, so nothing that was cached is lost."),
             Some(found) => say(wrapped(&format!(
-                "The first difference is at {}.\n- {}\n+ {}\nAt most {} cached tokens are kept and {} are lost, which costs about ${:.4}.",
+                "The first difference is at {}.\n- {}\n+ {}\nAt most {} cached tokens are kept and {} are lost, which costs about {}.",
                 found.path,
                 found.before,
                 found.after,
                 found.cached_tokens_kept,
                 found.cached_tokens_lost,
-                found.dollars
+                figures::dollars(found.dollars)
             ))),
         }
     }

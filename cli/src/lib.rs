@@ -10,6 +10,7 @@ mod inspect;
 mod live;
 mod logs;
 mod overview;
+mod prices;
 mod proxy_settings;
 mod records;
 mod rules;
@@ -52,6 +53,8 @@ enum Command {
     Diff(inspect::Diff),
     /// Replay conversations under each target, beside the plain request
     Bench(Box<bench::Bench>),
+    /// Load newer prices from LiteLLM's table
+    Prices(prices::Prices),
     /// Answer a call of the recall tool from a request's history
     Recall(compile::Recall),
     /// Take in the provider's response or error for the last request
@@ -108,6 +111,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Inspect(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Prices(command) => command.run(),
         Command::Recall(command) => command.run(),
         Command::Observe(command) => command.run(),
         Command::Score(command) => command.run(),

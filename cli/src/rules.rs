@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tersec::{Compiler, Config};
 use tersec_eval::Suggestion;
 
+use crate::figures::dollars;
 use crate::logs::Sources;
 use crate::settings::{Advised, Flags, RulesFile};
 use crate::table::Column::{Number, Text};
@@ -151,13 +152,9 @@ fn proposal(suggestion: &Suggestion, current: &str, path: &Path) -> String {
     let removed = lines_only_in(current, &suggestion.rules, '-');
     let added = lines_only_in(&suggestion.rules, current, '+');
     let rows = [("current", suggestion.before), ("proposed", suggestion.after)].map(|(name, outcome)| {
-        vec![
-            name.into(),
-            format!("${:.4}", outcome.dollars),
-            percent(outcome.recalls as f64, outcome.requests as f64),
-        ]
+        vec![name.into(), dollars(outcome.dollars), percent(outcome.recalls as f64, outcome.requests as f64)]
     });
-    let bills = table(&[Text("rules", 10), Number("input"), Number("recalls")], rows);
+    let bills = table(&[Text("rules", 10), Number("dollars"), Number("recalls")], rows);
     let advice = format!(
         "Learnt from {} conversations and replayed on {} others. To make this edit: tersec rules accept --rules {}",
         suggestion.tallied,

@@ -33,6 +33,7 @@ pub struct Reading;
 pub struct Scoring;
 pub struct ModelFolder;
 pub struct RulesFile;
+pub struct PricesFile;
 
 impl Scope for Planning {
     fn has(_: &Setting) -> bool {
@@ -75,6 +76,12 @@ impl Scope for ModelFolder {
 impl Scope for RulesFile {
     fn has(setting: &Setting) -> bool {
         setting.key == "rules_file"
+    }
+}
+
+impl Scope for PricesFile {
+    fn has(setting: &Setting) -> bool {
+        setting.key == "prices_file"
     }
 }
 

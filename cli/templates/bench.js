@@ -15,22 +15,29 @@ function drawTradeoff() {
 
 function drawConversations() {
   const bill = (index) => (one) => one.outcomes[index].dollars / one.outcomes[0].dollars || 1;
-  const share = (value) => html("span", { class: value > 1 ? "loss" : "" }, value.toFixed(3));
-  const link = (path, { page }) => html("a", { href: page.split("/").map(encodeURIComponent).join("/"), title: path }, path.split(/[\\/]/).at(-1));
+  const link = ({ page }, target, attributes, text) =>
+    html("a", { href: `${page.split("/").map(encodeURIComponent).join("/")}#${new URLSearchParams({ target })}`, ...attributes }, text);
+  const name = (path, one) => link(one, data.policies[2].name, { class: "name", title: path }, path.split(/[\\/]/).at(-1));
+  const plain = (amount, one) => dollars(amount) + (one.guessed_models.length ? " (guess)" : "");
+  // Masking is no target, so it has no inspection.
+  const share = (index) => (value, one) => {
+    const look = { class: value > 1 ? "loss" : "" };
+    return index < 2 ? html("span", look, value.toFixed(3)) : link(one, data.policies[index].name, look, value.toFixed(3));
+  };
   // Each column's title, value and look.
   const columns = [
-    ["Conversation", (one) => one.path, link],
+    ["Conversation", (one) => one.path, name],
     ["Priced as", (one) => one.model, String],
     [">Requests", (one) => one.outcomes[0].requests, count],
-    [">Plain", (one) => one.outcomes[0].dollars, dollars],
-    ...data.policies.slice(1).map((policy, index) => [`>${policy.name}`, bill(index + 1), share]),
+    [">Plain", (one) => one.outcomes[0].dollars, plain],
+    ...data.policies.slice(1).map((policy, index) => [`>${policy.name}`, bill(index + 1), share(index + 1)]),
     [`>Recalls, ${data.policies[2].name}`, (one) => one.outcomes[2].recalls, count],
   ];
   const given = new URLSearchParams(location.hash.slice(1));
   const [by, way] = [columns[given.get("sort")] ? Number(given.get("sort")) : 3, given.get("way") === "ascending" ? "ascending" : "descending"];
   const order = (a, b) => ((a > b) - (a < b)) * (way === "ascending" ? 1 : -1);
   const sorted = [...data.conversations].sort((a, b) => order(columns[by][1](a), columns[by][1](b)));
-  const list = table(columns.map(([name]) => name), sorted.map((one) => ({ cells: columns.map(([, value, look]) => look(value(one), one)) })));
+  const list = table(columns.map(([title]) => title), sorted.map((one) => ({ cells: columns.map(([, value, look]) => look(value(one), one)) })));
   list.querySelectorAll("th").forEach((cell, index) => {
     const sort = () => (location.hash = `sort=${index}&way=${index === by && way === "descending" ? "ascending" : "descending"}`);
     cell.replaceChildren(html("button", { type: "button", "data-focus": `sort ${index}`, onclick: sort }, cell.textContent));
@@ -42,7 +49,7 @@ function drawConversations() {
 const total = (policy) => ({
   cells: [policy.name, dollars(policy.dollars), ...[policy.bill, policy.cautious, policy.worst].map((bill) => bill.toFixed(3)), percent(recalls(policy))],
 });
-byId("totals").append(table(["", ">Input", ">Bill", ">Cautious", ">Worst", ">Recalls"], data.policies.map(total)));
+byId("totals").append(table(["", ">Dollars", ">Bill", ">Cautious", ">Worst", ">Recalls"], data.policies.map(total)));
 const tools = Object.entries(data.tools).sort(([, a], [, b]) => b.tokens - a.tokens);
 const tool = ([name, used]) => ({ cells: [name, count(used.tokens), percent(used.sent_tokens / used.tokens), count(used.recalls)] });
 byId("tools").append(table(["Tool", ">Tokens in all requests", ">Share sent", ">Recalls"], tools.map(tool)));

@@ -1,30 +1,31 @@
 // The conversation over time, and one request as a strip.
 function drawTimeline(id, ours, plain, yLabel, yTitle) {
   const top = [...ours, ...plain].reduce((most, value) => Math.max(most, value), 0) * 1.08;
-  const axes = { height: 190, xs: [1, ours.length], ys: [0, top], xLabel: count, yLabel, xTitle: "Request", yTitle };
+  const axes = { height: 190, xs: [firstRequest, lastRequest], ys: [0, top], xLabel: count, yLabel, xTitle: "Request", yTitle };
   const { canvas, x, y } = plot(byId(id), axes);
   for (const [kind, values] of [["plain", plain], ["ours", ours]]) {
-    const points = values.map((value, index) => `${x(index + 1)},${y(value)}`).join(" ");
-    canvas.append(shape("polyline", { class: kind, points }, shape("title", {}, `Ends at ${yLabel(values.at(-1), true)}`)));
+    const points = values.map((value, index) => `${x(firstRequest + index)},${y(value)}`).join(" ");
+    canvas.append(shape("polyline", { class: kind, points }, shape("title", {}, `Ends at ${yLabel(values.at(-1))}`)));
   }
   run().requests.forEach((request, index) => {
-    const dot = (kind, r) => canvas.append(shape("circle", { class: kind, cx: x(index + 1), cy: y(ours[index]), r }));
+    const dot = (kind, r) => canvas.append(shape("circle", { class: kind, cx: x(firstRequest + index), cy: y(ours[index]), r }));
     if (run().recalled[index].length) dot("loss", 5);
     if (request.rewrite) dot("write", 3.5);
   });
   canvas.append(shape("line", { class: "cursor", x1: x(view.request), x2: x(view.request), y1: y(0), y2: y(top) }));
   canvas.onclick = (event) => {
-    const share = (event.clientX - canvas.getBoundingClientRect().left - x(1)) / (x(ours.length) - x(1) || 1);
-    go({ request: Math.max(1, 1 + Math.round(share * (ours.length - 1))) });
+    const share = (event.clientX - canvas.getBoundingClientRect().left - x(firstRequest)) / (x(lastRequest) - x(firstRequest) || 1);
+    go({ request: firstRequest + Math.max(0, Math.round(share * (ours.length - 1))) });
   };
 }
 
 function drawTimelines() {
   const { requests, charges } = run();
-  const soFar = (amounts, sum = 0) => amounts.map((amount) => (sum += amount));
-  const money = (amount, isExact) => (isExact ? dollars(amount) : "$" + +amount.toPrecision(3));
-  drawTimeline("tokens", requests.map((one) => one.sent.tokens), requests.map((one) => one.plainTokens), count, "Tokens");
-  drawTimeline("money", soFar(charges), soFar(data.plain.charges), money, "Dollars");
+  const soFar = (charges, sum = 0) => charges.map((charge) => (sum += charge?.[1] ?? 0));
+  // A request that is only history has no charge, so its size is the compiler's estimate.
+  const sizes = (charges, estimate) => charges.map((charge, index) => charge?.[0] ?? estimate(requests[index]));
+  drawTimeline("tokens", sizes(charges, (one) => one.sent.tokens), sizes(data.plain.charges, (one) => one.plainTokens), count, "Tokens");
+  drawTimeline("money", soFar(charges), soFar(data.plain.charges), dollars, "Dollars");
 }
 
 function drawStrip(request, fragments) {
@@ -39,7 +40,7 @@ function drawStrip(request, fragments) {
     const kind = `${fragment.cache} ${fragment.rendering === "verbatim" ? "" : "shortened"}`;
     const box = { class: kind, "data-id": fragment.id, x: left, y: 14, width: size > 3 ? size - 1 : size + 0.2, height: 40 };
     const title = shape("title", {}, `${fragment.id} ${fragment.kind}, ${count(fragment.sentTokens)} tokens`);
-    canvas.append(shape("rect", { ...box, onclick: () => go({ fragment: fragment.id }) }, title));
+    canvas.append(shape("rect", { ...box, onclick: () => openFragment(fragment.id, { search: "" }) }, title));
     if (fragment === breaks) {
       const isLate = left > width / 2;
       marks.push(shape("line", { class: "loss", x1: left, x2: left, y1: 12, y2: 72 }));

@@ -7,7 +7,8 @@ function describe(fragment) {
     ? html("img", { src: fragment.thumbnail, alt: image.description })
     : html("pre", { id: "original" }, marked(fragment.text ?? "(an image that is not in the request)"));
   const isChanged = fragment.rendering !== "verbatim";
-  const sent = html("pre", { id: "sent" }, marked(fragment.sent ?? (fragment.sentTokens && image ? "(a smaller image)" : "(nothing)")));
+  const [sentTitle, sentText] = standIn(fragment);
+  const sent = html("pre", { id: "sent" }, marked(sentText));
   return [
     html("h2", {}, `${fragment.id} · ${fragment.kind} · ${fragment.tool ?? fragment.role}`, html("span", { class: "quiet" }, fragment.path)),
     html("p", { id: "reason" }, fragment.reason),
@@ -18,10 +19,19 @@ function describe(fragment) {
       "div",
       { class: "pair" },
       side(`${isChanged ? "Given" : "Given and sent"}: ${count(fragment.tokens)} tokens`, original),
-      isChanged && side(`Sent: ${count(fragment.sentTokens)} tokens`, sent),
+      isChanged && side(sentTitle, sent),
     ),
     fragment.source && html("details", {}, html("summary", {}, "The scorer's source"), html("pre", {}, fragment.source)),
   ].filter(Boolean);
+}
+
+// The title and the text of what the model reads in place of a fragment.
+function standIn({ sent, line, sentTokens, image, rendering }) {
+  const title = `Sent: ${count(sentTokens)} tokens`;
+  if (sent !== undefined) return [title, sent];
+  if (line !== undefined) return ["Sent as this line of an index", line];
+  if (rendering === "fold") return [title, "(left out with the calls that it went with, which an index lists)"];
+  return [title, sentTokens && image ? "(a smaller image)" : "(nothing)"];
 }
 
 function scored(image) {

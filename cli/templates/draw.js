@@ -2,7 +2,8 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const count = (number) => Math.round(number).toLocaleString("en-US");
-const dollars = (amount) => "$" + amount.toFixed(amount < 1 ? 4 : 2);
+// As the command prints them.
+const dollars = (amount) => (amount <= -0.00005 ? "-$" : "$") + Math.abs(amount).toFixed(Math.abs(amount) < 1 ? 4 : 2);
 const percent = (share) => (100 * share).toFixed(Math.abs(share) < 0.1 ? 1 : 0) + "%";
 
 function fill(node, attributes, children) {

@@ -1,5 +1,5 @@
 // The parts that sum a request up, and what ties the page together.
-const signed = (amount) => (amount < 0 ? "−" : "+") + dollars(Math.abs(amount));
+const signed = (amount) => (amount > 0 ? "+" : "") + dollars(amount);
 
 function drawTargets() {
   const plain = data.plain.outcome.dollars;
@@ -13,15 +13,18 @@ function drawTargets() {
       html("span", {}, `Estimated recalls: ${outcome.recalls}`),
     );
   };
-  const baseline = html("div", {}, html("span", { class: "quiet" }, "PLAIN: uncompiled, well cached"), html("b", {}, dollars(plain)));
+  const baseline = html("div", {}, html("span", { class: "quiet" }, "PLAIN: without tersec"), html("b", {}, dollars(plain)));
   byId("targets").replaceChildren(baseline, ...data.runs.map(card));
 }
 
-function drawStory({ sent, plainTokens, rewrite, miss, added, warnings }, fragments) {
-  const [at, canRecall] = [view.request - 1, added.some(([name]) => name === "recall tool") || fragments.some((one) => one.tool?.includes("tersec_recall"))];
+function drawStory({ rewrite, miss, added, warnings }, fragments) {
+  const [at, canRecall] = [place(), added.some(([name]) => name === "recall tool") || fragments.some((one) => one.tool?.includes("tersec_recall"))];
   const recalled = run().recalled[at].map((index) => `f${index}`);
+  const [ours, plain] = [run().charges[at], data.plain.charges[at]];
   const story = [
-    `${count(sent.tokens)} tokens for ${dollars(run().charges[at])}, against ${count(plainTokens)} for ${dollars(data.plain.charges[at])} plain.`,
+    ours
+      ? `${count(ours[0])} tokens for ${dollars(ours[1])}, against ${count(plain[0])} for ${dollars(plain[1])} plain, each with its output.`
+      : "This request is not billed here: it got no reply, or it counts elsewhere.",
     recalled.length && `That includes a recall of ${recalled.join(", ")}, which the reply quotes.`,
     rewrite?.sentence,
     miss && !rewrite && `Cache: ${miss.detail}.`,
@@ -46,10 +49,15 @@ function drawLedger({ passes, horizon }) {
 
 function drawEvents() {
   const rows = run().requests.flatMap(({ rewrite }, index) => {
-    const link = (fragment) => html("a", { href: address({ request: index + 1, fragment }), "data-focus": `${index}${fragment}` }, index + 1);
+    const request = firstRequest + index;
+    const follow = (fragment) => (event) => {
+      event.preventDefault();
+      openFragment(fragment, { request, search: "" });
+    };
+    const link = (fragment) => html("a", { href: address({ request, fragment, search: "" }), onclick: follow(fragment), "data-focus": `${index}${fragment}` }, request);
     const rewritten = ({ from, tokens_saved, dollars_now, dollars_each, pays_back_after: after }) => [
-      link(`f${from}`), `Rewrite from f${from}`, count(tokens_saved), signed(dollars_now), `$${dollars_each.toFixed(5)}`,
-      after === null ? "never" : after ? `at request ${index + 1 + after}` : "at once",
+      link(`f${from}`), `Rewrite from f${from}`, count(tokens_saved), signed(dollars_now), dollars(dollars_each),
+      after === null ? "never" : after ? `at request ${request + after}` : "at once",
     ];
     const recalls = run().recalled[index].map((fragment) => [link(`f${fragment}`), `Recall of f${fragment}`, "", "", "", ""]);
     return [...(rewrite ? [rewritten(rewrite.figures)] : []), ...recalls].map((cells) => ({ cells }));
@@ -63,7 +71,7 @@ function drawImages(fragments) {
   const card = ({ id, image, thumbnail }) =>
     html(
       "button",
-      { type: "button", class: image.fate, title: image.description, "data-focus": `image ${id}`, onclick: () => go({ fragment: id }) },
+      { type: "button", class: image.fate, title: image.description, "data-focus": `image ${id}`, onclick: () => openFragment(id, { search: "" }) },
       thumbnail && html("img", { src: thumbnail, alt: "", loading: "lazy" }),
       html("div", {}, `${id}: ${image.fate}`),
       html("div", { class: "quiet" }, scored(image)),
@@ -75,18 +83,17 @@ function drawImages(fragments) {
 function show() {
   readAddress();
   const [request, fragments] = [current(), unfold()];
-  Object.assign(byId("request"), { max: run().requests.length, value: view.request });
-  byId("position").value = `${view.request} of ${run().requests.length}`;
+  Object.assign(byId("request"), { min: firstRequest, max: lastRequest, value: view.request });
+  byId("position").value = `${view.request} of ${data.allRequests}`;
   byId("model").textContent = `priced as ${request.model || "an unknown model"}`;
-  byId("saving").textContent = run().sentence;
+  const isPart = lastRequest - data.skipped < data.allRequests;
+  const part = isPart && `This page holds requests ${firstRequest} to ${lastRequest}; tersec inspect --at picks others.`;
+  byId("saving").textContent = [part, run().sentence, data.guesses].filter(Boolean).join(" ");
   byId("search").value = view.search;
   keepingFocus(() => {
     for (const draw of [drawTargets, drawTimelines, drawStrip, drawStory, drawLedger, drawEvents, drawFragments, drawPrompt]) draw(request, fragments);
     drawImages(fragments);
-    const saving = (fragment) => fragment.tokens - fragment.sentTokens;
-    const largest = fragments.reduce((best, fragment) => (saving(fragment) > saving(best) ? fragment : best), fragments[0]);
-    const listed = fragments.filter((fragment) => !view.search || match(fragment, fragments));
-    select(listed.find((fragment) => fragment.id === view.fragment) ?? (view.search ? listed[0] : largest));
+    select(chosenFragment(fragments));
   });
 }
 
@@ -99,8 +106,8 @@ byId("fragments").onkeydown = (event) => {
 };
 document.onkeydown = (event) => {
   const action = {
-    ArrowLeft: () => go({ request: Math.max(1, view.request - 1) }, "replaceState"),
-    ArrowRight: () => go({ request: Math.min(run().requests.length, view.request + 1) }, "replaceState"),
+    ArrowLeft: () => go({ request: Math.max(firstRequest, view.request - 1) }, "replaceState"),
+    ArrowRight: () => go({ request: Math.min(lastRequest, view.request + 1) }, "replaceState"),
     "/": () => byId("search").focus(),
     ...Object.fromEntries(data.runs.map(({ target }, index) => [index + 1, () => go({ target })])),
   }[event.key];
@@ -115,7 +122,14 @@ for (const id of ["tokens", "money"]) {
   byId(id).previousElementSibling.append(html("span", { class: "legend" }, keys.map(([kind, name]) => [html("i", { class: kind }), name])));
 }
 byId("request").oninput = (event) => go({ request: event.target.value }, "replaceState");
-byId("search").oninput = (event) => go({ search: event.target.value }, "replaceState");
+byId("search").oninput = (event) => {
+  go({ search: event.target.value, fragment: "" }, "replaceState");
+  byId("search").closest("section").scrollIntoView({ block: "start" });
+};
+byId("search").onkeydown = (event) => {
+  if (event.key === "Enter") showDetail();
+};
 byId("whole").ontoggle = ({ target }) => target.open !== Boolean(view.prompt) && go({ prompt: target.open ? "open" : "" });
 window.onpopstate = window.onresize = show;
 show();
+if (view.fragment) showDetail();

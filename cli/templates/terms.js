@@ -13,4 +13,8 @@ const PASSES = {
   dropped: "left out",
 };
 const TARGETS = { cost: "the lowest bill", quality: "hides only what is surely done with", speed: "the smallest context" };
-const ADDED = { provider: "What the provider puts ahead of a request", "recall tool": "The tool by which the model gets hidden content back" };
+const ADDED = {
+  provider: "What the provider puts ahead of a request",
+  "recall tool": "The tool by which the model gets hidden content back",
+  unlogged: "What the billed usage shows beyond these estimates, such as the agent's prompt",
+};

@@ -1,13 +1,16 @@
 // What is shown lives in the address, so that reload, Back and links work.
 const view = {};
 const run = () => data.runs.find((one) => one.target === view.target);
-const current = () => run().requests[view.request - 1];
+// The page of a long conversation holds only some of its requests.
+const [firstRequest, lastRequest] = [data.skipped + 1, data.skipped + data.runs[0].requests.length];
+const place = () => view.request - firstRequest;
+const current = () => run().requests[place()];
 
 function readAddress() {
   const given = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   Object.assign(view, { fragment: "", search: "", prompt: "" }, data.start, given);
   if (!run()) view.target = data.start.target;
-  view.request = Math.max(1, Math.min(Math.round(Number(view.request)) || 1, run().requests.length));
+  view.request = Math.max(firstRequest, Math.min(Math.round(Number(view.request)) || 1, lastRequest));
 }
 
 const address = (change) => "#" + new URLSearchParams(Object.entries({ ...view, ...change }).filter(([, value]) => value));
@@ -18,19 +21,26 @@ function go(change, how = "pushState") {
   show();
 }
 
+// The details stand below the list on a phone, and far below the strip and the images everywhere.
+function openFragment(fragment, more = {}) {
+  go({ fragment, ...more });
+  showDetail();
+}
+const showDetail = () => byId("detail").scrollIntoView({ block: "nearest" });
+
 // Each request holds only the fragments that changed since the one before.
 function unfold() {
   const rows = [];
-  for (const { changes, ends } of run().requests.slice(0, view.request)) {
+  for (const { changes, ends } of run().requests.slice(0, place() + 1)) {
     for (let at = 0; at < changes.length; at += 3) rows[changes[at]] = changes.slice(at + 1, at + 3);
     rows.length = ends[2];
   }
   const [read, written] = current().ends;
   return rows.map(([given, fate], index) => {
     const cache = index < read ? "read" : index < written ? "write" : "plain";
-    const [sentTokens, rendering, marker, reason, sent, judged] = data.fates[fate];
+    const [sentTokens, rendering, marker, reason, sent, line, judged] = data.fates[fate];
     const { image, source } = JSON.parse(data.texts[judged] ?? "{}");
-    const texts = { reason: data.texts[reason], sent: data.texts[sent], source: data.texts[source] };
+    const texts = { reason: data.texts[reason], sent: data.texts[sent], line: data.texts[line], source: data.texts[source] };
     return { ...data.fragments[given], ...texts, sentTokens, rendering, cache, marker, image };
   });
 }

@@ -1,14 +1,16 @@
-//! Adds up the bill of one replay.
+//! Adds up the whole bill of one replay: input, output, recalls, and what is thought again.
 
 use std::sync::Arc;
 
 use tersec_backends::Lowered;
-use tersec_backends::cache::{self, Cache, Marker};
-use tersec_ir::{CacheKind, FragmentId, Lifetime, Profile, Result, Tokens, Usage};
+use tersec_ir::{FragmentId, Lifetime, Result, Tokens, Usage};
 
+use crate::account::{Account, Marking, Sending};
+use crate::facts::Facts;
 use crate::judge::Judge;
 use crate::outcome::Outcome;
 use crate::recording::Recording;
+use crate::sizes::Measured;
 
 /// The seconds between two requests, where a recording has no times.
 const SECONDS_BETWEEN: u64 = 24;
@@ -16,32 +18,31 @@ const SECONDS_BETWEEN: u64 = 24;
 const RECALL_CALL: Tokens = Tokens(60);
 /// The requests for which recalled content is paid for, unless reasoning binds it for good.
 const RECALL_STAYS: usize = 8;
+/// The share of dropped reasoning that a model is assumed to think again, and the most that it does.
+const RETHINKING: (f64, Tokens) = (0.2, Tokens(4000));
 
 /// Bills the requests of a recording as they were sent, with a recall wherever a reply quotes what was hidden.
 pub(crate) struct Biller<'a> {
     recording: &'a Recording,
-    judge: Judge<'a>,
+    /// It is made once something has been left out.
+    judge: Option<Judge<'a>>,
     /// One for each way to mark the requests. The cheapest counts.
     accounts: Vec<Account>,
     last_request: Arc<Lowered>,
     now: u64,
     /// Recalled fragments, each with the last request that carries it.
     carried: Vec<(FragmentId, usize)>,
+    /// The recorded reasoning that the last request lacked.
+    missing_reasoning: Tokens,
 }
 
-struct Account {
-    marking: Marking,
-    cache: Cache,
-    charges: Vec<Outcome>,
-}
-
-/// Where the cache markers of the requests are.
-#[derive(Clone, Copy)]
-enum Marking {
-    /// Where the bodies have them.
-    AsSent,
-    /// After the system prompt, and at the end.
-    Usual(Lifetime),
+/// All of a request's bill that does not depend on the cache.
+struct Extras {
+    output: Tokens,
+    /// Earlier recalls that it still carries.
+    carried: Tokens,
+    /// What its reply has to recall first, which takes a second request.
+    recalled: Option<Tokens>,
 }
 
 impl<'a> Biller<'a> {
@@ -50,24 +51,28 @@ impl<'a> Biller<'a> {
         Self::new(recording, &[Marking::AsSent])
     }
 
-    /// Bills requests with the markers of a careful caller, and with whichever lifetime turns out cheaper.
-    pub fn with_usual_markers(recording: &'a Recording) -> Self {
-        if recording.profile().cache.long_seconds.is_some() {
-            Self::new(recording, &[Marking::Usual(Lifetime::Short), Marking::Usual(Lifetime::Long)])
-        } else {
-            Self::new(recording, &[Marking::Usual(Lifetime::Short)])
+    /// Bills requests with the caller's markers. If the log does not show their lifetime, the cheaper one counts.
+    pub fn with_callers_markers(recording: &'a Recording) -> Self {
+        let marking = |lifetime| Marking::Callers(recording.reach, lifetime);
+        let frame = &recording.whole().frame;
+        match frame.markers.last().map(|marker| marker.lifetime).or(frame.lifetime) {
+            Some(lifetime) => Self::new(recording, &[marking(lifetime)]),
+            None if recording.profile().cache.long_seconds.is_some() => {
+                Self::new(recording, &[marking(Lifetime::Short), marking(Lifetime::Long)])
+            }
+            None => Self::new(recording, &[marking(Lifetime::Short)]),
         }
     }
 
     fn new(recording: &'a Recording, markings: &[Marking]) -> Self {
-        let open = |&marking| Account { marking, cache: Cache::default(), charges: Vec::new() };
         Self {
             recording,
-            judge: Judge::new(&recording.whole().fragments),
-            accounts: markings.iter().map(open).collect(),
+            judge: None,
+            accounts: markings.iter().copied().map(Account::new).collect(),
             last_request: Arc::clone(recording.whole()),
             now: 0,
             carried: Vec::new(),
+            missing_reasoning: Tokens(0),
         }
     }
 
@@ -87,69 +92,89 @@ impl<'a> Biller<'a> {
 
     /// What each request so far was charged.
     pub fn charges(self) -> Vec<Outcome> {
-        let dollars = |account: &Account| account.charges.iter().map(|charge| charge.dollars).sum::<f64>();
-        let cheapest = self.accounts.into_iter().min_by(|a, b| dollars(a).total_cmp(&dollars(b)));
+        let cheapest = self.accounts.into_iter().min_by(|a, b| a.dollars().total_cmp(&b.dollars()));
         cheapest.map(|account| account.charges).unwrap_or_default()
     }
 
     fn charge_last(&mut self, index: usize) -> Vec<FragmentId> {
         let recording = self.recording;
-        let profile = recording.profile();
+        let facts = &recording.facts[index];
+        let reply = recording.reply(index);
+        let measured = recording.sizes.measure(
+            recording.skipped() + index,
+            reply.start,
+            &self.last_request,
+            &facts.model.profile.cache,
+        );
+
+        let dropped = measured.missing_reasoning - self.missing_reasoning;
+        self.missing_reasoning = measured.missing_reasoning;
+        // What was recalled is folded away with the rest, once no reasoning holds it.
+        let is_unbound = dropped > Tokens(0) && facts.model.profile.binds_reasoning;
+        self.carried.retain(|&(_, until)| index <= until && !is_unbound);
+        let carried = recording.sizes.of(self.carried.iter().map(|(id, _)| id.index()));
+        let recalled = self.recall(index, &measured);
+        let recalled_size = recording.sizes.of(recalled.iter().map(|id| id.index()));
+        let output = facts.counted.map_or_else(|| recording.sizes.of(reply), |counted| counted.output);
+        let extras = Extras {
+            output: output + dropped.scaled(RETHINKING.0).min(RETHINKING.1),
+            carried,
+            recalled: if recalled.is_empty() { None } else { Some(recalled_size) },
+        };
+
+        let last = self.now;
+        self.now = facts.time.unwrap_or(last.saturating_add(SECONDS_BETWEEN));
         let request = &self.last_request;
-        self.now = recording.time(index).unwrap_or(self.now.saturating_add(SECONDS_BETWEEN));
-
-        self.carried.retain(|&(_, until)| index <= until);
-        let carried: Vec<_> = self.carried.iter().map(|&(id, _)| id).collect();
-        let recalled = self.judge.missed(recording.reply(index), &request.fragments, &carried);
-        let until = if profile.binds_reasoning { usize::MAX } else { index + RECALL_STAYS };
-        self.carried.extend(recalled.iter().map(|&id| (id, until)));
-
-        let size =
-            |ids: &[FragmentId]| ids.iter().map(|id| recording.whole().fragments[id.index()].tokens).sum();
-        let recalled_size = if recalled.is_empty() { None } else { Some(size(&recalled)) };
-        let prefixes = cache::prefixes(request, &profile.cache);
+        let sending =
+            Sending { request, measured: &measured, facts, reach: recording.reach, now: self.now, last };
         for account in &mut self.accounts {
-            let markers = account.marking.markers(request, prefixes.len(), profile.cache.kind);
-            let usage = account.cache.send(&prefixes, request.tokens(), &markers, self.now, &profile.cache);
-            account.charges.push(if recording.is_billed(index) {
-                outcome(usage, size(&carried), recalled_size, profile)
+            let usage = account.send(&sending);
+            account.charges.push(if facts.is_billed {
+                outcome(usage, &extras, facts)
             } else {
                 Outcome::default()
             });
         }
         recalled
     }
+
+    /// What the reply to the last request has to recall. It is carried from now on.
+    fn recall(&mut self, index: usize, measured: &Measured) -> Vec<FragmentId> {
+        if measured.is_whole {
+            return Vec::new();
+        }
+        let recording = self.recording;
+        let judge = self.judge.get_or_insert_with(|| Judge::new(&recording.whole().fragments));
+        let carried: Vec<_> = self.carried.iter().map(|&(id, _)| id).collect();
+        let recalled = judge.missed(recording.reply(index), &self.last_request.fragments, &carried);
+        let is_bound = recording.facts[index].model.profile.binds_reasoning;
+        let until = if is_bound { usize::MAX } else { index + RECALL_STAYS };
+        self.carried.extend(recalled.iter().map(|&id| (id, until)));
+        recalled
+    }
 }
 
-/// The charge for a request that still carries earlier recalls, and for the second request that a new recall takes.
-fn outcome(usage: Usage, carried: Tokens, recalled: Option<Tokens>, profile: &Profile) -> Outcome {
-    let first = Usage { read: usage.read + carried, ..usage };
+fn outcome(usage: Usage, extras: &Extras, facts: &Facts) -> Outcome {
+    let profile = &facts.model.profile;
+    let (factor, aside) = facts.invoice.map_or((1.0, 0.0), |invoice| (invoice.factor, invoice.aside));
+    let first = Usage { read: usage.read + extras.carried, ..usage };
     let mut requests = vec![first];
-    let mut output_dollars = 0.0;
-    if let Some(recalled) = recalled {
-        requests.push(Usage { read: first.total(), written: recalled, ..Usage::default() });
-        output_dollars = profile.price.output.of(RECALL_CALL);
+    let mut with_recalls = profile.dollars(first);
+    if let Some(recalled) = extras.recalled {
+        let second = Usage { read: first.total(), written: recalled, ..Usage::default() };
+        with_recalls += profile.dollars(second) + profile.output_dollars(RECALL_CALL, first.total());
+        requests.push(second);
     }
-    let dollars = output_dollars + requests.iter().map(|&usage| profile.dollars(usage)).sum::<f64>();
+    let output_dollars = factor * profile.output_dollars(extras.output, usage.total());
     Outcome {
         requests: 1,
-        dollars,
+        dollars: factor * with_recalls + output_dollars + aside,
+        output_dollars,
+        request_tokens: u64::from(usage.total().0),
         tokens: requests.iter().map(|usage| u64::from(usage.total().0)).sum(),
         cached_tokens: requests.iter().map(|usage| u64::from(usage.read.0)).sum(),
-        recalls: u64::from(recalled.is_some()),
-        recall_dollars: dollars - profile.dollars(usage),
-        compile_seconds: 0.0,
-    }
-}
-
-impl Marking {
-    /// The markers on the first `cacheable` fragments of `request`.
-    fn markers(self, request: &Lowered, cacheable: usize, kind: CacheKind) -> Vec<Marker> {
-        let after_first = |count: usize, lifetime| Some(Marker { index: count.checked_sub(1)?, lifetime });
-        if let Self::Usual(lifetime) = self {
-            let ends = [cache::preamble(request), cacheable];
-            return ends.into_iter().filter_map(|count| after_first(count, lifetime)).collect();
-        }
-        cache::markers(request, cacheable, kind)
+        recalls: u64::from(extras.recalled.is_some()),
+        recall_dollars: factor * (with_recalls - profile.dollars(usage)),
+        ..Outcome::default()
     }
 }

@@ -36,7 +36,7 @@ impl Recording {
             *document.make_list("tools") = tools.collect();
         }
 
-        let native = if is_other_model { self.parsed.native_format } else { None };
+        let native = if is_other_model { self.parsed.catalogue.native_format(self.model()) } else { None };
         let to = config.to.or(native).unwrap_or(from);
         let converter = compiler.to_builder().from(from).to(to).lossy(true).build()?;
         let mut parsed = Parsed::new(&converter, &document.to_json())?;
@@ -49,18 +49,13 @@ impl Recording {
             parsed = Parsed::new(&converter.to_builder().from(to).build()?, &body)?;
         }
 
-        let requests_before = self.requests();
+        // With usage, the bill has the real definitions in it.
+        let has_usage = self.facts.iter().any(|facts| facts.counted.is_some());
         parsed.stand_in_for(self.parsed);
-        if !undefined_tools.is_empty() {
+        if !undefined_tools.is_empty() && !has_usage {
             parsed.warnings.push(BARE_TOOLS.into());
         }
-        let mut live = Self::new(parsed);
-        if live.requests() == requests_before {
-            live.sent = self.sent;
-        } else {
-            live.set_sent(self.sent);
-        }
-        Ok(live)
+        Ok(Self::new(parsed, self.log))
     }
 
     /// The tools that were called, if the recording defines none.

@@ -3,13 +3,16 @@
 //! Start at [`Logs`], which reads logs into [`Recording`]s. [`Recording::replay`] compiles each request of one and
 //! bills the body that comes out. The bill comes from a simulated cache, with a recall charged wherever the recorded
 //! reply quotes what was hidden. Both work from the bodies alone, so they share no logic with the passes or the
-//! planner that they measure.
+//! planner that they measure. Where a log has usage, `facts` and `sizes` take from it what the bodies cannot tell.
 
+mod account;
 mod biller;
 mod estimate;
+mod facts;
 mod fill_in;
 mod judge;
 mod logs;
+mod marking;
 mod masking;
 mod outcome;
 mod reading;
@@ -17,6 +20,7 @@ mod recording;
 #[cfg(feature = "scorers")]
 mod relevance;
 mod replay;
+mod sizes;
 mod suggest;
 mod trial;
 

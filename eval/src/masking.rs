@@ -13,9 +13,9 @@ const KEPT: usize = 10;
 const BATCH: usize = 20;
 
 impl Recording {
-    /// The outcome of clearing all but the last 10 results, 20 at a time, with the usual two markers.
+    /// The outcome of clearing all but the last 10 results, 20 at a time, with the caller's own markers.
     pub fn masked(&self) -> Result<Outcome> {
-        let mut biller = Biller::with_usual_markers(self);
+        let mut biller = Biller::with_callers_markers(self);
         for index in 0..self.requests() {
             biller.charge(index, &self.masked_request(index)?)?;
         }
@@ -23,7 +23,7 @@ impl Recording {
     }
 
     fn masked_request(&self, index: usize) -> Result<String> {
-        let request = self.lower(&self.request(index), self.whole())?;
+        let request = self.lower_parsed(self.document(index), self.whole())?;
         let is_result =
             |&at: &usize| request.fragments[at].kind == Kind::Result && !request.fragments[at].sealed;
         let results: Vec<_> = (0..request.fragments.len()).filter(is_result).collect();

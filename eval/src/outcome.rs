@@ -14,9 +14,13 @@ const READER_FACTOR: f64 = 2.3;
 pub struct Outcome {
     /// The number of requests.
     pub requests: u64,
-    /// The bill for their input.
+    /// Their whole bill.
     pub dollars: f64,
-    /// Their tokens.
+    /// The part of that which is for output.
+    pub output_dollars: f64,
+    /// Their sizes, as the provider counts them.
+    pub request_tokens: u64,
+    /// All input tokens, those of recalls included.
     pub tokens: u64,
     /// Those read from the cache.
     pub cached_tokens: u64,
@@ -39,6 +43,8 @@ impl AddAssign for Outcome {
     fn add_assign(&mut self, other: Self) {
         self.requests += other.requests;
         self.dollars += other.dollars;
+        self.output_dollars += other.output_dollars;
+        self.request_tokens += other.request_tokens;
         self.tokens += other.tokens;
         self.cached_tokens += other.cached_tokens;
         self.recalls += other.recalls;
@@ -74,7 +80,7 @@ pub struct ToolUse {
 pub struct Billed {
     /// Their number.
     pub requests: u64,
-    /// The input that was billed, at the prices of the recording's model.
+    /// What their usage comes to, at the catalogue's prices.
     pub dollars: f64,
     /// What the replay charged for the same requests.
     pub simulated_dollars: f64,

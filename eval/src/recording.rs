@@ -1,5 +1,6 @@
 //! A finished conversation, cut into the requests that made it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,7 +9,10 @@ use tersec::{Compiler, Request};
 use tersec_backends::{Document, Format, Lowered, Meter};
 use tersec_ir::{Error, ErrorKind, FragmentId, History, Profile, Result, Role};
 
+use crate::facts::{self, Facts};
 use crate::logs::{self, Logged, Sent};
+use crate::marking::Reach;
+use crate::sizes::Sizes;
 
 /// The member in which a body may list the second at which each of its requests was sent.
 const TIMES: &str = "times";
@@ -18,16 +22,22 @@ pub struct Recording {
     /// The whole of it, as one request.
     pub(crate) parsed: Parsed,
     /// What its log says of each request. It is empty if the log says nothing.
-    pub(crate) sent: Vec<Sent>,
+    pub(crate) log: Vec<Sent>,
+    /// What follows from that, for each request.
+    pub(crate) facts: Vec<Facts>,
+    pub(crate) sizes: Sizes,
+    pub(crate) reach: Reach,
     cuts: Vec<Cut>,
+    /// The number of requests that were cut off at its start.
+    skipped: usize,
 }
 
 /// Where one request ends.
-struct Cut {
+pub(crate) struct Cut {
     /// The number of its messages.
     messages: usize,
     /// The fragments of the reply that it got.
-    reply: Range<usize>,
+    pub reply: Range<usize>,
 }
 
 impl Recording {
@@ -47,19 +57,29 @@ impl Recording {
     }
 
     pub(crate) fn from_log(logged: &Logged, compiler: &Compiler) -> Result<Self> {
-        let mut recording = Self::new(Parsed::new(compiler, &logged.body)?);
-        if recording.whole().fragments.iter().all(|fragment| fragment.role == Role::System) {
+        let parsed = Parsed::new(compiler, &logged.body)?;
+        if parsed.lowered.fragments.iter().all(|fragment| fragment.role == Role::System) {
             return Err(Error::new(ErrorKind::Input, "it holds no message"));
         }
-        match recording.stated_times()? {
-            Some(times) => recording.sent = times,
-            None => recording.set_sent(logged.requests.clone()),
-        }
-        Ok(recording)
+        let log = stated_times(&parsed.lowered)?.unwrap_or_else(|| logged.requests.clone());
+        Ok(Self::new(parsed, log))
     }
 
-    pub(crate) fn new(parsed: Parsed) -> Self {
-        Self { cuts: cuts(&parsed.lowered), sent: Vec::new(), parsed }
+    /// The `log` is used only if it counts the same requests.
+    pub(crate) fn new(mut parsed: Parsed, mut log: Vec<Sent>) -> Self {
+        let cuts = cuts(&parsed.lowered);
+        if !log.is_empty() && log.len() != cuts.len() {
+            log.clear();
+            let format = parsed.lowered.format();
+            parsed.warnings.push(format!(
+                "the {format} format cuts the log into other requests, so its times and usage are not used"
+            ));
+        }
+        let facts = facts::gather(&parsed, &log, cuts.len());
+        let counts: Vec<_> = facts.iter().map(|facts| facts.counted).collect();
+        let sizes = Sizes::new(&parsed.lowered, &cuts, &counts);
+        let reach = Reach::shown_by(&facts, sizes.preamble());
+        Self { parsed, log, facts, sizes, reach, cuts, skipped: 0 }
     }
 
     /// The number of requests: one for each reply, and a last one if the recording ends without its reply.
@@ -67,9 +87,24 @@ impl Recording {
         self.cuts.len()
     }
 
+    /// Keeps only some of its requests. The one ahead of them stays too, to warm the cache, but is not billed.
+    pub fn keep_requests(&mut self, kept: Range<usize>) {
+        let start = kept.start.saturating_sub(1);
+        self.cuts = self.cuts.drain(start..kept.end).collect();
+        self.facts = self.facts.drain(start..kept.end).collect();
+        self.facts[0].is_billed &= start == kept.start;
+        self.skipped += start;
+    }
+
+    /// The number of requests that [`Self::keep_requests`] has cut off at its start.
+    pub fn skipped(&self) -> usize {
+        self.skipped
+    }
+
     /// The body of a request as the caller would have made it. An index past the end gives the whole recording.
     pub fn request(&self, index: usize) -> String {
-        self.document(index).to_json()
+        let document = self.document(index);
+        self.with_callers_markers(index, &document).ok().flatten().unwrap_or_else(|| document.to_json())
     }
 
     /// What the caller should know of how it was read.
@@ -82,9 +117,15 @@ impl Recording {
         self.whole().format()
     }
 
-    /// The model that it is priced for.
+    /// The model that most of it is priced for.
     pub fn model(&self) -> &str {
         &self.parsed.model
+    }
+
+    /// The models that it is priced for whose prices are a guess.
+    pub fn guessed_models(&self) -> BTreeSet<String> {
+        let models = self.facts.iter().map(|facts| &facts.model);
+        models.filter(|model| model.profile.price.is_guess).map(|model| model.name.clone()).collect()
     }
 
     pub(crate) fn whole(&self) -> &Arc<Lowered> {
@@ -99,6 +140,11 @@ impl Recording {
     pub(crate) fn document(&self, index: usize) -> Document {
         let mut document = self.whole().document().clone();
         document.remove(TIMES);
+        if let Some(facts) = self.facts.get(index)
+            && facts.model.name != self.model()
+        {
+            document.set("model", &facts.model.name);
+        }
         if let Some(cut) = self.cuts.get(index)
             && let Some(messages) = document.list_mut(self.format().messages_key())
         {
@@ -119,25 +165,7 @@ impl Recording {
 
     /// When a request was sent, in seconds.
     pub(crate) fn time(&self, index: usize) -> Option<u64> {
-        self.sent.get(index)?.time
-    }
-
-    /// Whether a request counts towards the bill, and is not only the history of those that do.
-    pub(crate) fn is_billed(&self, index: usize) -> bool {
-        self.sent.get(index).is_none_or(|sent| !sent.is_past)
-    }
-
-    /// Takes what a log says of each request, if the log counts the same requests.
-    pub(crate) fn set_sent(&mut self, sent: Vec<Sent>) {
-        if sent.len() == self.requests() {
-            self.sent = sent;
-        } else if !sent.is_empty() {
-            let format = self.format();
-            let warning = format!(
-                "the {format} format cuts the log into other requests, so its times and usage are not used"
-            );
-            self.parsed.warnings.push(warning);
-        }
+        self.facts.get(index)?.time
     }
 
     /// Reads a body as the provider would. What it shares with `previous` is not read again.
@@ -149,17 +177,22 @@ impl Recording {
         let meter = Meter::new(&self.parsed.tokenizer, self.profile());
         Lowered::to_plan(document, self.format(), &meter, Some(previous), &[])
     }
+}
 
-    /// The times that the body itself lists for its requests, if it lists any.
-    fn stated_times(&self) -> Result<Option<Vec<Sent>>> {
-        let Some(times) = self.whole().document().value(TIMES) else { return Ok(None) };
-        match serde_json::from_str::<Vec<f64>>(times) {
-            // The last request may have had no reply, and so no time.
-            Ok(times) if times.len() == self.requests() || times.len() + 1 == self.requests() => Ok(Some(
-                times.into_iter().map(|time| Sent { time: Some(time as u64), ..Sent::default() }).collect(),
-            )),
-            _ => Err(Error::new(ErrorKind::Input, "expected a list of seconds, one for each reply")
-                .within("$.times")),
+/// The times that the body itself lists for its requests, if it lists any.
+fn stated_times(whole: &Lowered) -> Result<Option<Vec<Sent>>> {
+    let Some(times) = whole.document().value(TIMES) else { return Ok(None) };
+    let requests = cuts(whole).len();
+    match serde_json::from_str::<Vec<f64>>(times) {
+        // The last request may have had no reply, and so no time.
+        Ok(times) if times.len() == requests || times.len() + 1 == requests => {
+            let sent =
+                |index| Sent { time: times.get(index).map(|&time: &f64| time as u64), ..Sent::default() };
+            Ok(Some((0..requests).map(sent).collect()))
+        }
+        _ => {
+            Err(Error::new(ErrorKind::Input, "expected a list of seconds, one for each reply")
+                .within("$.times"))
         }
     }
 }

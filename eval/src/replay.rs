@@ -74,9 +74,9 @@ impl Recording {
         Ok(run.finish())
     }
 
-    /// The replay of the requests as they were recorded, with the cache used well.
+    /// The replay of the requests as they were recorded, with the caller's own use of the cache.
     pub fn plain(&self) -> Result<Replay> {
-        let mut biller = Biller::with_usual_markers(self);
+        let mut biller = Biller::with_callers_markers(self);
         for index in 0..self.requests() {
             biller.charge_plain(index)?;
         }
@@ -90,15 +90,11 @@ impl Recording {
     /// Sets what the log says was billed beside the `plain` replay.
     pub fn billed(&self, plain: &Replay) -> Billed {
         let mut total = Billed::default();
-        for (sent, charge) in self.sent.iter().zip(&plain.requests) {
-            if !sent.is_past
-                && let Some(usage) = sent.billed
+        for (facts, charge) in self.facts.iter().zip(&plain.requests) {
+            if facts.is_billed
+                && let Some(invoice) = facts.invoice
             {
-                total += Billed {
-                    requests: 1,
-                    dollars: self.profile().dollars(usage),
-                    simulated_dollars: charge.dollars,
-                };
+                total += Billed { requests: 1, dollars: invoice.dollars, simulated_dollars: charge.dollars };
             }
         }
         total
@@ -139,7 +135,7 @@ impl<'a> Run<'a> {
     fn new(recording: &'a Recording, settings: Builder) -> Result<Self> {
         let compiler = settings.past(Past::Replay).build()?;
         let biller = if compiler.config().target == Some(Target::NONE) {
-            Biller::with_usual_markers(recording)
+            Biller::with_callers_markers(recording)
         } else {
             Biller::with_own_markers(recording)
         };
@@ -160,7 +156,7 @@ impl<'a> Run<'a> {
         self.compile_seconds.push(start.elapsed().as_secs_f64());
         let recalled = self.biller.charge(index, compiled.body())?;
         self.recalled.push(recalled.iter().map(|id| id.index()).collect());
-        if self.recording.is_billed(index) {
+        if self.recording.facts[index].is_billed {
             self.count_uses(&compiled, &recalled);
         }
         Ok(Step { index, compiled, recalled })

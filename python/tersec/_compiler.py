@@ -58,6 +58,7 @@ class Settings(TypedDict, total=False):
     without: Sequence[str]
     threshold: bool
     downscale: int
+    prices_file: Path
     catalogue: str
     catalogue_file: Path
     hosts: str

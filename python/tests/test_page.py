@@ -1,6 +1,7 @@
 """The pages of `inspect`, `bench` and the proxy, in headless Chromium."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -116,13 +117,62 @@ def test_search_finds_sent_text_and_the_file_of_a_result(inspector):
     assert page.locator("#sent mark").count() > 0
 
 
+def test_a_folded_result_shows_its_line_and_the_prompt_names_tools(inspector):
+    page = inspector
+    page.locator("#fragments tr", has_text="result").filter(has_text="fold").first.click()
+    fragment = page.inner_text("#detail h2").split()[0]
+    assert f"; recall {fragment}." in page.inner_text("#sent")
+    page.click("#whole summary")
+    expect(page.locator("#prompt h3", has_text="assistant call · ").first).to_be_visible()
+    amounts = re.findall(r"\$[\d.]*\d", page.inner_text("#targets") + page.inner_text("#events"))
+    amounts += page.locator("#money text", has_text="$").all_text_contents()
+    assert amounts and all(re.fullmatch(r"\$(0\.\d{4}|[1-9]\d*\.\d\d)", it) for it in amounts)
+
+
+@pytest.mark.parametrize("width", [320, 1300])
+def test_search_opens_the_best_match_in_sight(page, tmp_path, width):
+    request = json.loads((EXAMPLES / "coding.json").read_text())
+    request["model"] = "x" * 90
+    request["messages"][0]["content"] = "Look at f14."
+    request["messages"][4]["content"][0]["content"] += "\nmore" * 200 + "\na needle"
+    (tmp_path / "log.json").write_text(json.dumps(request))
+    tersec("inspect", tmp_path / "log.json", "--html", tmp_path / "page.html")
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto((tmp_path / "page.html").as_uri())
+    assert "are a guess" in page.inner_text("#saving")
+    page.fill("#search", "f14")
+    assert page.inner_text("#detail h2").startswith("f14")
+    page.fill("#search", "a needle")
+    page.keyboard.press("Enter")
+    expect(page.locator("#original mark")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_link_from_the_bench_page_keeps_its_target(page, tmp_path):
+    targets = ["--target", "quality", "--target", "cost=2,speed=1"]
+    tersec("bench", EXAMPLES / "coding.json", *targets, "--html", tmp_path / "bench.html")
+    for link, target in [(0, "QUALITY"), (2, "your own mix")]:
+        page.goto((tmp_path / "bench.html").as_uri())
+        page.locator("#conversations a").nth(link).click()
+        expect(page.locator("[aria-pressed=true]")).to_contain_text(target)
+
+
+def test_the_page_of_a_long_conversation_holds_the_requests_around_one(page, tmp_path):
+    messages = [{"role": role, "content": f"Turn {turn}."} for turn in range(700) for role in ("user", "assistant")]
+    (tmp_path / "log.json").write_text(json.dumps({"model": "gpt-5.4", "messages": messages}))
+    tersec("inspect", tmp_path / "log.json", "--at", "300", "--html", tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    assert page.inner_text("#position") == "300 of 700" and "Over 400 requests" in page.inner_text("#saving")
+    assert page.locator("tr[data-id]").last.inner_text().endswith("Turn 299.")
+
+
 def test_the_bench_page_sorts_by_keyboard_links_to_inspections_and_both_fit_a_phone(page, tmp_path):
     tersec("bench", EXAMPLES, "--html", tmp_path / "a bench#1.html")
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto((tmp_path / "a bench#1.html").as_uri())
     assert page.locator("#tradeoff circle").count() == 5 and "Requests with a recall" in page.inner_text("#tradeoff")
     assert page.locator("#tradeoff svg").bounding_box()["height"] > 200
-    links = page.locator("#conversations a")
+    links = page.locator("#conversations a.name")
     expect(links).to_have_text(["coding.json", "research.json"])
     page.get_by_role("button", name="Plain").press("Enter")
     expect(links).to_have_text(["research.json", "coding.json"])

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use tersec_ir::{Body, FragmentId, Kind, Listing, Reshown};
+use tersec_ir::{Body, FragmentId, Kind, Listing, RecallId, Reshown};
 use tersec_planner::Renewals;
 
 use crate::report::Report;
@@ -115,6 +115,26 @@ impl Compiled {
             Body::Text(text) | Body::Index(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// What an index says of the call or result at `index`, if that was folded into one: its heading, and the line.
+    pub fn index_line(&self, index: usize) -> Option<String> {
+        let fragments = &self.account.request.fragments;
+        let call_id = fragments.get(index)?.call_id.as_ref()?;
+        if !self.account.plan.folds(FragmentId::new(index)) {
+            return None;
+        }
+        let is_part = |at: &usize| {
+            fragments[*at].kind == Kind::Result && fragments[*at].call_id.as_ref() == Some(call_id)
+        };
+        let part = (index..fragments.len()).find(is_part)?;
+        let first_part = (0..=part).rev().take_while(is_part).last()?;
+        let id = RecallId::with_call(FragmentId::new(first_part), &fragments[first_part]).to_string();
+        let results = (part..fragments.len()).filter(|&at| fragments[at].kind == Kind::Result);
+        results.filter_map(|at| self.replacement(at)).find_map(|text| {
+            let line = text.lines().find(|line| line.ends_with(&id))?;
+            Some(format!("{}\n{line}", text.lines().next()?))
+        })
     }
 
     /// The image at `index` as a `data:` URL, no larger than `longest_side`, if it is in the request.

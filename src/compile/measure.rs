@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Format, Lowered, Reply, Tokenizer};
+use tersec_backends::{Catalogue, Lowered, Reply, Tokenizer};
 use tersec_ir::{Fragment, FragmentId, Profile, Result, Tokens};
 pub use tersec_passes::{PASSES, path_in};
 
@@ -22,8 +22,10 @@ pub struct Parsed {
     pub model: String,
     /// That model's prices and cache rules.
     pub profile: Profile,
-    /// That model's own format, if the catalogue knows it.
-    pub native_format: Option<Format>,
+    /// That model is the compiler's, whichever the request names.
+    pub is_model_forced: bool,
+    /// The compiler's catalogue.
+    pub catalogue: Catalogue,
     /// The compiler's tokenizer, with all that it has counted.
     pub tokenizer: Arc<Tokenizer>,
     /// What the caller should know of how it was read.
@@ -39,7 +41,8 @@ impl Parsed {
             lowered: prepared.lowered,
             model: prepared.model.name.clone(),
             profile: prepared.model.profile.clone(),
-            native_format: compiler.options.catalogue.native_format(&prepared.model.name),
+            is_model_forced: compiler.config().model.is_some(),
+            catalogue: compiler.options.catalogue.clone(),
             tokenizer: Arc::clone(&compiler.options.tokenizer),
             warnings: prepared.warnings,
             annotations: prepared.annotations,

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tersec_backends::Format;
+use tersec_backends::{Catalogue, Format, NewPrices};
 use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 use tersec_passes::{CustomPass, Fragment, PASSES, Proposal};
 use tersec_planner::{Numbers, Past, Target};
@@ -42,6 +42,11 @@ impl Compiler {
     }
 }
 
+/// The prices in the text of LiteLLM's table that tersec does not have built in, for [`Builder::prices`].
+pub fn new_prices(table: &str) -> Result<NewPrices> {
+    Catalogue::default().new_prices(table)
+}
+
 impl Default for Compiler {
     fn default() -> Self {
         Self::new()
@@ -54,6 +59,9 @@ impl Builder {
         let scorers = std::mem::take(&mut config.scorers);
         if scorers != ScorersConfig::default() {
             self = self.checking(scoring::configured(&scorers), |options, scorers| options.scorers = scorers);
+        }
+        if let Some(path) = config.prices_file.take() {
+            self = self.with_file(&path, Self::prices);
         }
         if let Some(path) = config.catalogue_file.take() {
             self = self.with_file(&path, Self::catalogue);
@@ -228,6 +236,12 @@ impl Builder {
     pub fn downscale(mut self, longest_side: u32) -> Self {
         self.options.config.downscale = Some(longest_side);
         self
+    }
+
+    /// Takes the prices in a file from [`new_prices`].
+    pub fn prices(self, toml: &str) -> Self {
+        let catalogue = self.options.catalogue.with_prices(toml);
+        self.checking(catalogue, |options, catalogue| options.catalogue = catalogue)
     }
 
     /// Lays a TOML file of models over the catalogue.

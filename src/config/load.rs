@@ -33,7 +33,14 @@ impl Config {
                 config = config.with(top);
             }
         }
+        config.prices_file =
+            config.prices_file.or_else(|| Self::usual_prices_file().filter(|file| file.exists()));
         Ok(config)
+    }
+
+    /// Where `tersec prices` writes, and [`Self::load`] looks, unless a setting names another file.
+    pub fn usual_prices_file() -> Option<PathBuf> {
+        Some(dirs::config_dir()?.join("tersec").join("prices.toml"))
     }
 
     /// Reads the text of a settings file.
@@ -110,8 +117,10 @@ impl Config {
     fn from_file(path: &Path) -> Result<Self> {
         let in_file = |error: Error| wrong(error).within(path.display());
         let mut config = Self::from_toml(&read_file(path)?).map_err(in_file)?;
-        let Self { catalogue_file, hosts_file, agents_file, rules_file, scorers, .. } = &mut config;
+        let Self { prices_file, catalogue_file, hosts_file, agents_file, rules_file, scorers, .. } =
+            &mut config;
         let named = [
+            prices_file,
             catalogue_file,
             hosts_file,
             agents_file,

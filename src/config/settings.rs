@@ -29,6 +29,8 @@ settings! {
             lossy: Option<bool> = "lossy" Switch;
             /// Replace the request's model.
             model: Option<String> = "model" Text("NAME");
+            /// The file of newer prices that `tersec prices` writes (default: in your folder for settings).
+            prices_file: Option<PathBuf> = "prices" Text("FILE"), in "TERSEC_PRICES";
             /// A TOML file of models to lay over the catalogue.
             catalogue_file: Option<PathBuf> = "catalogue" Text("FILE"), in "TERSEC_CATALOGUE";
             /// The text of such a file.

@@ -47,8 +47,12 @@ fn the_bill_of_generated_sessions_stays_low() {
             let compiler = |target| builder().target(target).build().unwrap();
             let recording =
                 Recording::read_as_live(&session(seed, tasks).body(format), &compiler(Target::NONE)).unwrap();
-            compiled += recording.replay(&compiler(Target::COST), |_, _| {}).unwrap().dollars;
-            plain += recording.replay(&compiler(Target::NONE), |_, _| {}).unwrap().dollars;
+            let input = |target| {
+                let outcome = recording.replay(&compiler(target), |_, _| {}).unwrap();
+                outcome.dollars - outcome.output_dollars
+            };
+            compiled += input(Target::COST);
+            plain += input(Target::NONE);
         }
         println!("{format:?}: {}", compiled / plain);
         assert!(compiled / plain <= most, "{format:?}: {}", compiled / plain);

@@ -1,5 +1,6 @@
 //! The model catalogue: `models.toml`, and the caller's additions to it.
 
+mod litellm;
 mod name;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use tersec_ir::{CacheKind, Error, ErrorKind, Profile, Result, read_tables};
 use toml::{Table, Value};
 
 use crate::format::Format;
+pub use litellm::NewPrices;
 use name::Name;
 
 /// The longest chain of `like` that is followed, which also ends a cycle.
@@ -45,11 +47,14 @@ impl Default for Catalogue {
 impl Catalogue {
     /// This catalogue with the entries of a TOML file laid over it, key by key.
     pub fn with(&self, toml: &str) -> Result<Self> {
-        let file = read_entries(toml)?;
+        self.with_entries(&read_entries(toml)?)
+    }
+
+    fn with_entries(&self, file: &Table) -> Result<Self> {
         let mut entries = Table::clone(&self.entries);
         // An entry with a `like` replaces the old one, and any other amends it.
         entries.retain(|name, _| file.get(name).is_none_or(|entry| entry.get("like").is_none()));
-        overlay(&mut entries, &file);
+        overlay(&mut entries, file);
         let mut resolved = Table::new();
         let mut profiles = BTreeMap::new();
         for (name, entry) in &entries {
@@ -111,11 +116,17 @@ impl Catalogue {
     }
 
     fn known(&self, model: &str) -> Option<&Profile> {
-        let as_listed = self.profiles.get(model).or_else(|| self.profiles.get(model.rsplit('/').next()?));
-        as_listed.or_else(|| {
+        self.profiles.get(self.known_entry(model)?)
+    }
+
+    fn known_entry(&self, model: &str) -> Option<&str> {
+        let as_listed =
+            [model, model.rsplit('/').next()?].into_iter().find_map(|name| self.profiles.get_key_value(name));
+        let found = as_listed.or_else(|| {
             let name = Name::new(model);
-            self.profiles.iter().find(|(entry, _)| Name::plain(entry) == name).map(|(_, profile)| profile)
-        })
+            self.profiles.iter().find(|(entry, _)| Name::plain(entry) == name)
+        });
+        Some(found?.0)
     }
 
     /// The closest of the predecessors: the newest of the same family, else of the line, and the dearest of equals.

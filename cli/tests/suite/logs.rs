@@ -10,7 +10,7 @@ use crate::tersec;
 
 const TURNS: usize = 5;
 
-fn text(turn: usize) -> String {
+pub fn text(turn: usize) -> String {
     (0..150).map(|line| format!("shard {turn} waited {} ms on queue {line}\n", line * 37 % 101)).collect()
 }
 
@@ -32,12 +32,12 @@ fn body(turn: usize) -> Value {
     json!({"model": "gpt-5.4", "messages": messages(turn)})
 }
 
-fn lines(values: impl IntoIterator<Item = Value>) -> String {
+pub fn lines(values: impl IntoIterator<Item = Value>) -> String {
     values.into_iter().map(|value| value.to_string() + "\n").collect()
 }
 
 /// The figures of a log on standard input, and the messages.
-fn bench(log: impl AsRef<[u8]>) -> (Value, String) {
+pub fn bench(log: impl AsRef<[u8]>) -> (Value, String) {
     let (code, output, messages) = tersec(Path::new("."), "bench - --json --target cost", log.as_ref());
     assert_eq!(code, 0, "{messages}");
     (serde_json::from_str(&output).unwrap(), messages)
@@ -122,7 +122,8 @@ fn times_and_billed_usage_are_taken_from_pairs_and_from_telemetry() {
 fn rollout() -> String {
     let entry = |kind: &str, payload: Value| json!({"timestamp": "2026-04-24T18:52:37Z", "type": kind, "payload": payload});
     let round = |turn: usize| {
-        let usage = json!({"input_tokens": 2000, "cached_input_tokens": 1000});
+        let usage =
+            json!({"input_tokens": 1500 * turn + 100, "cached_input_tokens": 1500 * turn.saturating_sub(1)});
         [
             entry(
                 "response_item",
@@ -151,7 +152,7 @@ fn codex_sessions_are_found_and_every_front_gives_the_same_figures() {
     let output =
         command.args(["bench", "--codex", "--json"]).env("CODEX_HOME", folder.path()).output().unwrap();
     let figures: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert!(matches!(plain(&figures), (2, 22, _)) && figures["billed"]["requests"] == 20);
+    assert!(matches!(plain(&figures), (2, 20, _)) && figures["billed"]["requests"] == 20);
     assert!(figures["tools"]["shell"]["sent_tokens"].as_u64() < figures["tools"]["shell"]["tokens"].as_u64());
 
     let outcomes = &figures["conversations"][1]["outcomes"];
@@ -166,7 +167,7 @@ fn codex_sessions_are_found_and_every_front_gives_the_same_figures() {
     let sentence = summary.split("\n\n").next().unwrap().replace('\n', " ");
     assert!(
         page.contains(&sentence)
-            && sentence.contains(&format!("costs ${:.4}", outcomes[2]["dollars"].as_f64().unwrap()))
+            && sentence.contains(&format!("bill is ${:.4}", outcomes[2]["dollars"].as_f64().unwrap()))
     );
 }
 

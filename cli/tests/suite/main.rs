@@ -1,7 +1,9 @@
 //! The command line, as a process.
 
 mod logs;
+mod prices;
 mod released;
+mod transcripts;
 #[cfg(not(feature = "scorers"))]
 mod without_scorers;
 
@@ -17,6 +19,8 @@ const HELLO: &str = r#"{"model":"gpt-5.4","messages":[{"role":"user","content":"
 fn tersec(folder: &Path, arguments: &str, input: &[u8]) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tersec"));
     command.current_dir(folder).args(arguments.split(' ')).env("TERSEC_MODELS", "none");
+    // No test may read or write the prices that the user has loaded.
+    command.env("HOME", folder).env_remove("XDG_CONFIG_HOME");
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // A command that refuses its flags or its state does not read its input.

@@ -1,98 +1,190 @@
 //! Codex's rollouts: JSON Lines of Responses items, among events and settings.
 
-use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
+use tersec_ir::{Digest, Role};
 
+use super::transcript::{Item, SeenReplies, Transcript, list};
 use super::{Logged, Sent, billed, seconds};
 
-pub(super) fn is_rollout(entries: &[Value]) -> bool {
-    entries.iter().any(|entry| entry["type"] == "response_item" && entry["payload"].is_object())
-}
+/// Encrypted reasoning takes about so many characters for its envelope, and for each token.
+const SEAL_SIZE: (usize, usize) = (1000, 5);
+/// Anything shorter is a placeholder for it.
+const SHORTEST_SEAL: usize = 100;
+/// No model reasons for longer in one reply.
+const MOST_REASONING: u64 = 200_000;
 
-/// A Responses request for each stretch between two compactions.
-pub(super) fn read(entries: &[Value], seen_replies: &mut FxHashSet<String>) -> Vec<Logged> {
-    let mut stretches = Vec::new();
-    let mut stretch = Stretch::default();
-    let mut model = &Value::Null;
-    let mut instructions = &Value::Null;
-    for entry in entries {
-        let payload = &entry["payload"];
-        match entry["type"].as_str().unwrap_or_default() {
-            "session_meta" => instructions = &payload["base_instructions"]["text"],
-            "turn_context" => model = &payload["model"],
-            // Snapshots of the working tree are never sent.
-            "response_item" if payload["type"] != "ghost_snapshot" => {
-                stretch.push(payload, || reply_key(payload).is_some_and(|key| !seen_replies.insert(key)));
-                stretch.time = seconds(&entry["timestamp"]);
-            }
-            "event_msg" if payload["type"] == "token_count" => stretch.count(&payload["info"]),
-            "compacted" => {
-                stretches.push((std::mem::take(&mut stretch), model));
-                let summary = [json!({"type": "message", "role": "user", "content": payload["message"]})];
-                for item in payload["replacement_history"].as_array().map_or(&summary[..], Vec::as_slice) {
-                    stretch.push(item, || true);
-                }
-            }
-            _ => {}
-        }
-    }
-    stretches.push((stretch, model));
-    stretches.retain(|(stretch, _)| !stretch.items.is_empty());
-    stretches.into_iter().map(|(stretch, model)| stretch.finish(model, instructions)).collect()
-}
-
-/// What tells an item of a reply from all others, in any file. A short id may be a counted one, which does not.
-fn reply_key(item: &Value) -> Option<String> {
-    let call_id = item["call_id"].as_str().filter(|id| id.len() > 16);
-    Some(item["encrypted_content"].as_str().or(call_id)?.chars().rev().take(64).collect())
-}
-
-#[derive(Default)]
-struct Stretch {
-    items: Vec<Value>,
-    requests: Vec<Sent>,
-    /// That of the last item.
-    time: Option<u64>,
-    in_reply: bool,
-    /// The running total at the last count of tokens.
+/// A rollout as far as it has been read.
+struct Rollout<'a> {
+    seen: &'a mut SeenReplies,
+    conversations: Vec<Logged>,
+    transcript: Transcript<Value>,
+    reply: Option<Reply>,
+    /// Whether each reply ends with a count of tokens, which not every provider gives.
+    has_counts: bool,
+    /// The settings and the time that the next request will have.
+    next: Sent,
+    service_tier: Value,
+    instructions: Option<String>,
+    /// The running total at the last count.
     total: Value,
 }
 
-impl Stretch {
-    /// Adds an item. If it opens a reply, `is_past` is asked whether its request counts elsewhere.
-    fn push(&mut self, item: &Value, is_past: impl FnOnce() -> bool) {
-        let kind = item["type"].as_str().unwrap_or_default();
-        let is_reply = item["role"] == "assistant" || kind == "reasoning" || kind.ends_with("_call");
-        if is_reply && !self.in_reply && !self.items.is_empty() {
-            self.requests.push(Sent { time: self.time, billed: None, is_past: is_past() });
+/// A reply whose items may still be coming.
+struct Reply {
+    items: Vec<Value>,
+    /// The results of its calls, which may start before it ends.
+    results: Vec<Value>,
+    sent: Sent,
+    usage: Value,
+}
+
+pub(super) fn is_rollout(lines: &[Value]) -> bool {
+    lines.iter().any(|line| line["type"] == "response_item" && line["payload"].is_object())
+}
+
+/// A Responses request for each stretch between two compactions.
+pub(super) fn read(lines: &[Value], seen: &mut SeenReplies) -> Vec<Logged> {
+    let mut rollout = Rollout {
+        seen,
+        conversations: Vec::new(),
+        transcript: Transcript::default(),
+        reply: None,
+        has_counts: lines.iter().any(|line| line["payload"]["info"]["last_token_usage"].is_object()),
+        next: Sent::default(),
+        service_tier: Value::Null,
+        instructions: None,
+        total: Value::Null,
+    };
+    for line in lines {
+        rollout.add(line);
+    }
+    rollout.end_stretch();
+    rollout.conversations
+}
+
+impl Rollout<'_> {
+    fn add(&mut self, line: &Value) {
+        let payload = &line["payload"];
+        match (line["type"].as_str().unwrap_or_default(), payload["type"].as_str().unwrap_or_default()) {
+            ("session_meta", _) => {
+                self.instructions = payload["base_instructions"]["text"].as_str().map(str::to_owned);
+            }
+            ("turn_context", _) => self.next.model = payload["model"].as_str().map(str::to_owned),
+            // Snapshots of the working tree are never sent.
+            ("response_item", "ghost_snapshot") => {}
+            ("response_item", _) => {
+                self.add_item(payload);
+                self.next.time = seconds(&line["timestamp"]);
+            }
+            ("event_msg", "token_count") => self.count(payload),
+            ("event_msg", "thread_settings_applied") => {
+                self.service_tier = payload["thread_settings"]["service_tier"].clone();
+            }
+            ("compacted", _) => self.compact(payload),
+            _ => {}
         }
-        self.in_reply = is_reply;
-        self.items.push(item.clone());
     }
 
-    /// Takes a count of tokens as the usage of the last request.
-    fn count(&mut self, info: &Value) {
+    fn add_item(&mut self, item: &Value) {
+        let kind = item["type"].as_str().unwrap_or_default();
+        if item["role"] == "assistant" || kind == "reasoning" || kind.ends_with("_call") {
+            let is_over = |reply: &Reply| {
+                if self.has_counts { !reply.usage.is_null() } else { !reply.results.is_empty() }
+            };
+            if self.reply.as_ref().is_some_and(is_over) {
+                self.end_reply();
+            }
+            let opened = || Reply {
+                items: Vec::new(),
+                results: Vec::new(),
+                sent: self.next.clone(),
+                usage: Value::Null,
+            };
+            self.reply.get_or_insert_with(opened).items.push(item.clone());
+        } else if let Some(reply) = &mut self.reply
+            && item["role"] != "user"
+        {
+            reply.results.push(item.clone());
+        } else {
+            self.end_reply();
+            self.transcript.give([item.clone()]);
+        }
+    }
+
+    /// Takes a count of tokens as the usage of the last reply.
+    fn count(&mut self, event: &Value) {
+        self.next.is_on_subscription |= event["rate_limits"]["plan_type"].is_string();
+        let info = &event["info"];
         let total = &info["total_token_usage"];
         // A count is repeated whenever the rate limits change.
-        let is_repeated = !total.is_null() && *total == self.total;
+        if info.is_null() || (!total.is_null() && *total == self.total) {
+            return;
+        }
         self.total = total.clone();
-        if !is_repeated
-            && let Some(request) = self.requests.last_mut()
-            && request.billed.is_none()
+        if let Some(reply) = &mut self.reply
+            && reply.usage.is_null()
         {
-            let usage = &info["last_token_usage"];
-            request.billed = billed(&json!({
-                "input_tokens": usage["input_tokens"],
-                "input_tokens_details": {"cached_tokens": usage["cached_input_tokens"]},
-            }));
+            reply.usage = info["last_token_usage"].clone();
         }
     }
 
-    fn finish(mut self, model: &Value, instructions: &Value) -> Logged {
-        if !self.in_reply || self.requests.is_empty() {
-            self.requests.push(Sent { time: self.time, ..Sent::default() });
+    fn end_reply(&mut self) {
+        let Some(Reply { mut items, results, mut sent, usage }) = self.reply.take() else { return };
+        sent.is_on_subscription = self.next.is_on_subscription;
+        sent.billed = billed(&json!({
+            "input_tokens": usage["input_tokens"],
+            "input_tokens_details": {
+                "cached_tokens": usage["cached_input_tokens"],
+                "cache_write_tokens": usage["cache_write_input_tokens"],
+            },
+            "output_tokens": usage["output_tokens"],
+            "service_tier": self.service_tier,
+        }));
+        // A fork copies the items and the count, but not the time.
+        let key = json!([items, usage]).to_string();
+        sent.is_past |= self.seen.is_repeated(&key);
+        restore_redacted(&mut items, &usage, Digest::of(&key));
+        self.transcript.reply(items, sent);
+        self.transcript.give(results);
+    }
+
+    fn compact(&mut self, compaction: &Value) {
+        self.end_stretch();
+        match compaction.get("replacement_history").filter(|history| history.is_array()) {
+            None => self
+                .transcript
+                .give([Value::text(Role::User, compaction["message"].as_str().unwrap_or_default())]),
+            Some(history) => {
+                self.next.is_past = true;
+                for item in list(history) {
+                    self.add_item(item);
+                }
+                self.end_reply();
+                self.next.is_past = false;
+            }
         }
-        let body = json!({"model": model, "store": false, "instructions": instructions, "input": self.items});
-        Logged { body: body.to_string(), requests: self.requests }
+    }
+
+    fn end_stretch(&mut self) {
+        self.end_reply();
+        // Codex sends its prompt where every model caches it.
+        let prompt = self.instructions.as_ref().map(|text| json!({"role": "developer", "content": text}));
+        self.conversations.extend(std::mem::take(&mut self.transcript).finish(|items, model| {
+            let input: Vec<_> = prompt.into_iter().chain(items).collect();
+            json!({"model": model, "store": false, "input": input}).to_string()
+        }));
+    }
+}
+
+/// Gives reasoning that was replaced by a placeholder the length that it had, by which a compiler tells its size.
+fn restore_redacted(items: &mut [Value], usage: &Value, reply: Digest) {
+    let (envelope, per_token) = SEAL_SIZE;
+    let mut tokens =
+        usage["reasoning_output_tokens"].as_u64().unwrap_or_default().min(MOST_REASONING) as usize;
+    for seal in items.iter_mut().filter_map(|item| item.get_mut("encrypted_content")) {
+        if seal.as_str().is_some_and(|seal| seal.len() < SHORTEST_SEAL) {
+            let length = envelope + per_token * std::mem::take(&mut tokens);
+            *seal = (format!("{:016x}", reply.0) + &"0".repeat(length)).into();
+        }
     }
 }

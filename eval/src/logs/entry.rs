@@ -13,6 +13,9 @@ use super::{Sent, billed, seconds, telemetry};
 const OWN: [&str; 4] = ["messages", "input", "contents", "tersec_context"];
 /// Where pairs, batch files and `compile --lines` keep a request.
 const WRAPPERS: [&str; 4] = ["request", "body", "params", "requests"];
+/// The members that tell a part of a transcript from a request: of Gemini CLI's, opencode's and Claude Code's.
+const OF_TRANSCRIPTS: [[&str; 2]; 3] =
+    [["sessionId", "projectHash"], ["info", "messages"], ["sessionId", "type"]];
 const TIMES: [&str; 4] = ["time", "timestamp", "created_at", "created"];
 /// No log wraps a request more often.
 const DEEPEST: usize = 4;
@@ -100,6 +103,9 @@ fn requests_in_object(text: &str, depth: usize) -> Result<Option<Vec<Result<Entr
     // The reader of requests has the better message, with a path in it.
     let members: BTreeMap<String, &RawValue> =
         parse(text).map_err(|error| Document::parse(text, &Document::default()).err().unwrap_or(error))?;
+    if OF_TRANSCRIPTS.iter().any(|keys| keys.iter().all(|key| members.contains_key(*key))) {
+        return Ok(None);
+    }
     // A custom call among bare items has an `input` too.
     if OWN.iter().any(|key| members.contains_key(*key)) && !members.contains_key("call_id") {
         return Ok(Some(vec![Ok(Entry::new(text.into()))]));

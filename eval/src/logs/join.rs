@@ -9,9 +9,6 @@ use tersec_ir::{Digest, Result};
 use super::entry::Entry;
 use super::{Logged, Sent};
 
-/// A request that was not logged, and is only the history of one that was.
-const PAST: Sent = Sent { time: None, billed: None, is_past: true };
-
 /// A request is known by the digest of its history.
 #[derive(Default)]
 pub(super) struct Joiner {
@@ -37,8 +34,9 @@ struct Longest {
 }
 
 impl Joiner {
-    pub fn add(&mut self, entry: Entry, name: &str, file: usize, format: Option<Format>) -> Result<()> {
+    pub fn add(&mut self, mut entry: Entry, name: &str, file: usize, format: Option<Format>) -> Result<()> {
         let document = Document::parse(&entry.body, &Document::default())?;
+        entry.sent.model = document.model();
         let mut request = Longest { name: name.into(), file, entry, chain: Vec::new(), unjoined: Vec::new() };
         let is_saved_context = document.value("tersec_context").is_some();
         if !is_saved_context {
@@ -52,8 +50,8 @@ impl Joiner {
             if chain.len() != trail.replies() && document.value("previous_response_id").is_none() {
                 request.chain = chain;
             } else if request.entry.is_one_request {
-                request.unjoined = vec![PAST; chain.len().saturating_sub(1)];
-                request.unjoined.push(request.entry.sent);
+                request.unjoined = vec![Sent::PAST; chain.len().saturating_sub(1)];
+                request.unjoined.push(request.entry.sent.clone());
             }
         }
         self.insert(request);
@@ -71,7 +69,7 @@ impl Joiner {
                 self.longest[place] = None;
             }
         }
-        self.logged.entry(own).or_default().push_back(request.entry.sent);
+        self.logged.entry(own).or_default().push_back(request.entry.sent.clone());
         if self.extended.contains(&own) {
             return;
         }
@@ -97,7 +95,9 @@ impl Joiner {
             if was_logged_by_request {
                 for request in &chain {
                     // The requests that two branches share were made once, and go to the first.
-                    requests.push(self.logged.get_mut(request).and_then(VecDeque::pop_front).unwrap_or(PAST));
+                    requests.push(
+                        self.logged.get_mut(request).and_then(VecDeque::pop_front).unwrap_or(Sent::PAST),
+                    );
                 }
             }
             conversations.push((name, Logged { body: entry.body, requests }));

@@ -1,27 +1,32 @@
 //! Logs as people keep them, made into conversations.
 //!
-//! An agent's transcript holds whole conversations (`claude`, `codex`). Any other log holds requests (`entry`,
+//! An agent's transcript holds whole conversations, and each agent has a file here. Any other log holds requests (`entry`,
 //! `telemetry`), which are joined where one extends another (`join`), in whatever files and order they come.
 
 mod claude;
 mod codex;
 mod entry;
+mod gemini;
 mod join;
+mod opencode;
+mod pi;
 mod reader;
 mod telemetry;
+mod transcript;
+mod tree;
 mod values;
 
 use std::io::BufRead;
 
 use reader::Reader;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tersec::Compiler;
 use tersec_backends::{Format, Response};
-use tersec_ir::{Error, ErrorKind, Result, Usage};
+use tersec_ir::{Error, ErrorKind, Result, Tokens, Usage};
 
 use crate::recording::Recording;
 
-/// Reads requests, batch files, transcripts of Claude Code and Codex, and OpenTelemetry exports.
+/// Reads requests, batch files, coding agents' transcripts and OpenTelemetry exports.
 ///
 /// Requests that extend one another become one conversation, in whichever logs they stand.
 pub struct Logs {
@@ -48,14 +53,24 @@ pub(crate) struct Logged {
 }
 
 /// What a log says of one request.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Sent {
     /// When it was sent, in seconds.
     pub time: Option<u64>,
-    /// What the provider billed for its input.
-    pub billed: Option<Usage>,
+    /// The model that answered it.
+    pub model: Option<String>,
+    /// What the provider billed for it.
+    pub billed: Option<Response>,
     /// It is only history here: it was not logged, or it counts in another conversation.
     pub is_past: bool,
+    /// It was sent under a subscription's login, and not with an API key.
+    pub is_on_subscription: bool,
+}
+
+impl Sent {
+    /// A request that is only the history of those that were logged.
+    const PAST: Self =
+        Self { time: None, model: None, billed: None, is_past: true, is_on_subscription: false };
 }
 
 impl Logs {
@@ -139,7 +154,24 @@ fn seconds(time: &Value) -> Option<u64> {
     readings.find(|seconds| (0.0..LATEST).contains(seconds)).map(|seconds| seconds as u64)
 }
 
-/// The input that a response, or its usage, says was billed.
-fn billed(response: &Value) -> Option<Usage> {
-    Response::parse(&response.to_string()).ok()?.usage.filter(|usage| usage.total().0 > 0)
+/// What a response, or its usage, says was billed.
+fn billed(response: &Value) -> Option<Response> {
+    let response = Response::parse(&response.to_string()).ok()?;
+    if response.usage?.total() > Tokens(0) { Some(response) } else { None }
+}
+
+/// The same for a log that has its own names for the counts.
+fn billed_for(input: Usage, output: Tokens) -> Option<Response> {
+    billed(&json!({
+        "input_tokens": input.plain,
+        "cache_read_input_tokens": input.read,
+        "cache_creation_input_tokens": input.written + input.written_long,
+        "cache_creation": {"ephemeral_1h_input_tokens": input.written_long},
+        "output_tokens": output,
+    }))
+}
+
+/// A count of tokens. Anything else is none.
+fn tokens(count: &Value) -> Tokens {
+    Tokens(count.as_u64().and_then(|count| count.try_into().ok()).unwrap_or_default())
 }

@@ -2,21 +2,20 @@
 
 use std::io::BufRead;
 
-use rustc_hash::FxHashSet;
 use serde_json::Value;
 use tersec_backends::Format;
 use tersec_ir::{Error, ErrorKind, Result};
 
 use super::entry::{self, Contents};
 use super::join::Joiner;
+use super::transcript::SeenReplies;
 use super::values::{self, Ending};
-use super::{Logged, claude, codex, in_place, telemetry};
+use super::{Logged, claude, codex, gemini, in_place, opencode, pi, telemetry};
 
 #[derive(Default)]
 pub(super) struct Reader {
     joiner: Joiner,
-    /// The replies in transcripts so far. A session that is resumed repeats them in a new file.
-    seen_replies: FxHashSet<String>,
+    seen_replies: SeenReplies,
     /// The format of bodies, if the caller has named it.
     format: Option<Format>,
     files: usize,
@@ -70,7 +69,7 @@ impl Reader {
         }
 
         let conversations = self.transcript(&others);
-        if conversations.is_empty() {
+        if conversations.is_none() {
             if !has_requests {
                 let nothing =
                     Error::new(ErrorKind::Input, "no request, message or transcript entry was found in it");
@@ -84,6 +83,7 @@ impl Reader {
                 found.skipped.push(at_line(error, line_of_first_other));
             }
         }
+        let conversations = conversations.unwrap_or_default();
         let has_several = conversations.len() > 1;
         for (number, logged) in (1..).zip(conversations) {
             let name = if has_several { format!("{name}#{number}") } else { name.to_owned() };
@@ -97,14 +97,31 @@ impl Reader {
         self.joiner.finish()
     }
 
-    fn transcript(&mut self, lines: &[Value]) -> Vec<Logged> {
-        if codex::is_rollout(lines) {
-            codex::read(lines, &mut self.seen_replies)
+    /// The conversations in `lines`, if they are a transcript.
+    fn transcript(&mut self, lines: &[Value]) -> Option<Vec<Logged>> {
+        let read = if codex::is_rollout(lines) {
+            codex::read
+        } else if gemini::is_session(lines) {
+            gemini::read
+        } else if opencode::is_export(lines) {
+            opencode::read
+        } else if pi::is_session(lines) {
+            pi::read
         } else if claude::is_transcript(lines) {
-            claude::read(lines, &mut self.seen_replies)
+            claude::read
         } else {
-            Vec::from_iter(entry::bare(lines).map(|entry| Logged { body: entry.body, requests: Vec::new() }))
+            return Some(vec![Logged { body: entry::bare(lines)?.body, requests: Vec::new() }]);
+        };
+        let mut conversations = read(lines, &mut self.seen_replies);
+
+        // Where an agent keeps usage, a request with none was never answered, or is a copy.
+        if conversations.iter().flat_map(|logged| &logged.requests).any(|sent| sent.billed.is_some()) {
+            for sent in conversations.iter_mut().flat_map(|logged| &mut logged.requests) {
+                sent.is_past |= sent.billed.is_none();
+            }
         }
+        conversations.retain(|logged| logged.requests.iter().any(|sent| !sent.is_past));
+        Some(conversations)
     }
 }
 

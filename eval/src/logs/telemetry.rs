@@ -1,11 +1,11 @@
 //! OpenTelemetry's `gen_ai` spans and events, as OTLP's JSON or as the console exporter prints them.
 
 use serde_json::{Map, Value};
-use tersec_backends::{Call, Catalogue, Draft, ImageSource, Part, ToolResult, ToolSpec};
-use tersec_ir::{Error, ErrorKind, Result, Role, Tokens, Usage};
+use tersec_backends::{Call, Catalogue, Draft, ImageSource, Part, Response, ToolSpec};
+use tersec_ir::{Error, ErrorKind, Result, Role, Usage};
 
 use super::entry::Entry;
-use super::{Sent, seconds};
+use super::{Sent, billed_for, seconds, tokens, transcript};
 
 const MESSAGES: &str = "gen_ai.input.messages";
 const NO_MESSAGES: &str =
@@ -54,7 +54,7 @@ fn entry(span: &Value, attributes: &Value) -> Option<Entry> {
     body["model"] = draft.model.into();
     let times = ["startTimeUnixNano", "timeUnixNano", "start_time", "timestamp"];
     let time = times.iter().find_map(|key| seconds(&span[key]));
-    let sent = Sent { time, billed: usage(attributes), is_past: false };
+    let sent = Sent { time, billed: usage(attributes), ..Sent::default() };
     Some(Entry { body: body.to_string(), sent, is_one_request: true })
 }
 
@@ -85,12 +85,12 @@ fn draft(attributes: &Value) -> Option<Draft> {
 }
 
 /// By the conventions, the input tokens include those that were read from the cache or written to it.
-fn usage(attributes: &Value) -> Option<Usage> {
-    let count = |key: &str| Some(Tokens(attributes[key].as_u64()?.try_into().ok()?));
-    let all = count("gen_ai.usage.input_tokens")?;
-    let read = count("gen_ai.usage.cache_read.input_tokens").unwrap_or_default();
-    let written = count("gen_ai.usage.cache_creation.input_tokens").unwrap_or_default();
-    Some(Usage { read, written, plain: all - read - written, ..Usage::default() })
+fn usage(attributes: &Value) -> Option<Response> {
+    let count = |key: &str| tokens(&attributes[key]);
+    let read = count("gen_ai.usage.cache_read.input_tokens");
+    let written = count("gen_ai.usage.cache_creation.input_tokens");
+    let plain = count("gen_ai.usage.input_tokens") - read - written;
+    billed_for(Usage { read, written, plain, ..Usage::default() }, count("gen_ai.usage.output_tokens"))
 }
 
 fn add(part: &Value, role: Role, parts: &mut Vec<Part>) {
@@ -111,15 +111,7 @@ fn add(part: &Value, role: Role, parts: &mut Vec<Part>) {
                 _ => None,
             });
             let text = text(part.get("response").unwrap_or(&part["result"]));
-            Part::Result(ToolResult {
-                has_hosts_id: false,
-                is_custom: false,
-                id,
-                name: name.unwrap_or_default(),
-                text,
-                images: Vec::new(),
-                failed: false,
-            })
+            Part::Result(transcript::result(&part["id"], &name.into(), text))
         }
         "blob" if is_image => Part::Image(ImageSource::Inline {
             media_type: text(&part["mime_type"]),

@@ -1,5 +1,8 @@
 //! Finding the user's logs, and reading them with a progress bar.
 
+mod agents;
+mod opencode;
+
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -14,22 +17,20 @@ use tersec_eval::{Logs, NamedRecording, Recording};
 use crate::serve::Folder;
 use crate::{files, warn};
 
-const ENDINGS: [&str; 4] = [".json", ".jsonl", ".ndjson", ".gz"];
+const ENDINGS: [&str; 5] = [".json", ".jsonl", ".ndjson", ".gz", ".zst"];
 const STANDARD_INPUT: &str = "-";
-/// The first bytes of a gzipped file.
-const GZIP: [u8; 2] = [0x1f, 0x8b];
+/// The first bytes of each kind of file that is not text.
+const GZIP: &[u8] = &[0x1f, 0x8b];
+const ZSTANDARD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+const SQLITE: &[u8] = b"SQLite format 3\0";
 
 #[derive(Args, Clone, Default)]
 pub struct Sources {
     /// Logs, or folders of them, or - for standard input: requests, batch files, transcripts or OpenTelemetry exports
-    #[arg(value_name = "PATH", required_unless_present_any = ["claude_code", "codex", "proxy"])]
+    #[arg(value_name = "PATH", required_unless_present_any = ["sessions", "proxy"])]
     paths: Vec<PathBuf>,
-    /// Read your own Claude Code transcripts
-    #[arg(long)]
-    claude_code: bool,
-    /// Read your own Codex sessions
-    #[arg(long)]
-    codex: bool,
+    #[command(flatten)]
+    agents: agents::Agents,
     /// Read what the proxy kept under --record
     #[arg(long)]
     proxy: bool,
@@ -79,15 +80,8 @@ impl Sources {
             }
         };
         for path in bar.wrap_iter(paths.iter()) {
-            let name =
-                if path == STANDARD_INPUT { "standard input".into() } else { path.display().to_string() };
-            match open(path) {
-                Ok(log) => {
-                    for read in logs.read(&name, log) {
-                        take(read.map_err(Into::into));
-                    }
-                }
-                Err(error) => take(Err(error)),
+            if let Err(error) = read_file(path, &mut logs, &mut take) {
+                take(Err(error));
             }
         }
         for (name, body) in bar.wrap_iter(recorded.iter()) {
@@ -120,17 +114,12 @@ impl Sources {
     /// The files named, and the logs under the folders named, in order.
     fn files(&self) -> Result<Vec<PathBuf>> {
         let mut roots = self.paths.clone();
-        if self.claude_code {
-            roots.push(sessions_folder("CLAUDE_CONFIG_DIR", ".claude", "projects")?);
-        }
-        if self.codex {
-            roots.push(sessions_folder("CODEX_HOME", ".codex", "sessions")?);
-        }
+        roots.extend(self.agents.places()?);
         let (mut found, roots): (Vec<_>, Vec<_>) = roots.into_iter().partition(|root| root == STANDARD_INPUT);
         for root in roots {
             let logs = logs_under(&root)?;
             if logs.is_empty() {
-                warn(format_args!("{} holds no .json, .jsonl or .gz file", root.display()));
+                warn(format_args!("{} holds no .json, .jsonl, .gz or .zst file", root.display()));
             }
             found.extend(logs);
         }
@@ -181,23 +170,38 @@ fn is_log(name: &str) -> bool {
         && !name.ends_with(".meta.json")
 }
 
-fn open(path: &Path) -> Result<Box<dyn BufRead>> {
-    let mut log = files::open(Some(path))?;
-    if log.fill_buf()?.starts_with(&GZIP) {
-        return Ok(Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(log))));
+/// Hands each conversation that is whole in a file to `take`.
+fn read_file(path: &Path, logs: &mut Logs, take: &mut impl FnMut(Result<NamedRecording>)) -> Result<()> {
+    let name = if path == STANDARD_INPUT { "standard input".into() } else { path.display().to_string() };
+    let mut file = files::open(Some(path))?;
+    let start = file.fill_buf().context(name.clone())?;
+    let log: Box<dyn BufRead> = if start.starts_with(GZIP) {
+        Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file)))
+    } else if start.starts_with(ZSTANDARD) {
+        Box::new(BufReader::new(zstd::Decoder::with_buffer(file)?))
+    } else if start.starts_with(SQLITE) {
+        return read_database(path, logs, take).with_context(|| format!("{name}, as opencode's database"));
+    } else {
+        file
+    };
+    for read in logs.read(&name, log) {
+        take(read.map_err(Into::into));
     }
-    Ok(log)
+    Ok(())
 }
 
-/// The folder in which an agent keeps its sessions. Its own folder is named by `variable`, or else in the user's home.
-fn sessions_folder(variable: &str, in_home: &str, sessions: &str) -> Result<PathBuf> {
-    let agent =
-        std::env::var_os(variable).map(PathBuf::from).or(dirs::home_dir().map(|home| home.join(in_home)));
-    let folder = agent.unwrap_or_default().join(sessions);
-    ensure!(
-        folder.is_dir(),
-        "there are no sessions in {}; set {variable} if they are elsewhere",
-        folder.display()
-    );
-    Ok(folder)
+fn read_database(path: &Path, logs: &mut Logs, take: &mut impl FnMut(Result<NamedRecording>)) -> Result<()> {
+    let database = opencode::Database::open(path)?;
+    for session in database.sessions()? {
+        let name = format!("{}#{session}", path.display());
+        match database.export(&session) {
+            Ok(export) => {
+                for read in logs.read(&name, export.as_bytes()) {
+                    take(read.map_err(Into::into));
+                }
+            }
+            Err(error) => take(Err(error.context(name))),
+        }
+    }
+    Ok(())
 }

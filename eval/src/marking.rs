@@ -1,0 +1,68 @@
+//! The caller's own cache markers, which a transcript leaves out and its usage shows.
+
+use tersec_backends::{Document, Emission, cache};
+use tersec_ir::{CacheKind, FragmentId, Marker, Plan, Result, Tokens, Usage};
+
+use crate::facts::Facts;
+use crate::recording::Recording;
+
+/// How much of each request the caller has cached.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    Nothing,
+    /// The tools and the system prompt.
+    Preamble,
+    Everything,
+}
+
+impl Reach {
+    /// What the usage of most requests shows. With no usage to go by, the caller is taken to be careful.
+    pub fn shown_by(facts: &[Facts], preamble: Tokens) -> Self {
+        let telling = |facts: &Facts| {
+            let rule = &facts.model.profile.cache;
+            let needs_markers = rule.kind == CacheKind::Marked && facts.invoice.is_some();
+            facts.input.filter(|input| needs_markers && input.total() >= rule.minimum)
+        };
+        let inputs: Vec<Usage> = facts.iter().filter_map(telling).collect();
+        let leaves_history_out = |input: &&Usage| input.plain > (input.total() - preamble).scaled(0.5);
+        // The first request has no history to tell by.
+        let unmarked = inputs.iter().skip(1).filter(leaves_history_out).count();
+        if !inputs.is_empty() && inputs.iter().all(|input| input.plain == input.total()) {
+            Self::Nothing
+        } else if 2 * unmarked > inputs.len() {
+            Self::Preamble
+        } else {
+            Self::Everything
+        }
+    }
+
+    /// The number of fragments ahead of each marker.
+    pub fn ends(self, preamble: usize, all: usize) -> Vec<usize> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::Preamble => vec![preamble],
+            Self::Everything => vec![preamble, all],
+        }
+    }
+}
+
+impl Recording {
+    /// The request at `index` with the markers that its usage shows, if it had any and they are not in the log.
+    pub(crate) fn with_callers_markers(&self, index: usize, document: &Document) -> Result<Option<String>> {
+        let Some(Facts { lifetime: Some(lifetime), model, .. }) = self.facts.get(index) else {
+            return Ok(None);
+        };
+        if model.profile.cache.kind != CacheKind::Marked || !self.whole().frame.markers.is_empty() {
+            return Ok(None);
+        }
+        let request = self.lower_parsed(document.clone(), self.whole())?;
+        let mut plan = Plan { renderings: vec![None; request.fragments.len()], ..Plan::default() };
+        for end in self.reach.ends(cache::preamble(&request), request.fragments.len()) {
+            if let Some(index) = request.fragments[..end].iter().rposition(|fragment| fragment.markable) {
+                plan.markers.push(Marker { after: FragmentId::new(index), lifetime: *lifetime });
+            }
+        }
+        plan.markers.dedup_by_key(|marker| marker.after);
+        Ok(Some(request.emit(&plan, &Emission { cache: CacheKind::Marked, ..Emission::default() }).body))
+    }
+}
