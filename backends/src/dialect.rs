@@ -98,6 +98,11 @@ pub(crate) trait WriteRequest {
 
     /// Opens each reply with empty reasoning, if the API binds reasoning.
     fn add_empty_reasoning(&self, _messages: &mut Vec<Arc<str>>) {}
+
+    /// `message` with `seal`, a JSON string, as the signature or encrypted content of its first reasoning.
+    fn with_seal(&self, _message: Json, _seal: &str) -> Option<String> {
+        None
+    }
 }
 
 /// How an API reports what it billed.

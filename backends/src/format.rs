@@ -14,7 +14,7 @@ use crate::dialect::{Dialect, Facts, Vendor};
 use crate::document::Document;
 use crate::draft::{Call, Draft, ToolSpec};
 use crate::gemini::Gemini;
-use crate::json::{Json, Raw};
+use crate::json::{Json, Raw, raw};
 use crate::openai_chat::Chat;
 use crate::openai_responses::Responses;
 
@@ -115,6 +115,16 @@ impl Document {
     pub fn name_model(&mut self, format: Format, name: &str) {
         if format.facts().names_model {
             self.set("model", name);
+        }
+    }
+
+    /// Makes `seal` the signature or encrypted content of the reasoning in the message at `index`.
+    pub fn seal_reasoning(&mut self, format: Format, index: usize, seal: &str) {
+        let message = self.list_mut(format.messages_key()).and_then(|messages| messages.get_mut(index));
+        if let Some(message) = message
+            && let Some(sealed) = format.dialect().with_seal(Json(message), raw(seal).get())
+        {
+            *message = sealed.into();
         }
     }
 

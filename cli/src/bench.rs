@@ -20,6 +20,8 @@ use crate::{files, html, say, say_json};
 const MOST_TOOLS: usize = 12;
 /// The characters of a conversation's name that it is shown.
 const LONGEST_NAME: usize = 36;
+const LEVERS: &str = "Each lever is on top of those above it. A renewal keeps the cache alive through a pause; only the \
+    proxy sends them, and only with an API key. --reasoning says whether reasoning may be dropped.";
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -76,7 +78,7 @@ impl Bench {
             }
             Ok(conversation)
         })?;
-        let figures = Figures::new(conversations, targets);
+        let figures = Figures::new(conversations, &plain, targets);
         if let Some(path) = &self.html {
             files::write(path, &html::bench(&figures)?)?;
         }
@@ -104,6 +106,9 @@ fn summary(figures: &Figures) -> String {
         Vec::from_iter(models).join(", ")
     );
     let mut sections = vec![wrapped(&figures.sentences.join("\n")), policies(figures), wrapped(&legend)];
+    if !figures.levers.is_empty() {
+        sections.extend([levers(figures), wrapped(LEVERS)]);
+    }
     if !figures.tools.is_empty() {
         sections.push(tools(figures));
     }
@@ -132,6 +137,15 @@ fn policies(figures: &Figures) -> String {
     let mut columns = vec![Text("", 24)];
     columns.extend(["dollars", "bill", "cautious", "worst", "tokens", "cached", "recalls", "ms"].map(Number));
     table(&columns, rows)
+}
+
+fn levers(figures: &Figures) -> String {
+    let rows = figures.levers.iter().map(|lever| {
+        let state = if lever.is_on { "" } else { "off" };
+        vec![lever.name.into(), dollars(lever.saved_dollars), format!("{:.3}", lever.bill), state.into()]
+    });
+    let title = format!("lever, under {}", figures.targets()[0].name);
+    table(&[Text(&title, 40), Number("saves"), Number("bill"), Text("", 3)], rows)
 }
 
 fn tools(figures: &Figures) -> String {

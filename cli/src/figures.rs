@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use tersec::report::Dollars;
 use tersec::{Compiler, Target};
-use tersec_eval::{Billed, Outcome, Recording, ToolUse};
+use tersec_eval::{Billed, Lever, Outcome, Recording, ToolUse};
 
 /// The policies ahead of the targets.
 pub const BASELINES: [&str; 2] = ["plain", "masking"];
@@ -17,6 +17,8 @@ const AGREEMENT: f64 = 0.05;
 #[derive(Serialize)]
 pub struct Figures {
     pub policies: Vec<Policy>,
+    /// Under the first target. Each is on top of those ahead of it.
+    pub levers: Vec<LeverFigures>,
     pub conversations: Vec<Conversation>,
     /// Under the first target.
     pub tools: BTreeMap<String, ToolUse>,
@@ -42,6 +44,19 @@ pub struct Policy {
 }
 
 #[derive(Serialize)]
+pub struct LeverFigures {
+    pub name: &'static str,
+    /// The settings use it.
+    pub is_on: bool,
+    /// What it takes off the bill of the levers ahead of it.
+    pub saved_dollars: f64,
+    /// The bill that is left, over the plain one.
+    pub bill: f64,
+    #[serde(flatten)]
+    pub total: Outcome,
+}
+
+#[derive(Serialize)]
 pub struct Conversation {
     pub path: String,
     pub model: String,
@@ -56,6 +71,8 @@ pub struct Conversation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<String>,
     #[serde(skip)]
+    levers: Vec<Outcome>,
+    #[serde(skip)]
     tools: BTreeMap<String, ToolUse>,
 }
 
@@ -65,6 +82,11 @@ impl Conversation {
         let replays = recording.replay_targets(plain, targets, |_, _| {})?;
         let mut outcomes = vec![baseline.total(), recording.masked()?];
         outcomes.extend(replays.iter().map(|replay| replay.total()));
+        let mut levers = Vec::new();
+        if targets[0] != Target::NONE {
+            let first = plain.to_builder().target(targets[0]).build()?;
+            levers.extend(recording.levers(&first, replays[0].total())?);
+        }
         let billed = recording.billed(&baseline);
         Ok(Self {
             path,
@@ -74,6 +96,7 @@ impl Conversation {
             disagrees: gap(billed).abs() > AGREEMENT,
             guessed_models: recording.guessed_models(),
             page: None,
+            levers,
             tools: replays.into_iter().next().map(|first| first.tools).unwrap_or_default(),
         })
     }
@@ -84,7 +107,7 @@ impl Conversation {
 }
 
 impl Figures {
-    pub fn new(conversations: Vec<Conversation>, targets: &[Target]) -> Self {
+    pub fn new(conversations: Vec<Conversation>, compiler: &Compiler, targets: &[Target]) -> Self {
         let names = BASELINES.map(str::to_owned).into_iter().chain(targets.iter().map(Target::to_string));
         let policies: Vec<_> =
             names.enumerate().map(|(index, name)| policy(name, index, &conversations)).collect();
@@ -103,7 +126,8 @@ impl Figures {
         sentences.extend(simulation(billed));
         sentences.extend(disagreements(&conversations));
         sentences.extend(guesses(&guessed_models));
-        Self { sentences, policies, conversations, tools, billed, guessed_models }
+        let levers = levers(&conversations, compiler, policies[0].total.dollars);
+        Self { sentences, policies, levers, conversations, tools, billed, guessed_models }
     }
 
     /// The policies that are no baselines.
@@ -116,13 +140,22 @@ impl Figures {
 pub fn saving(target: &str, compiled: Outcome, plain: Outcome) -> String {
     let saved = plain.dollars - compiled.dollars;
     let requests = counted(plain.requests, "request");
+    let mut extras = counted(compiled.recalls, "estimated recall");
+    if compiled.renewals > 0 {
+        extras += &format!(" and {}", counted(compiled.renewals, "renewal"));
+    }
+    let drops = match compiled.drops {
+        0 => String::new(),
+        drops => {
+            format!(" Old reasoning is left out at {}, and cannot be recalled.", counted(drops, "point"))
+        }
+    };
     format!(
-        "Over {requests}, the {target} target {} {} ({:.0}%): the whole bill is {} with {}, against {} without tersec.",
+        "Over {requests}, the {target} target {} {} ({:.0}%): the whole bill is {} with {extras}, against {} without tersec.{drops}",
         if saved < 0.0 { "loses" } else { "saves" },
         dollars(saved.abs()),
         100.0 * (1.0 - ratio(compiled.dollars, plain.dollars)).abs(),
         dollars(compiled.dollars),
-        counted(compiled.recalls, "estimated recall"),
         dollars(plain.dollars),
     )
 }
@@ -185,6 +218,25 @@ fn disagreements(conversations: &[Conversation]) -> Option<String> {
 /// By what share the simulated bill exceeds the logged one.
 fn gap(billed: Billed) -> f64 {
     ratio(billed.simulated_dollars, billed.dollars) - 1.0
+}
+
+fn levers(conversations: &[Conversation], compiler: &Compiler, plain: f64) -> Vec<LeverFigures> {
+    let mut levers = Vec::new();
+    let mut before = plain;
+    for (index, lever) in Lever::ALL.into_iter().enumerate() {
+        let each = conversations.iter().map(|conversation| conversation.levers.get(index).copied());
+        let Some(total) = each.sum::<Option<Outcome>>() else { break };
+        let (saved_dollars, bill) = (before - total.dollars, ratio(total.dollars, plain));
+        levers.push(LeverFigures {
+            name: lever.name(),
+            is_on: lever.is_on(compiler),
+            saved_dollars,
+            bill,
+            total,
+        });
+        before = total.dollars;
+    }
+    levers
 }
 
 /// The figures of the policy at `index`, over all conversations.

@@ -88,15 +88,14 @@ impl Inspect {
         let report = compiled.report();
         let total = recording.replay(&compiler, |_, _| {})?;
         let plain = recording.plain()?;
-        let guessed = recording.guessed_models();
         if self.json {
             let mut report = json!(report);
-            report["replay"] = json!({"compiled": total, "plain": plain.total(), "guessed_models": guessed});
+            report["replay"] = json!({"compiled": total, "plain": plain.total()});
             return say_json(&report);
         }
         let mut sentences = vec![figures::saving(&target.to_string(), total, plain.total())];
         sentences.extend(figures::simulation(recording.billed(&plain)));
-        sentences.extend(figures::guesses(&guessed));
+        sentences.extend(figures::guesses(&recording.guessed_models()));
         let title = bold(&format!(
             "Request {at} of {count}, priced as {}: the input that the log holds",
             report.model
@@ -159,13 +158,14 @@ impl Diff {
             difference if self.json => say_json(&difference),
             None => say("One request extends the other, so nothing that was cached is lost."),
             Some(found) => say(wrapped(&format!(
-                "The first difference is at {}.\n- {}\n+ {}\nAt most {} cached tokens are kept and {} are lost, which costs about {}.",
+                "The first difference is at {}.\n- {}\n+ {}\nAt most {} cached tokens are kept and {} are lost, which costs about {}{}.",
                 found.path,
                 found.before,
                 found.after,
                 found.cached_tokens_kept,
                 found.cached_tokens_lost,
-                figures::dollars(found.dollars)
+                figures::dollars(found.dollars),
+                if found.guessed { " at guessed prices" } else { "" }
             ))),
         }
     }

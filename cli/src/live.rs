@@ -6,11 +6,11 @@ use tersec::Compiler;
 use tersec::report::Bill;
 use tersec_eval::{Estimate, LiveOutcome, Trial};
 
-use crate::figures::dollars;
+use crate::figures::{dollars, guesses};
 use crate::logs::Sources;
 use crate::table::Column::{Number, Text};
 use crate::table::{percent, table, wrapped};
-use crate::{say, say_json};
+use crate::{say, say_json, warn};
 
 #[derive(Args)]
 pub struct Live {
@@ -28,9 +28,13 @@ pub struct Live {
 impl Live {
     pub fn run(&self, url: &str, sources: &Sources, compiler: &Compiler, json: bool) -> Result<()> {
         let mut trial = Trial::default().with_noise_floor();
-        sources
-            .as_recorded()
-            .each(compiler, |_, recording| Ok(trial.sample(&recording, compiler, self.samples)?))?;
+        let guessed = sources.as_recorded().each(compiler, |_, recording| {
+            trial.sample(&recording, compiler, self.samples)?;
+            Ok(recording.guessed_models())
+        })?;
+        if let Some(guesses) = guesses(&guessed.into_iter().flatten().collect()) {
+            warn(guesses);
+        }
         ensure!(trial.requests() > 0, "there is nothing to send; give --samples of 1 or more");
         eprintln!(
             "This sends {} requests to {url}, and one more for each recall. Their input costs up to {}, and their \

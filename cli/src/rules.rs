@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use tersec::{Compiler, Config};
 use tersec_eval::Suggestion;
 
-use crate::figures::dollars;
+use crate::figures::{dollars, guesses};
 use crate::logs::Sources;
 use crate::settings::{Advised, Flags, RulesFile};
 use crate::table::Column::{Number, Text};
 use crate::table::{percent, printable, table, wrapped};
-use crate::{files, records, say, say_json};
+use crate::{files, records, say, say_json, warn};
 
 const DEFAULT_FILE: &str = "tersec.rules";
 /// The endings of the files that hold an [`Edit`].
@@ -128,6 +128,9 @@ impl Suggest {
         let file = files::read_if_present(&path)?;
         let current = file.clone().unwrap_or_default();
         let recordings = Sources::of(&self.paths).each(&compiler, |_, recording| Ok(recording))?;
+        if let Some(guesses) = guesses(&recordings.iter().flat_map(|it| it.guessed_models()).collect()) {
+            warn(guesses);
+        }
         let suggestion =
             tersec_eval::suggest(&compiler, &current, &recordings, &records::read(&self.records)?)?;
         let is_change = suggestion.rules != current;

@@ -50,6 +50,8 @@ const total = (policy) => ({
   cells: [policy.name, dollars(policy.dollars), ...[policy.bill, policy.cautious, policy.worst].map((bill) => bill.toFixed(3)), percent(recalls(policy))],
 });
 byId("totals").append(table(["", ">Dollars", ">Bill", ">Cautious", ">Worst", ">Recalls"], data.policies.map(total)));
+const lever = (one) => ({ cells: [one.name + (one.is_on ? "" : " (off)"), dollars(one.saved_dollars), one.bill.toFixed(3)] });
+byId("levers")?.append(table(["Lever", ">Saves", ">Bill"], data.levers.map(lever)));
 const tools = Object.entries(data.tools).sort(([, a], [, b]) => b.tokens - a.tokens);
 const tool = ([name, used]) => ({ cells: [name, count(used.tokens), percent(used.sent_tokens / used.tokens), count(used.recalls)] });
 byId("tools").append(table(["Tool", ">Tokens in all requests", ">Share sent", ">Recalls"], tools.map(tool)));

@@ -23,7 +23,7 @@ function drawStory({ rewrite, miss, added, warnings }, fragments) {
   const [ours, plain] = [run().charges[at], data.plain.charges[at]];
   const story = [
     ours
-      ? `${count(ours[0])} tokens for ${dollars(ours[1])}, against ${count(plain[0])} for ${dollars(plain[1])} plain, each with its output.`
+      ? `${count(ours[0])} tokens for ${dollars(ours[1])}, against ${count(plain[0])} for ${dollars(plain[1])} plain, with the output and any renewals.`
       : "This request is not billed here: it got no reply, or it counts elsewhere.",
     recalled.length && `That includes a recall of ${recalled.join(", ")}, which the reply quotes.`,
     rewrite?.sentence,

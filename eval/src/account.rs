@@ -72,6 +72,21 @@ impl Account {
         cache::bill(&measured.prefixes, measured.total, &markers, read, rule)
     }
 
+    /// Sends the last request again for no output, and adds that to its charge.
+    pub fn renew(&mut self, sending: &Sending) {
+        let Sending { measured, facts, now, .. } = *sending;
+        let profile = &facts.model.profile;
+        let markers = self.marking.markers(sending);
+        let cache = self.caches.entry(facts.model.name.clone()).or_default();
+        let usage = cache.send(&measured.prefixes, measured.total, &markers, now, &profile.cache);
+        if facts.is_billed
+            && let Some(charge) = self.charges.last_mut()
+        {
+            let dollars = facts.invoice.map_or(1.0, |invoice| invoice.factor) * profile.dollars(usage);
+            *charge += Outcome { dollars, renewals: 1, renewal_dollars: dollars, ..Outcome::default() };
+        }
+    }
+
     pub fn dollars(&self) -> f64 {
         self.charges.iter().map(|charge| charge.dollars).sum()
     }

@@ -1,4 +1,4 @@
-//! Adds up the whole bill of one replay: input, output, recalls, and what is thought again.
+//! Adds up the whole bill of one replay: input, output, recalls, renewals, and what is thought again.
 
 use std::sync::Arc;
 
@@ -39,6 +39,7 @@ pub(crate) struct Biller<'a> {
 /// All of a request's bill that does not depend on the cache.
 struct Extras {
     output: Tokens,
+    drops_reasoning: bool,
     /// Earlier recalls that it still carries.
     carried: Tokens,
     /// What its reply has to recall first, which takes a second request.
@@ -90,6 +91,25 @@ impl<'a> Biller<'a> {
         Ok(())
     }
 
+    /// Charges for renewing the cache of the last request, which is at `index`, at each of `times`.
+    pub fn renew(&mut self, index: usize, times: &[u64]) {
+        let measured = self.measure(index);
+        let (request, facts) = (&self.last_request, &self.recording.facts[index]);
+        for &now in times {
+            let sending = Sending {
+                request,
+                measured: &measured,
+                facts,
+                reach: self.recording.reach,
+                now,
+                last: self.now,
+            };
+            for account in &mut self.accounts {
+                account.renew(&sending);
+            }
+        }
+    }
+
     /// What each request so far was charged.
     pub fn charges(self) -> Vec<Outcome> {
         let cheapest = self.accounts.into_iter().min_by(|a, b| a.dollars().total_cmp(&b.dollars()));
@@ -100,12 +120,7 @@ impl<'a> Biller<'a> {
         let recording = self.recording;
         let facts = &recording.facts[index];
         let reply = recording.reply(index);
-        let measured = recording.sizes.measure(
-            recording.skipped() + index,
-            reply.start,
-            &self.last_request,
-            &facts.model.profile.cache,
-        );
+        let measured = self.measure(index);
 
         let dropped = measured.missing_reasoning - self.missing_reasoning;
         self.missing_reasoning = measured.missing_reasoning;
@@ -118,6 +133,7 @@ impl<'a> Biller<'a> {
         let output = facts.counted.map_or_else(|| recording.sizes.of(reply), |counted| counted.output);
         let extras = Extras {
             output: output + dropped.scaled(RETHINKING.0).min(RETHINKING.1),
+            drops_reasoning: dropped > Tokens(0),
             carried,
             recalled: if recalled.is_empty() { None } else { Some(recalled_size) },
         };
@@ -136,6 +152,17 @@ impl<'a> Biller<'a> {
             });
         }
         recalled
+    }
+
+    fn measure(&self, index: usize) -> Measured {
+        let recording = self.recording;
+        let rule = &recording.facts[index].model.profile.cache;
+        recording.sizes.measure(
+            recording.skipped() + index,
+            recording.reply(index).start,
+            &self.last_request,
+            rule,
+        )
     }
 
     /// What the reply to the last request has to recall. It is carried from now on.
@@ -174,6 +201,7 @@ fn outcome(usage: Usage, extras: &Extras, facts: &Facts) -> Outcome {
         tokens: requests.iter().map(|usage| u64::from(usage.total().0)).sum(),
         cached_tokens: requests.iter().map(|usage| u64::from(usage.read.0)).sum(),
         recalls: u64::from(extras.recalled.is_some()),
+        drops: u64::from(extras.drops_reasoning),
         recall_dollars: factor * (with_recalls - profile.dollars(usage)),
         ..Outcome::default()
     }

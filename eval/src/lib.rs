@@ -11,6 +11,7 @@ mod estimate;
 mod facts;
 mod fill_in;
 mod judge;
+mod levers;
 mod logs;
 mod marking;
 mod masking;
@@ -25,6 +26,7 @@ mod suggest;
 mod trial;
 
 pub use estimate::Estimate;
+pub use levers::Lever;
 pub use logs::{Logs, NamedRecording};
 pub use outcome::{Billed, Outcome, ToolUse};
 pub use recording::Recording;

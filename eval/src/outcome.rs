@@ -8,7 +8,7 @@ use serde::Serialize;
 /// What a strong model's own recalls cost in blind reading, over those that the judge finds.
 const READER_FACTOR: f64 = 2.3;
 
-/// What a run of requests came to, recalls included.
+/// What a run of requests came to, recalls and renewals included.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -28,6 +28,12 @@ pub struct Outcome {
     pub recalls: u64,
     /// The part of `dollars` that those recalls cost.
     pub recall_dollars: f64,
+    /// The requests that were sent only to keep the cache alive.
+    pub renewals: u64,
+    /// The part of `dollars` that those cost.
+    pub renewal_dollars: f64,
+    /// The requests that newly left old reasoning out.
+    pub drops: u64,
     /// The time spent compiling.
     pub compile_seconds: f64,
 }
@@ -49,6 +55,9 @@ impl AddAssign for Outcome {
         self.cached_tokens += other.cached_tokens;
         self.recalls += other.recalls;
         self.recall_dollars += other.recall_dollars;
+        self.renewals += other.renewals;
+        self.renewal_dollars += other.renewal_dollars;
+        self.drops += other.drops;
         self.compile_seconds += other.compile_seconds;
     }
 }

@@ -51,7 +51,8 @@ impl Recording {
     /// Reads the same, and fills in what a recording usually lacks and a live request would have.
     ///
     /// That is bare definitions of the tools that were called. If the compiler names another model, it is also that
-    /// model's own format and, if it binds reasoning, an empty block of that in each reply.
+    /// model's own format and, if it binds reasoning, an empty block of that in each reply. Reasoning
+    /// that was redacted gets a stand-in of the size that the usage shows.
     pub fn read_as_live(text: &str, compiler: &Compiler) -> Result<Self> {
         Self::read(text, compiler)?.filled_in(compiler)
     }

@@ -1,9 +1,9 @@
 //! The replay of a recording through a compiler.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
-use tersec::{Builder, Compiled, Compiler, Conversation, Past, Request, Target, measure};
+use tersec::{Builder, Compiled, Compiler, Conversation, Past, Renewals, Request, Target, measure};
 use tersec_ir::{FragmentId, History, Kind, Result};
 
 use crate::biller::Biller;
@@ -38,6 +38,14 @@ pub(crate) struct Step {
     pub recalled: Vec<FragmentId>,
 }
 
+/// Whether a replay keeps the cache alive through pauses.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Renewing {
+    Never,
+    /// As the compiler advises, wherever the proxy would be allowed to.
+    AsProxy,
+}
+
 impl Recording {
     /// Compiles each request in turn, and shows each to `visit` with its index.
     pub fn replay(&self, compiler: &Compiler, mut visit: impl FnMut(usize, &Compiled)) -> Result<Outcome> {
@@ -55,7 +63,7 @@ impl Recording {
     ) -> Result<Vec<Replay>> {
         let mut runs = Vec::new();
         for &target in targets {
-            runs.push(Run::new(self, self.settings(compiler).target(target))?);
+            runs.push(Run::new(self, compiler.to_builder().target(target), Renewing::AsProxy)?);
         }
         for index in 0..self.requests() {
             let body = self.request(index);
@@ -66,8 +74,17 @@ impl Recording {
         Ok(runs.into_iter().map(Run::finish).collect())
     }
 
-    pub(crate) fn replay_steps(&self, compiler: &Compiler, mut visit: impl FnMut(Step)) -> Result<Replay> {
-        let mut run = Run::new(self, self.settings(compiler))?;
+    pub(crate) fn replay_steps(&self, compiler: &Compiler, visit: impl FnMut(Step)) -> Result<Replay> {
+        self.replay_with(compiler.to_builder(), Renewing::AsProxy, visit)
+    }
+
+    pub(crate) fn replay_with(
+        &self,
+        settings: Builder,
+        renewing: Renewing,
+        mut visit: impl FnMut(Step),
+    ) -> Result<Replay> {
+        let mut run = Run::new(self, settings, renewing)?;
         for index in 0..self.requests() {
             visit(run.send(index, self.timed(&self.request(index), index))?);
         }
@@ -102,19 +119,34 @@ impl Recording {
 
     /// Compiles the request at `index`.
     pub fn compile(&self, compiler: &Compiler, index: usize) -> Result<Compiled> {
-        let mut conversation = self.settings(compiler).build()?.conversation();
         // The compiler can work out the earlier requests from the history, but not the time between them.
-        if compiler.config().past != Some(Past::Adopt) {
-            for earlier in (0..index).filter(|&earlier| self.time(earlier).is_some()) {
-                conversation.compile(self.timed(&self.request(earlier), earlier))?;
-            }
+        if compiler.config().past == Some(Past::Adopt) || self.time(0).is_none() || index >= self.requests() {
+            let mut conversation = self.settings(compiler.to_builder()).build()?.conversation();
+            return conversation.compile(self.timed(&self.request(index), index));
         }
-        conversation.compile(self.timed(&self.request(index), index))
+        let mut run = Run::new(self, compiler.to_builder(), Renewing::AsProxy)?;
+        for earlier in 0..index {
+            run.send(earlier, self.timed(&self.request(earlier), earlier))?;
+        }
+        Ok(run.send(index, self.timed(&self.request(index), index))?.compiled)
     }
 
     /// Any conversion was made when the recording was read.
-    fn settings(&self, compiler: &Compiler) -> Builder {
-        compiler.to_builder().from(self.format()).to(self.format())
+    fn settings(&self, settings: Builder) -> Builder {
+        settings.from(self.format()).to(self.format())
+    }
+
+    /// When the proxy would have renewed the cache of the request at `index`, going by the compiler's `advice`.
+    fn renewal_times(&self, index: usize, advice: Renewals) -> Vec<u64> {
+        let facts = &self.facts[index];
+        let Some(sent) = facts.time else { return Vec::new() };
+        let has_calls = self.whole().fragments[self.reply(index)].iter().any(|said| said.kind == Kind::Call);
+        let most = if has_calls { advice.after_calls } else { advice.after_answer };
+        // After the last request that was really sent, every renewal is in vain.
+        let next = self.facts.get(index + 1).filter(|next| next.is_billed || !facts.is_billed);
+        let end = next.map_or(u64::MAX, |next| next.time.unwrap_or(sent));
+        let times = (1..=u64::from(most)).map(|count| sent + count * advice.every.as_secs());
+        times.take_while(|&time| time < end).collect()
     }
 }
 
@@ -123,6 +155,9 @@ struct Run<'a> {
     recording: &'a Recording,
     conversation: Conversation,
     biller: Biller<'a>,
+    renewing: Renewing,
+    /// When the last request's cache was renewed.
+    renewed: Vec<u64>,
     /// For each request so far.
     compile_seconds: Vec<f64>,
     /// For each request so far.
@@ -132,8 +167,8 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(recording: &'a Recording, settings: Builder) -> Result<Self> {
-        let compiler = settings.past(Past::Replay).build()?;
+    fn new(recording: &'a Recording, settings: Builder, renewing: Renewing) -> Result<Self> {
+        let compiler = recording.settings(settings).past(Past::Replay).build()?;
         let biller = if compiler.config().target == Some(Target::NONE) {
             Biller::with_callers_markers(recording)
         } else {
@@ -143,6 +178,8 @@ impl<'a> Run<'a> {
             recording,
             conversation: compiler.conversation(),
             biller,
+            renewing,
+            renewed: Vec::new(),
             compile_seconds: Vec::new(),
             recalled: Vec::new(),
             uses: vec![ToolUse::default(); recording.whole().fragments.len()],
@@ -150,11 +187,23 @@ impl<'a> Run<'a> {
     }
 
     /// Compiles and bills the request at `index`.
-    fn send(&mut self, index: usize, request: Request) -> Result<Step> {
+    fn send(&mut self, index: usize, mut request: Request) -> Result<Step> {
+        if self.renewing == Renewing::AsProxy && self.recording.facts[index].may_renew {
+            request = request.renewable();
+        }
+        if let Some(&last) = self.renewed.last() {
+            request = request
+                .renewed(self.renewed.len() as u32, SystemTime::UNIX_EPOCH + Duration::from_secs(last));
+        }
         let start = Instant::now();
         let compiled = self.conversation.compile(request)?;
         self.compile_seconds.push(start.elapsed().as_secs_f64());
         let recalled = self.biller.charge(index, compiled.body())?;
+        let advice = compiled.renewals();
+        self.renewed = advice.map(|advice| self.recording.renewal_times(index, advice)).unwrap_or_default();
+        if !self.renewed.is_empty() {
+            self.biller.renew(index, &self.renewed);
+        }
         self.recalled.push(recalled.iter().map(|id| id.index()).collect());
         if self.recording.facts[index].is_billed {
             self.count_uses(&compiled, &recalled);

@@ -39,6 +39,7 @@ pub(crate) fn between(old: &Prepared, new: &Prepared) -> Option<Difference> {
         after: around(&after),
         cached_tokens_kept: kept.0,
         cached_tokens_lost: lost.0,
+        guessed: price.is_guess,
         dollars: price.input.of(lost)
             * (price.write - price.read)
             * profile.tier_factor(new.lowered.tokens()),

@@ -55,6 +55,8 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Names to send in the `anthropic-beta` header.
     pub betas: Vec<String>,
+    /// The model's prices are a guess, and so are all the dollars of this report.
+    pub guessed: bool,
 }
 
 /// A part of the prompt that is not in the caller's request.
@@ -241,12 +243,15 @@ pub struct Difference {
     pub cached_tokens_lost: u32,
     /// What writing those again costs over reading them.
     pub dollars: f64,
+    /// The model's prices are a guess.
+    pub guessed: bool,
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { model, target, sent, plain, given, .. } = self;
-        writeln!(f, "{model}, target {target}")?;
+        let guess = if self.guessed { " at guessed prices" } else { "" };
+        writeln!(f, "{model}{guess}, target {target}")?;
         for (name, bill) in [("compiled", sent), ("plain", plain), ("as given", given)] {
             let Bill { tokens, read, dollars, .. } = *bill;
             writeln!(

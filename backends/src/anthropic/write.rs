@@ -128,6 +128,12 @@ impl WriteRequest for Anthropic {
         }
     }
 
+    fn with_seal(&self, message: Json, seal: &str) -> Option<String> {
+        let is_thinking = |block: &Json| block.at(&["type"]).and_then(Json::word) == Some("thinking");
+        let block = message.items_at(&["content"]).into_iter().find(is_thinking)?;
+        Some(message.replacing(block, &block.with("signature", seal)))
+    }
+
     fn add_empty_reasoning(&self, messages: &mut Vec<Arc<str>>) {
         for raw in messages {
             let mut message: Value = serde_json::from_str(raw).unwrap_or_default();

@@ -125,6 +125,10 @@ impl WriteRequest for Responses {
         document.set("tool_choice", &openai::allowed_tools("auto", entries, false));
     }
 
+    fn with_seal(&self, item: Json, seal: &str) -> Option<String> {
+        Some(item.with("encrypted_content", seal))
+    }
+
     fn add_empty_reasoning(&self, items: &mut Vec<Arc<str>>) {
         let mut was_reply = false;
         for item in std::mem::take(items) {

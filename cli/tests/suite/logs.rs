@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
+use ::tersec::report::Dollars;
 use serde_json::{Value, json};
 
 use crate::tersec;
@@ -139,7 +140,7 @@ fn rollout() -> String {
     let user = json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Go."}]});
     let start = [entry("turn_context", json!({"model": "gpt-5.4"})), entry("response_item", user.clone())];
     let compacted = [entry("compacted", json!({"replacement_history": [user]}))];
-    lines(start.into_iter().chain((0..3).flat_map(round)).chain(compacted).chain((3..20).flat_map(round)))
+    lines(start.into_iter().chain((0..3).flat_map(round)).chain(compacted).chain((3..40).flat_map(round)))
 }
 
 #[test]
@@ -152,7 +153,7 @@ fn codex_sessions_are_found_and_every_front_gives_the_same_figures() {
     let output =
         command.args(["bench", "--codex", "--json"]).env("CODEX_HOME", folder.path()).output().unwrap();
     let figures: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert!(matches!(plain(&figures), (2, 20, _)) && figures["billed"]["requests"] == 20);
+    assert!(matches!(plain(&figures), (2, 40, _)) && figures["billed"]["requests"] == 40);
     assert!(figures["tools"]["shell"]["sent_tokens"].as_u64() < figures["tools"]["shell"]["tokens"].as_u64());
 
     let outcomes = &figures["conversations"][1]["outcomes"];
@@ -167,7 +168,7 @@ fn codex_sessions_are_found_and_every_front_gives_the_same_figures() {
     let sentence = summary.split("\n\n").next().unwrap().replace('\n', " ");
     assert!(
         page.contains(&sentence)
-            && sentence.contains(&format!("bill is ${:.4}", outcomes[2]["dollars"].as_f64().unwrap()))
+            && sentence.contains(&format!("bill is {}", Dollars(outcomes[2]["dollars"].as_f64().unwrap())))
     );
 }
 

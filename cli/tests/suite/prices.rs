@@ -30,7 +30,8 @@ fn table() -> String {
 /// The price of a million tokens of input, and whether it is called a guess.
 fn price(folder: &Path, model: &str, flags: &str) -> (f64, bool) {
     let request = json!({"model": model, "messages": [{"role": "user", "content": "Hello"}]}).to_string();
-    let (code, output, messages) = tersec(folder, &format!("bench - --json{flags}"), request.as_bytes());
+    let (code, output, messages) =
+        tersec(folder, &format!("bench - --json --target none{flags}"), request.as_bytes());
     assert_eq!(code, 0, "{messages}");
     let figures: Value = serde_json::from_str(&output).unwrap();
     let plain = &figures["policies"][0];

@@ -168,17 +168,22 @@ fn claude_code_is_billed_for_each_model_branch_and_miss_once() {
 }
 
 #[test]
-fn what_a_transcript_lacks_makes_the_saving_a_smaller_share() {
-    let share = |prompt| {
+fn the_unlogged_prompt_is_in_both_bills() {
+    let bills = |prompt| {
         let mut requests = session(&[], "a", "claude-sonnet-5", 30);
         for it in &mut requests {
             it.input += prompt;
             it.read += prompt;
         }
-        bench(lines(claude(&requests))).0["policies"][2]["bill"].as_f64().unwrap()
+        let figures = bench(lines(claude(&requests))).0;
+        [0, 2].map(|policy| figures["policies"][policy]["dollars"].as_f64().unwrap())
     };
-    let (small, large) = (share(0), share(100_000));
-    assert!(small + 0.03 < large && large < 1.0, "{small} {large}");
+    let (small, large) = (bills(0), bills(100_000));
+    // Thirty reads of 100,000 tokens.
+    assert!(
+        [0, 1].iter().all(|&policy| (large[policy] - small[policy] - 0.6).abs() < 0.01),
+        "{small:?} {large:?}"
+    );
 }
 
 #[test]
@@ -273,4 +278,24 @@ fn pi_is_read_through_a_compaction() {
     let figures = bench(lines(log)).0;
     check(&figures, &requests);
     assert_eq!(figures["conversations"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_pause_is_replayed_and_only_a_key_gets_renewals() {
+    let mut requests = session(&[], "a", "claude-sonnet-5", 24);
+    for (turn, it) in requests.iter_mut().enumerate() {
+        it.time += 400 * (turn as u64 / 4);
+        it.read = if turn % 4 == 0 { 0 } else { it.read };
+    }
+    let on_plan = lines(claude(&requests));
+    let on_key = bench(on_plan.replace("ephemeral_1h", "ephemeral_5m")).0;
+    let (levers, cost) = (&on_key["levers"], &on_key["policies"][2]);
+    assert!(levers[0]["saved_dollars"].as_f64() > Some(0.0) && levers[0]["renewals"] == 0, "{levers}");
+    assert!(levers[1]["renewals"].as_u64() > Some(0) && levers[1]["bill"].as_f64() < Some(0.8), "{levers}");
+    let last_on = levers.as_array().unwrap().iter().rfind(|lever| lever["is_on"] == true).unwrap();
+    assert_eq!(last_on["dollars"], cost["dollars"]);
+
+    // With an hour's cache no pause explains those misses, so tersec would have had them too.
+    let levers = &bench(on_plan).0["levers"];
+    assert!(levers[1]["renewals"] == 0 && levers[1]["bill"].as_f64() > Some(0.97), "{levers}");
 }

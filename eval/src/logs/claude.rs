@@ -62,6 +62,14 @@ pub(super) fn read(lines: &[Value], seen: &mut SeenReplies) -> Vec<Logged> {
         conversations.extend(conversation(branch, seen));
     }
     conversations.reverse();
+    // Claude Code asks for the long lifetime under a subscription, and not with a key.
+    let writes_long = |line: &Value| {
+        line["message"]["usage"]["cache_creation"]["ephemeral_1h_input_tokens"].as_u64() > Some(0)
+    };
+    let is_on_subscription = lines.iter().any(writes_long);
+    for sent in conversations.iter_mut().flat_map(|logged| &mut logged.requests) {
+        sent.is_on_subscription = is_on_subscription;
+    }
     conversations
 }
 

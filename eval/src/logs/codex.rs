@@ -1,17 +1,10 @@
 //! Codex's rollouts: JSON Lines of Responses items, among events and settings.
 
 use serde_json::{Value, json};
-use tersec_ir::{Digest, Role};
+use tersec_ir::Role;
 
 use super::transcript::{Item, SeenReplies, Transcript, list};
 use super::{Logged, Sent, billed, seconds};
-
-/// Encrypted reasoning takes about so many characters for its envelope, and for each token.
-const SEAL_SIZE: (usize, usize) = (1000, 5);
-/// Anything shorter is a placeholder for it.
-const SHORTEST_SEAL: usize = 100;
-/// No model reasons for longer in one reply.
-const MOST_REASONING: u64 = 200_000;
 
 /// A rollout as far as it has been read.
 struct Rollout<'a> {
@@ -129,7 +122,7 @@ impl Rollout<'_> {
     }
 
     fn end_reply(&mut self) {
-        let Some(Reply { mut items, results, mut sent, usage }) = self.reply.take() else { return };
+        let Some(Reply { items, results, mut sent, usage }) = self.reply.take() else { return };
         sent.is_on_subscription = self.next.is_on_subscription;
         sent.billed = billed(&json!({
             "input_tokens": usage["input_tokens"],
@@ -141,9 +134,7 @@ impl Rollout<'_> {
             "service_tier": self.service_tier,
         }));
         // A fork copies the items and the count, but not the time.
-        let key = json!([items, usage]).to_string();
-        sent.is_past |= self.seen.is_repeated(&key);
-        restore_redacted(&mut items, &usage, Digest::of(&key));
+        sent.is_past |= self.seen.is_repeated(json!([items, usage]).to_string());
         self.transcript.reply(items, sent);
         self.transcript.give(results);
     }
@@ -173,18 +164,5 @@ impl Rollout<'_> {
             let input: Vec<_> = prompt.into_iter().chain(items).collect();
             json!({"model": model, "store": false, "input": input}).to_string()
         }));
-    }
-}
-
-/// Gives reasoning that was replaced by a placeholder the length that it had, by which a compiler tells its size.
-fn restore_redacted(items: &mut [Value], usage: &Value, reply: Digest) {
-    let (envelope, per_token) = SEAL_SIZE;
-    let mut tokens =
-        usage["reasoning_output_tokens"].as_u64().unwrap_or_default().min(MOST_REASONING) as usize;
-    for seal in items.iter_mut().filter_map(|item| item.get_mut("encrypted_content")) {
-        if seal.as_str().is_some_and(|seal| seal.len() < SHORTEST_SEAL) {
-            let length = envelope + per_token * std::mem::take(&mut tokens);
-            *seal = (format!("{:016x}", reply.0) + &"0".repeat(length)).into();
-        }
     }
 }

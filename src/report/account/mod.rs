@@ -123,6 +123,7 @@ impl Account {
             added: self.added(),
             fragments: Vec::new(),
             warnings: self.warnings(),
+            guessed: model.profile.price.is_guess,
             betas: self.betas.iter().map(|&beta| beta.to_owned()).collect(),
         }
     }
