@@ -229,8 +229,7 @@ fn shadow_shows_about_what_compiling_saves() {
     });
     let real = 1.0 - compiled.dollars / watched.dollars;
     let shown = watched.would_save_dollars / watched.dollars;
-    // The recalls that are expected count against it.
-    assert!((real - 0.15..real + 0.02).contains(&shown), "{shown} is shown for {real}");
+    assert!(real > 0.2 && (shown - real).abs() < 0.05, "{shown} is shown for {real}");
 }
 
 #[test]
