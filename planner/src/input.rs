@@ -19,7 +19,7 @@ use crate::target::Target;
 pub struct Settings {
     /// What to plan for.
     pub target: Target,
-    /// The requests to price over. Without it, an estimate is made and hedged.
+    /// The requests to price over. Without it, an estimate is made, and bets are held to a budget for risk.
     pub horizon: Option<Horizon>,
     /// The most tokens that a request may have.
     pub budget: Option<Tokens>,

@@ -11,7 +11,7 @@ use crate::choose::{Attempt, Chooser};
 const REPLIES_BETWEEN_DROPS: usize = 10;
 
 impl Chooser<'_> {
-    /// Whether the caller allows it, the request starts a turn of the user's, and the last drop is long ago.
+    /// Whether the caller allows it, the request starts a turn of the user's that is no call for a summary, and the last drop is long ago.
     pub(crate) fn may_drop_reasoning(&self) -> bool {
         let state = self.pricer.state;
         let history = &state.history;
@@ -19,6 +19,7 @@ impl Chooser<'_> {
             || history.ids().rev().map(|id| history[id].role).take_while(|&role| role != Role::Assistant);
         self.env.settings.may_drop_reasoning
             && !self.repeats
+            && self.input.recall.summary.is_none()
             && tail().any(|role| role == Role::User)
             && tail().all(|role| role != Role::Tool)
             && state.last_drop.is_none_or(|turn| history.turns() >= turn + REPLIES_BETWEEN_DROPS)

@@ -24,7 +24,7 @@ fn in_tokens(dollars: f64, env: &Environment) -> f64 {
 }
 
 impl Chooser<'_> {
-    pub(crate) fn is_hedged(&self) -> bool {
+    pub(crate) fn limits_risk(&self) -> bool {
         let Settings { horizon, target, .. } = self.env.settings;
         // A caller that scores its images and asks for quality wants idle ones gone, whatever the bill.
         let is_directed = !self.input.scores.is_empty() && self.pricer.need.trusts_caller();
@@ -33,7 +33,7 @@ impl Chooser<'_> {
 
     /// What may be staked, in plain input tokens. A caller that gives the horizon, or asks for speed, has no such limit.
     pub(crate) fn risk_budget(&self) -> Option<f64> {
-        if !self.is_hedged() {
+        if !self.limits_risk() {
             return None;
         }
         let state = self.pricer.state;

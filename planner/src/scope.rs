@@ -56,9 +56,9 @@ impl Chooser<'_> {
         if may_declare && scope.frozen == 0 && !self.repeats {
             rivals.push(declaring(scope.clone()));
         }
-        // Going without any image forfeits all cached messages, which no hedge could cover. A scored one would come
+        // Going without any image forfeits all cached messages, which no budget would cover. A scored one would come
         // back, and forfeit them again.
-        if !self.is_hedged()
+        if !self.limits_risk()
             && scope.held.is_some_and(|image| {
                 image.index() < state.plan.renderings.len() && state.analysis[image].score.is_none()
             })

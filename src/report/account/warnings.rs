@@ -119,10 +119,12 @@ impl Account {
         let is_toolless = !self.request.lowered.frame.has_loop
             && !self.plan.recall
             && config.recall != Some(Recall::Images);
+        let could_drop =
+            config.reasoning != Some(Reasoning::MayDrop) && !self.options.settings.target.favours_quality();
         let mut idle =
             self.images.iter().filter(|(_, image)| image.score.is_none_or(|score| score < THRESHOLD));
         idle.find_map(|(id, _)| match verdicts.get(id.index())? {
-            Verdict::Bound if config.reasoning != Some(Reasoning::MayDrop) => Some(BECAUSE_BOUND),
+            Verdict::Bound if could_drop => Some(BECAUSE_BOUND),
             Verdict::NoRecall if is_toolless => Some(BECAUSE_NO_TOOLS),
             _ => None,
         })
