@@ -121,7 +121,9 @@ fn services(counts: Counts, bodies: &[&Value]) -> Vec<String> {
     let mut names = Vec::new();
     for key in SERVICE_KEYS {
         // A stream opens with what was asked for, and ends with what was given.
-        let given = bodies.iter().rev().find_map(|body| body[key].as_str()).or(counts.0[key].as_str());
+        let in_bodies =
+            bodies.iter().rev().find_map(|body| body[key].as_str().or(body[key]["type"].as_str()));
+        let given = in_bodies.or(counts.0[key].as_str());
         if let Some(name) = given {
             // Vertex AI writes `flex` as `ON_DEMAND_FLEX`.
             names.push(name.trim_start_matches("ON_DEMAND_").to_ascii_lowercase());

@@ -80,6 +80,11 @@ impl<'a> Converter<'a> {
         };
         let stop =
             |stop: Json| stop.string().map(|one| vec![one]).or_else(|| serde_json::from_str(stop.0).ok());
+        // One format writes a schema as a string that holds it.
+        let schema = |schema: Json| match schema.string() {
+            Some(text) => Json::checked(&text).map(Json::to_raw),
+            None => Some(schema.to_raw()),
+        };
         self.draft = Draft {
             model: document.model(),
             max_tokens: from.max_tokens.iter().find_map(|path| document.at(path)?.0.parse().ok()),
@@ -88,7 +93,7 @@ impl<'a> Converter<'a> {
             stop: take(from.stop, to.stop).and_then(stop),
             stream: take(from.stream, to.stream).map(Json::is_true),
             effort: take(from.effort, to.effort).map(Json::to_raw),
-            schema: header.schema.map(Json::to_raw),
+            schema: header.schema.and_then(schema),
             schema_name: schema_option("name").and_then(Json::string),
             schema_is_strict: schema_option("strict").is_some_and(Json::is_true),
             json: header.json,

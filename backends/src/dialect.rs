@@ -48,7 +48,7 @@ pub(crate) trait WriteRequest {
     /// A block of input text. The text is its last member.
     fn text_block(&self, text: &str) -> Raw;
     fn image_block(&self, source: &ImageSource) -> Raw;
-    /// The member that marks a block for the cache.
+    /// The member that marks a block for the cache, or the block that does.
     fn marker(&self, marking: Marking) -> &'static str;
     /// One function, as it stands among the others.
     fn declaration(&self, tool: &ToolSpec) -> Raw;
@@ -56,6 +56,15 @@ pub(crate) trait WriteRequest {
     fn write(&self, draft: &Draft) -> Raw;
     /// What a conversion to this API loses of a tool.
     fn lost_of_tool(&self, tool: &ToolSpec) -> Option<String>;
+
+    /// Whether a marker is a block of its own after the one that it marks, and not a member of that one.
+    fn marker_is_block(&self) -> bool {
+        false
+    }
+
+    fn text_unless_blank(&self, text: &str) -> Option<Raw> {
+        if text.trim().is_empty() { None } else { Some(self.text_block(text)) }
+    }
 
     /// An image as the output of a computer tool.
     fn screenshot_block(&self, source: &ImageSource) -> Raw {
@@ -65,6 +74,11 @@ pub(crate) trait WriteRequest {
     /// The elements of a request's `tools`.
     fn tools(&self, tools: &[ToolSpec]) -> Vec<Raw> {
         tools.iter().map(|tool| self.declaration(tool)).collect()
+    }
+
+    /// Adds `tools` to a request in which no unit has a slot for them.
+    fn declare(&self, document: &mut Document, tools: &[ToolSpec]) {
+        document.make_list("tools").extend(self.tools(tools).iter().map(|tool| tool.get().into()));
     }
 
     /// What a conversion to this API loses of the settings.
@@ -129,6 +143,8 @@ pub(crate) struct Facts {
     /// The name on the command line.
     pub name: &'static str,
     pub vendor: Vendor,
+    /// OpenTelemetry's name for whoever serves it.
+    pub provider: &'static str,
     /// How the names start of the models that are best called through it.
     pub families: &'static [&'static str],
     /// The catalogue's entry for a model that is not known.
@@ -147,7 +163,7 @@ pub(crate) struct Facts {
     pub most_tools: Option<usize>,
     /// The members that lower to fragments, in the order in which the cache reads them.
     pub sections: &'static [(&'static str, Section)],
-    /// The members whose change forfeits the cached messages.
+    /// The members whose change forfeits the cached messages. A dot leads into an object.
     pub prefix_settings: &'static [&'static str],
     pub paths: SettingPaths,
 }

@@ -16,6 +16,9 @@ pub const MAX_DEPTH: usize = 128;
 /// The members that grow from one request to the next. Each element is a *unit*, which is read once and then reused.
 const LISTS: [&str; 4] = ["tools", "messages", "input", "contents"];
 
+/// Where the arguments of Amazon's SDKs name the model. On the wire, the path does.
+pub(crate) const MODEL_ID: &str = "modelId";
+
 /// A request body whose values are kept as the caller wrote them.
 #[derive(Clone, Debug, Default)]
 pub struct Document {
@@ -49,7 +52,7 @@ impl Document {
 
     /// The model that the request names.
     pub fn model(&self) -> Option<String> {
-        self.get("model")?.string()
+        self.get("model").or(self.get(MODEL_ID))?.string()
     }
 
     /// The JSON of a member that is no list of tools or messages.
@@ -173,6 +176,11 @@ impl Document {
     pub(crate) fn at(&self, path: &[&str]) -> Option<Json<'_>> {
         let (key, rest) = path.split_first()?;
         self.get(key)?.at(rest)
+    }
+
+    /// The same, for keys that are joined by dots.
+    pub(crate) fn setting(&self, name: &str) -> Option<Json<'_>> {
+        self.at(&name.split('.').collect::<Vec<_>>())
     }
 }
 

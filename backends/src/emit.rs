@@ -45,11 +45,9 @@ impl Lowered {
         let host = self.tool_host();
         if let Some(tool) = emission.tool {
             match host {
-                None => document.make_list("tools").push(tool.to_json(self.format).into()),
+                None => dialect.declare(&mut document, std::slice::from_ref(tool)),
                 // The tool is spliced into its host, which must then stand in a list.
-                Some(host) if host.section == Section::Tools => {
-                    document.make_list("tools");
-                }
+                Some(host) if document.members[host.member].key == "tools" => _ = document.make_list("tools"),
                 Some(_) => {}
             }
         }
@@ -199,7 +197,8 @@ impl Emitter<'_> {
             });
             left_out += 1;
         }
-        if left_out > 0 && left_out == unit.sited.len() {
+        let is_element = self.request.document.members[placed.member].is_list;
+        if is_element && left_out > 0 && left_out == unit.sited.len() {
             return;
         }
         if let Some(slot) = unit.findings.tool_slot
@@ -267,7 +266,8 @@ impl Emitter<'_> {
         if becomes_list {
             edits.push((at(site.block.end), Some(marker.unwrap_or_default() + "}]")));
         } else if marker.is_some() {
-            edits.push((at(site.holder.as_ref().unwrap_or(&site.block).end - 1), marker));
+            let end = site.holder.as_ref().unwrap_or(&site.block).end;
+            edits.push((at(if dialect.marker_is_block() { end } else { end - 1 }), marker));
         }
     }
 

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use tersec_ir::{Error, ErrorKind, Result, Tokens};
 
 use crate::anthropic::Anthropic;
+use crate::bedrock_converse::Converse;
 use crate::count::Meter;
 use crate::dialect::{Dialect, Facts, Vendor};
-use crate::document::Document;
+use crate::document::{Document, MODEL_ID};
 use crate::draft::{Call, Draft, ToolSpec};
 use crate::gemini::Gemini;
 use crate::json::{Json, Raw, raw};
@@ -34,12 +35,15 @@ pub enum Format {
     /// Gemini `generateContent`.
     #[serde(rename = "gemini")]
     Gemini,
+    /// Amazon Bedrock's Converse.
+    #[serde(rename = "bedrock-converse")]
+    BedrockConverse,
 }
 
 impl Format {
     /// In the order in which they are tried on a request that several could hold.
-    pub(crate) const ALL: [Self; 4] =
-        [Self::Gemini, Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Gemini, Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses, Self::BedrockConverse];
     /// The one that nearly every server takes.
     pub(crate) const COMMON: Self = Self::OpenAiChat;
 
@@ -49,6 +53,7 @@ impl Format {
             Self::OpenAiChat => &Chat,
             Self::OpenAiResponses => &Responses,
             Self::Gemini => &Gemini,
+            Self::BedrockConverse => &Converse,
         }
     }
 
@@ -59,6 +64,12 @@ impl Format {
     /// The name on the command line, such as `openai-chat`.
     pub fn name(self) -> &'static str {
         self.facts().name
+    }
+
+    /// OpenTelemetry's name for whoever serves it.
+    #[doc(hidden)]
+    pub fn provider(self) -> &'static str {
+        self.facts().provider
     }
 
     /// The member of a request that holds the conversation.
@@ -115,6 +126,8 @@ impl Document {
     pub fn name_model(&mut self, format: Format, name: &str) {
         if format.facts().names_model {
             self.set("model", name);
+        } else if self.has(MODEL_ID) {
+            self.set(MODEL_ID, name);
         }
     }
 
@@ -126,6 +139,11 @@ impl Document {
         {
             *message = sealed.into();
         }
+    }
+
+    /// Declares `tools` in a request that has none.
+    pub fn declare(&mut self, format: Format, tools: &[ToolSpec]) {
+        format.dialect().declare(self, tools);
     }
 
     /// The request with empty reasoning at the start of each reply, in a format that binds reasoning.

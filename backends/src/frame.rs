@@ -63,7 +63,7 @@ impl Frame {
         meter: &Meter,
     ) -> Self {
         let facts = format.facts();
-        let settings = facts.prefix_settings.iter().filter_map(|key| document.get(key));
+        let settings = facts.prefix_settings.iter().filter_map(|name| document.setting(name));
         let tools: usize = units.iter().map(|placed| placed.unit.findings.tools.len()).sum();
         let has_tools = fragments.iter().any(|fragment| fragment.kind == Kind::Tool);
         Self {

@@ -14,12 +14,14 @@
 //! | `count` | Token estimates |
 //! | `lowering` | One tool, message or item to fragments |
 //! | `dialect`, `wire` | What an API provides; routes, replies and streams |
-//! | `openai`, then a folder for each API | What is particular to it |
+//! | `openai` and `alternating`, then a folder for each API | What is particular to it |
 //! | `format` | The table of APIs |
 //! | `layout`, then `frame`, then `lower` | A whole request to fragments |
 //! | `detect`, `emit`, `convert`, `reply`, `response`, `charges`, `cache`, `catalogue` | All else that is done with requests, responses and models |
 
+mod alternating;
 mod anthropic;
+mod bedrock_converse;
 pub mod cache;
 mod catalogue;
 mod charges;

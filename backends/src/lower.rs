@@ -181,7 +181,8 @@ impl Lowered {
 
     /// The first setting that the cache is keyed on and that `other` has otherwise, with both values.
     pub fn changed_setting(&self, other: &Self) -> Option<(&'static str, String, String)> {
-        let value = |request: &Self, key| request.document.get(key).map(Json::minified).unwrap_or_default();
+        let value =
+            |request: &Self, key| request.document.setting(key).map(Json::minified).unwrap_or_default();
         let settings = self.format.facts().prefix_settings.iter();
         settings
             .map(|&key| (key, value(self, key), value(other, key)))

@@ -124,7 +124,7 @@ pub(crate) fn too_many_fragments() -> Error {
     )
 }
 
-pub(crate) const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
+pub(crate) const MARKER_KEYS: [&str; 3] = ["cache_control", "prompt_cache_breakpoint", "cachePoint"];
 
 pub(crate) struct Lowering<'a> {
     raw: &'a str,
@@ -280,6 +280,21 @@ impl<'a> Lowering<'a> {
         self.sited[mark].0.framing += self.meter.rule().result;
         for (fragment, _) in self.since(mark) {
             fragment.call_id = id.map(str::to_owned);
+        }
+    }
+
+    /// Notes that the fragments since `mark` are the content of one result, which lies at `holder`.
+    pub fn held_in(&mut self, mark: usize, holder: Range<usize>, has_failed: bool) {
+        let sited = self.since(mark);
+        for (fragment, site) in sited.iter_mut() {
+            site.element = Some(holder.clone());
+            fragment.failed = has_failed;
+            fragment.markable = false;
+        }
+        // Our marker goes on the result as a whole, which ends with its last fragment.
+        if let Some((fragment, site)) = sited.last_mut() {
+            fragment.markable = site.markers.is_empty();
+            site.holder = Some(holder);
         }
     }
 

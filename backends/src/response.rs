@@ -111,7 +111,13 @@ fn drops_unbound_reasoning(change: &Value) -> bool {
 
 /// The response that an event holds, or else the event.
 fn body_of(event: &Value) -> &Value {
-    event.get("response").or(event.get("message")).filter(|body| body.is_object()).unwrap_or(event)
+    let metadata = event.get("metadata").filter(|metadata| metadata["usage"].is_object());
+    event
+        .get("response")
+        .or(event.get("message"))
+        .or(metadata)
+        .filter(|body| body.is_object())
+        .unwrap_or(event)
 }
 
 /// The `3` of `messages.3.content.0`.

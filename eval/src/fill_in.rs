@@ -40,8 +40,7 @@ impl Recording {
                 schema: None,
                 strict: false,
             };
-            let tools = undefined_tools.iter().map(|name| bare(name).to_json(from).into());
-            *document.make_list("tools") = tools.collect();
+            document.declare(from, &undefined_tools.iter().map(bare).collect::<Vec<_>>());
         }
 
         let native = if is_other_model { self.parsed.catalogue.native_format(self.model()) } else { None };

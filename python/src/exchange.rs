@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 use serde_json::json;
-use tersec::exchange::{Action, Event, Totals, Vendor};
+use tersec::exchange::{Action, Event, Totals};
 
 use crate::store::Place;
 use crate::terms::for_python;
@@ -126,12 +126,7 @@ impl Exchange {
         if let Some(notice) = &mut outcome.notice {
             notice.detail = for_python(&notice.detail);
         }
-        // OpenTelemetry's names.
-        let provider = outcome.format.map(|format| match format.route("").0 {
-            Vendor::Anthropic => "anthropic",
-            Vendor::OpenAi => "openai",
-            Vendor::Google => "gcp.gen_ai",
-        });
+        let provider = outcome.format.map(tersec::Format::provider);
         Some(json!([outcome, outcome.to_string(), provider]).to_string())
     }
 

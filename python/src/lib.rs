@@ -228,6 +228,10 @@ impl Compiled {
         self.0.body()
     }
 
+    fn format(&self) -> &'static str {
+        self.0.format().name()
+    }
+
     fn warnings(&self) -> Vec<String> {
         self.0.warnings().iter().map(|warning| terms::for_python(warning)).collect()
     }

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from . import _native
 from ._context import Context
 from ._errors import CompileWarning
-from ._json import Json, dumps, text
+from ._json import Json, dumps, text, with_bytes
 from ._passes import Pass, for_native
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Format = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+Format = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock-converse"]
 Path = str | os.PathLike[str]
 Request = Mapping[str, Any] | str | Context
 
@@ -109,7 +109,8 @@ class Compiled:
     @cached_property
     def request(self) -> Json:
         """The body, ready to be an SDK's keyword arguments."""
-        return dict(json.loads(self.body))
+        request = json.loads(self.body)
+        return dict(with_bytes(request) if self._native.format() == "bedrock-converse" else request)
 
     @property
     def body(self) -> str:

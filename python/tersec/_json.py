@@ -49,3 +49,20 @@ def arguments_of(call: str) -> Any:
         return json.loads(call)
     except ValueError:
         return call
+
+
+def with_bytes(value: Any) -> Any:
+    """A Converse request as boto3 takes it, which is with files as bytes and not in base64."""
+    if isinstance(value, list):
+        return [with_bytes(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    converted = {}
+    for key, inner in value.items():
+        if key in ("bytes", "redactedContent") and isinstance(inner, str):
+            converted[key] = base64.b64decode(inner)
+        elif key in ("input", "json", "additionalModelRequestFields", "requestMetadata"):
+            converted[key] = inner  # The caller's own data.
+        else:
+            converted[key] = with_bytes(inner)
+    return converted

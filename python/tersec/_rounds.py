@@ -32,29 +32,32 @@ class _Rounds:
 
     def next_request(self, headers: Headers, body: bytes) -> Any:
         self.reporter.update()
-        own = self.request
-        headers = [(name, value) for name, value in headers if name != b"transfer-encoding"]
-        return self.library.Request(own.method, own.url, headers=headers, content=body, extensions=own.extensions)
+        return self.build_request([(name, value) for name, value in headers if name != b"transfer-encoding"], body)
 
     def take_head(self, response: Any) -> None:
+        self.upstream = response
+        self.exchange.receive_head(*self.head_of(response))
+
+    def build_request(self, headers: Headers, body: bytes) -> Any:
+        own = self.request
+        return self.library.Request(own.method, own.url, headers=headers, content=body, extensions=own.extensions)
+
+    def head_of(self, response: Any) -> tuple[int, Headers]:
         # The body is read decompressed.
         stale = (b"content-encoding", b"content-length") if "content-encoding" in response.headers else ()
-        self.upstream = response
-        self.exchange.receive_head(
-            response.status_code, [it for it in response.headers.raw if it[0].lower() not in stale]
-        )
+        return response.status_code, [it for it in response.headers.raw if it[0].lower() not in stale]
 
-    def response(self, head: tuple[int, Headers], steps: Any, base: type) -> Any:
-        stream = _body_class(base)(steps)
+    def response(self, head: tuple[int, Headers], steps: Any) -> Any:
+        base = self.library.AsyncByteStream if isinstance(steps, AsyncGenerator) else self.library.SyncByteStream
         version = {key: value for key, value in self.upstream.extensions.items() if key == "http_version"}
-        return self.library.Response(head[0], headers=head[1], stream=stream, extensions=version)
+        return self.library.Response(head[0], headers=head[1], stream=_body_class(base)(steps), extensions=version)
 
 
 class Rounds(_Rounds):
     def run(self, send: Callable[[Any], Any]) -> Any:
         """The response for the caller. Reading its body takes the exchange to its end."""
         steps = self._steps(send)
-        return self.response(next(steps), steps, self.library.SyncByteStream)
+        return self.response(next(steps), steps)
 
     def _steps(self, send: Callable[[Any], Any]) -> Generator[Any, None, None]:
         """Yields the head, and then the bytes."""
@@ -81,7 +84,7 @@ class Rounds(_Rounds):
 class AsyncRounds(_Rounds):
     async def run(self, send: Callable[[Any], Awaitable[Any]]) -> Any:
         steps = self._steps(send)
-        return self.response(await anext(steps), steps, self.library.AsyncByteStream)
+        return self.response(await anext(steps), steps)
 
     async def _steps(self, send: Callable[[Any], Awaitable[Any]]) -> AsyncGenerator[Any, None]:
         try:

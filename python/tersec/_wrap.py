@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import _boto
 from ._compiler import Report, Settings
 from ._errors import UnsupportedError
 from ._outcomes import Outcome, Totals
@@ -18,8 +20,9 @@ if TYPE_CHECKING:
 Client = TypeVar("Client")
 
 CAN_WRAP = (
-    "tersec.wrap takes a client of anthropic, openai, google-genai, httpx2 or httpx, or LangChain's ChatOpenAI or "
-    "ChatAnthropic; for another library, wrap the client that it takes, or give it one with a tersec.Transport"
+    "tersec.wrap takes a client of anthropic, openai, google-genai, boto3, httpx2 or httpx, LangChain's ChatOpenAI, "
+    "ChatAnthropic or ChatBedrockConverse, or Strands' BedrockModel; for another library, wrap the client that it "
+    "takes, or give it one with a tersec.Transport"
 )
 
 
@@ -115,10 +118,19 @@ def _chat_anthropic(model: Any, transport: Transport) -> Any:
     return wrapped
 
 
+def _holder_of_boto(model: Any, transport: Transport) -> Any:
+    wrapped = copy.copy(model)
+    wrapped.client = _attach(model.client, transport)
+    return wrapped
+
+
 ATTACHERS: list[tuple[str, str, Callable[[Any, Transport], Any]]] = [
     *((package, name, _http) for package in ("httpx2", "httpx") for name in ("Client", "AsyncClient")),
     *((package, name, _sdk) for package in ("anthropic", "openai") for name in ("SyncAPIClient", "AsyncAPIClient")),
     ("google.genai", "Client", _genai),
     ("langchain_openai", "BaseChatOpenAI", _chat_openai),
     ("langchain_anthropic", "ChatAnthropic", _chat_anthropic),
+    ("botocore", "BaseClient", _boto.attach),
+    ("langchain_aws", "ChatBedrockConverse", _holder_of_boto),
+    ("strands", "BedrockModel", _holder_of_boto),
 ]

@@ -10,6 +10,8 @@ import threading
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from converse import check_converse, converse
+
 AWS_KEYS = ("dummy-id", "dummy-secret")
 # The signature of reasoning that must come back unchanged, after any history.
 UNBOUND = "c2lnbmVkIGJ5IHRoZSBwcm92aWRlcg"
@@ -201,11 +203,15 @@ def gemini(body, text, calls, _thinks):
     return chunk([{"text": text}, *parts], finishReason="STOP"), events
 
 
-def frame(event):
-    """An event as Bedrock streams it."""
-    names = {b":message-type": b"event", b":event-type": b"chunk", b":content-type": b"application/json"}
+def wrapped_frame(event):
+    """An event of another API, as Bedrock streams it."""
+    return frame("chunk", {"bytes": base64.b64encode(json.dumps(event).encode()).decode()})
+
+
+def frame(kind, event):
+    names = {b":event-type": kind.encode(), b":content-type": b"application/json", b":message-type": b"event"}
     headers = b"".join(bytes([len(k)]) + k + struct.pack(">BH", 7, len(v)) + v for k, v in names.items())
-    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode(), "p": "abc"}).encode()
+    payload = json.dumps({**event, "p": "abc"}).encode()
     prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
     whole = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
     return whole + struct.pack(">I", zlib.crc32(whole))
@@ -216,6 +222,7 @@ def line(event):
 
 
 APIS = [
+    (r"/converse", check_converse, converse),
     (r"/chat/completions", check_openai, chat),
     (r"/responses", check_openai, responses),
     (r"[gG]enerateContent", check_gemini, gemini),
@@ -262,7 +269,9 @@ class Handler(BaseHTTPRequestHandler):
         text = f"Reply {len(self.server.bodies)}."
         reply, events = write(body, text, list(self.server.calls(body)), self.server.thinks)
         if "response-stream" in self.path:
-            return self.answer(200, "application/vnd.amazon.eventstream", b"".join(map(frame, events)))
+            return self.answer(200, "application/vnd.amazon.eventstream", b"".join(map(wrapped_frame, events)))
+        if "converse-stream" in self.path:
+            return self.answer(200, "application/vnd.amazon.eventstream", b"".join(frame(*it) for it in events))
         if not body.get("stream") and "alt=sse" not in self.path:
             data, encoding = json.dumps(reply).encode(), {"content-encoding": "gzip"} if self.server.compresses else {}
             return self.answer(200, "application/json", gzip.compress(data) if encoding else data, encoding)

@@ -8,30 +8,34 @@ from pathlib import Path
 
 import agents
 import anthropic
+import boto3
 import httpx
 import httpx2
 import litellm
 import openai
 import pydantic_ai
 import pytest
+import strands
 import tersec
 from agent import SCHEMA, Agent, page
 from google import genai
 from langchain_anthropic import ChatAnthropic
+from langchain_aws import ChatBedrockConverse
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from litellm.llms.custom_httpx.http_handler import HTTPHandler
 from provider import AWS_KEYS
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+from strands.models import BedrockModel
 
 pytestmark = pytest.mark.filterwarnings("error::tersec.CompileWarning")
 MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
 LINES = dict(re.findall(r"^\| (.+?) \| `(.*tersec\..*)` \|$", MANUAL, re.MULTILINE))
 NAMES = {
     thing.__name__.rpartition(".")[2]: thing
-    for thing in (agents, anthropic, functools, genai, httpx, httpx2, litellm, openai, tersec)
-    + (ChatAnthropic, ChatOpenAI, HTTPHandler, OpenAIChatModel, OpenAIProvider)
+    for thing in (agents, anthropic, boto3, functools, genai, httpx, httpx2, litellm, openai, tersec)
+    + (BedrockModel, ChatAnthropic, ChatBedrockConverse, ChatOpenAI, HTTPHandler, OpenAIChatModel, OpenAIProvider)
 }
 TASK = "Read the pages."
 FUNCTION = {"type": "function", "function": {"name": "fetch", "description": "Fetches.", "parameters": SCHEMA}}
@@ -122,6 +126,19 @@ def lite(model, names, stream):
             return repr(messages)
 
 
+def boto(names, stream):
+    return langchain(
+        {"model": ChatBedrockConverse(model="claude-sonnet-5", provider="anthropic", client=names["client"])}, stream
+    )
+
+
+def strands_agent(names, stream):
+    names["model"].update_config(streaming=stream)
+    agent = strands.Agent(names["model"], tools=[strands.tool(fetch)], callback_handler=None)
+    agent(TASK)
+    return repr(agent.messages)
+
+
 def sdk(api):
     return lambda names, stream: own_loop(api, names["client"], stream)
 
@@ -139,6 +156,9 @@ LOOPS = [
     ("`google-genai`", google_async),
     ("LangChain, OpenAI", langchain),
     ("LangChain, Anthropic", langchain),
+    ("`boto3`", boto),
+    ("LangChain, Bedrock", langchain),
+    ("Strands", strands_agent),
     ("Pydantic AI", pydantic),
     ("OpenAI Agents SDK", agents_sdk),
     ("LiteLLM, OpenAI's API", functools.partial(lite, "openai/gpt-4.1")),
@@ -156,11 +176,11 @@ def environment(provider, monkeypatch, tmp_path):
     """Points every library at the provider, and has each result hidden once it has been read."""
     (tmp_path / "tersec.toml").write_text("horizon = 50\nrules = 'shorten(tool=\"fetch\", after=1)'")
     urls = "ANTHROPIC_BASE_URL ANTHROPIC_API_BASE ANTHROPIC_BEDROCK_BASE_URL ANTHROPIC_VERTEX_BASE_URL"
-    urls += " AZURE_OPENAI_ENDPOINT GOOGLE_GEMINI_BASE_URL OPENAI_BASE_URL"
+    urls += " AWS_ENDPOINT_URL AZURE_OPENAI_ENDPOINT GOOGLE_GEMINI_BASE_URL OPENAI_BASE_URL"
     variables = dict.fromkeys(urls.split(), provider.url)
     variables |= {f"{name}_API_KEY": "dummy" for name in ("ANTHROPIC", "AZURE_OPENAI", "GEMINI", "OPENAI")}
     variables |= dict(zip(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), AWS_KEYS, strict=True))
-    variables |= {"AWS_REGION": "us-east-1", "OPENAI_API_VERSION": "2026-01-01"}
+    variables |= {"AWS_REGION": "us-east-1", "AWS_DEFAULT_REGION": "us-east-1", "OPENAI_API_VERSION": "2026-01-01"}
     for name, value in (variables | {"TERSEC_CONFIG": str(tmp_path / "tersec.toml")}).items():
         monkeypatch.setenv(name, value)
 

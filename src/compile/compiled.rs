@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use tersec_backends::Format;
 use tersec_ir::{Body, FragmentId, Kind, Listing, RecallId, Reshown};
 use tersec_planner::Renewals;
 
@@ -49,6 +50,11 @@ impl Compiled {
     /// The request body, as JSON.
     pub fn body(&self) -> &str {
         &self.body
+    }
+
+    /// The format that the body is in.
+    pub fn format(&self) -> Format {
+        self.account.request.model.format
     }
 
     /// The request body, as JSON.

@@ -21,7 +21,7 @@ settings! {
     /// ```
     Config {
         "Request" {
-            /// The request's format: anthropic, openai-chat, openai-responses or gemini (default: inferred).
+            /// The request's format: anthropic, openai-chat, openai-responses, gemini or bedrock-converse (default: inferred).
             format: Option<Format> = "from" Text("FORMAT");
             /// The format to write (default: the request's).
             to: Option<Format> = "to" Text("FORMAT");

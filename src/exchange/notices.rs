@@ -67,7 +67,7 @@ impl fmt::Display for NoticeCause {
 }
 
 pub(super) fn unknown_api() -> Notice {
-    let known = "Messages, Chat Completions, Responses or generateContent";
+    let known = "Messages, Chat Completions, Responses, generateContent or Converse";
     Notice::new(
         NoticeCause::UnknownApi,
         format!("a request in an API that tersec does not know is sent as it is; use {known}"),

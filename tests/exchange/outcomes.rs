@@ -124,7 +124,7 @@ fn whatever_is_left_alone_says_why() {
     check(
         Format::Gemini,
         json!({}),
-        |it| *it.uri_mut() = "/model/x/converse".parse().unwrap(),
+        |it| *it.uri_mut() = "/v1beta/interactions".parse().unwrap(),
         "unknown_api",
         "use",
     );

@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use tersec::{Builder, Compiled, Compiler, Context, Format, Piece, Target};
 
-pub const FORMATS: [(Format, &str); 4] = [
+pub const FORMATS: [(Format, &str); 5] = [
     (Format::Anthropic, "claude-sonnet-5"),
     (Format::OpenAiChat, "gpt-5.4"),
     (Format::OpenAiResponses, "gpt-6-sol"),
     (Format::Gemini, "gemini-2.5-flash"),
+    (Format::BedrockConverse, "us.anthropic.claude-sonnet-5"),
 ];
 
 /// A builder whose compilers share one token cache, and use no language models.
@@ -112,7 +113,8 @@ pub fn extends(later: &Compiled, earlier: &Compiled) -> bool {
 /// A body's tools, system text and blocks in order, each with its role and without cache markers.
 pub fn blocks(body: &str) -> Vec<String> {
     let body = unmarked(parsed(body));
-    let preamble = ["tools", "system", "systemInstruction", "instructions"].map(|key| body[key].to_string());
+    let preamble = ["tools", "toolConfig", "system", "systemInstruction", "instructions"]
+        .map(|key| body[key].to_string());
     let messages =
         ["messages", "input", "contents"].into_iter().flat_map(|key| body[key].as_array()).flatten();
     let parts = |message: &Value| {
@@ -127,7 +129,12 @@ pub fn blocks(body: &str) -> Vec<String> {
 /// A marker can turn a string into a list of one text, so each such text becomes its string.
 fn unmarked(value: Value) -> Value {
     match value {
-        Value::Array(items) => match &items.into_iter().map(unmarked).collect::<Vec<_>>()[..] {
+        Value::Array(items) => match &items
+            .into_iter()
+            .filter(|item| item["cachePoint"].is_null())
+            .map(unmarked)
+            .collect::<Vec<_>>()[..]
+        {
             [text @ Value::String(_)] => text.clone(),
             items => json!(items),
         },
@@ -153,6 +160,7 @@ pub fn recall_call(format: Format, arguments: &Value) -> String {
         Format::OpenAiResponses => {
             json!({"type": "function_call", "call_id": "r", "name": name, "arguments": text})
         }
+        Format::BedrockConverse => json!({"toolUse": {"toolUseId": "r", "name": name, "input": arguments}}),
         _ => json!({"functionCall": {"name": name, "args": arguments}}),
     }
     .to_string()

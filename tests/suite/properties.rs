@@ -53,13 +53,13 @@ proptest! {
     #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn none_returns_the_input(turns in turns(), format in 0..4_usize) {
+    fn none_returns_the_input(turns in turns(), format in 0..FORMATS.len()) {
         let body = serde_json::to_string_pretty(&parsed(&bodies(&turns, FORMATS[format]).pop().unwrap())).unwrap();
         prop_assert_eq!(builder().target(Target::NONE).build()?.compile(&body)?.into_body(), body);
     }
 
     #[test]
-    fn new_restored_and_warm_conversations_emit_the_same_bytes(turns in turns(), format in 0..4_usize, target in target()) {
+    fn new_restored_and_warm_conversations_emit_the_same_bytes(turns in turns(), format in 0..FORMATS.len(), target in target()) {
         let compiler = for_format(FORMATS[format]).target(target).build()?;
         let (mut warm, mut last) = (compiler.conversation(), None);
         for body in bodies(&turns, FORMATS[format]) {
@@ -74,7 +74,7 @@ proptest! {
     }
 
     #[test]
-    fn whatever_is_left_out_can_be_recalled_exactly(turns in turns(), format in 0..4_usize) {
+    fn whatever_is_left_out_can_be_recalled_exactly(turns in turns(), format in 0..FORMATS.len()) {
         let body = bodies(&turns, FORMATS[format]).pop().unwrap();
         let compiler = for_format(FORMATS[format]).target(Target::SPEED).horizon(200).build()?;
         let compiled = compiler.compile(&body)?;
@@ -104,7 +104,7 @@ proptest! {
     }
 
     #[test]
-    fn damaged_requests_and_states_never_panic(turns in turns(), format in 0..4_usize, seed in any::<u64>()) {
+    fn damaged_requests_and_states_never_panic(turns in turns(), format in 0..FORMATS.len(), seed in any::<u64>()) {
         let (compiler, body) = (for_format(FORMATS[format]).target(Target::SPEED).build()?, bodies(&turns[..turns.len().min(4)], FORMATS[format]).pop().unwrap());
         let mut conversation = compiler.conversation();
         conversation.compile(&body)?;

@@ -17,6 +17,7 @@ impl Dialect for Anthropic {
         &Facts {
             name: "anthropic",
             vendor: Vendor::Anthropic,
+            provider: "anthropic",
             families: &["claude"],
             unknown_model: "unknown-anthropic",
             messages_key: "messages",

@@ -229,17 +229,7 @@ impl Anthropic {
             self.content(Role::Tool, content, lowering)?;
         }
         lowering.answers(mark, block.whole, Some(&id));
-        let sited = lowering.since(mark);
-        for (fragment, site) in sited.iter_mut() {
-            site.element = Some(holder.clone());
-            fragment.failed = block.get("is_error").is_some_and(Json::is_true);
-            fragment.markable = false;
-        }
-        // Our marker goes on the result as a whole, which ends with its last fragment.
-        if let Some((fragment, site)) = sited.last_mut() {
-            fragment.markable = site.markers.is_empty();
-            site.holder = Some(holder);
-        }
+        lowering.held_in(mark, holder, block.get("is_error").is_some_and(Json::is_true));
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Anthropic, stream};
+use crate::alternating;
 use crate::document::Document;
 use crate::format::Format;
 use crate::json::{Json, Object};
@@ -66,11 +67,7 @@ impl Wire for Anthropic {
     }
 
     fn gained(&self, reply: Json) -> Option<Vec<String>> {
-        // The API writes blank text that it does not take back.
-        let is_blank =
-            |block: &Json| block.at(&["text"]).and_then(Json::string).is_some_and(|it| it.trim().is_empty());
-        let blocks = reply.at(&["content"])?.items()?.into_iter().filter(|block| !is_blank(block));
-        Some(vec![format!(r#"{{"role":"assistant","content":{}}}"#, list(blocks.map(|block| block.0)))])
+        Some(vec![alternating::reply_message(reply.at(&["content"])?)?])
     }
 
     fn without(&self, reply: Json, hide: Hide) -> Option<String> {

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-use tersec_ir::{Lifetime, Refusals, Role, Tokens};
+use serde_json::json;
+use tersec_ir::{Lifetime, Refusals, Tokens};
 
 use super::Anthropic;
+use crate::alternating;
 use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
-use crate::draft::{Draft, Part, ToolChoice, ToolSpec, split_system, turns};
+use crate::draft::{Draft, Part, ToolChoice, ToolSpec, split_system};
 use crate::json::{Json, Raw, object, raw};
 use crate::picture::ImageSource;
 
@@ -49,16 +50,7 @@ impl WriteRequest for Anthropic {
     }
 
     fn messages(&self, parts: &[Part]) -> Vec<Raw> {
-        // Few models take a system message after the first turn, so later ones go as the user's.
-        let role = |role| if role == Role::Assistant { "assistant" } else { "user" };
-        let message = |(role, parts): (&str, &[Part])| {
-            let (results, rest): (Vec<_>, Vec<_>) =
-                parts.iter().partition(|part| matches!(part, Part::Result(_)));
-            let blocks: Vec<_> =
-                results.into_iter().chain(rest).filter_map(|part| self.block(part)).collect();
-            (!blocks.is_empty()).then(|| object!("role": role, "content": blocks))
-        };
-        turns(parts, role).filter_map(message).collect()
+        alternating::messages(parts, |part| self.block(part))
     }
 
     fn write(&self, draft: &Draft) -> Raw {
@@ -89,16 +81,7 @@ impl WriteRequest for Anthropic {
     }
 
     fn lost_settings(&self, draft: &Draft, _refuses: Refusals) -> Vec<String> {
-        let narrowed = match &draft.choice {
-            ToolChoice::Allowed(_) => true,
-            ToolChoice::Forced(names) => names.len() != 1,
-            _ => false,
-        };
-        let losses = [
-            (narrowed, "the list of allowed tools"),
-            (draft.json && draft.schema.is_none(), "the demand for JSON with no schema"),
-        ];
-        losses.into_iter().filter(|&(is_lost, _)| is_lost).map(|(_, what)| what.to_owned()).collect()
+        alternating::lost_settings(draft)
     }
 
     fn ask_for_clearing(&self, document: &mut Document, trigger: Tokens) -> Option<&'static str> {
@@ -119,13 +102,8 @@ impl WriteRequest for Anthropic {
         Some("context-management-2025-06-27")
     }
 
-    /// Every result of a reply must be in the one message after it.
     fn insert_answers(&self, messages: &mut Vec<Arc<str>>, results: Range<usize>, answers: &[Arc<str>]) {
-        let both = answers.first().zip(messages[results.clone()].first());
-        match both.and_then(|(answers, own)| joined_content(answers, own)) {
-            Some(joined) => messages[results.start] = joined.into(),
-            None => drop(messages.splice(results.end..results.end, answers.iter().cloned())),
-        }
+        alternating::insert_answers(messages, results, answers);
     }
 
     fn with_seal(&self, message: Json, seal: &str) -> Option<String> {
@@ -135,22 +113,14 @@ impl WriteRequest for Anthropic {
     }
 
     fn add_empty_reasoning(&self, messages: &mut Vec<Arc<str>>) {
-        for raw in messages {
-            let mut message: Value = serde_json::from_str(raw).unwrap_or_default();
-            let is_reply = message["role"] == "assistant";
-            if is_reply && let Some(Value::Array(blocks)) = message.get_mut("content") {
-                blocks.insert(0, json!({"type": "thinking", "thinking": "", "signature": ""}));
-                *raw = message.to_string().into();
-            }
-        }
+        alternating::open_replies_with(
+            messages,
+            &json!({"type": "thinking", "thinking": "", "signature": ""}),
+        );
     }
 }
 
 impl Anthropic {
-    fn text_unless_blank(&self, text: &str) -> Option<Raw> {
-        (!text.trim().is_empty()).then(|| self.text_block(text))
-    }
-
     fn block(&self, part: &Part) -> Option<Raw> {
         let legal = |id: &Option<String>| {
             id.as_ref().map(|id| id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
@@ -174,16 +144,4 @@ impl Anthropic {
             Part::Break => None,
         }
     }
-}
-
-/// The message `second` with the blocks of the message `first` ahead of its own.
-fn joined_content(first: &str, second: &str) -> Option<String> {
-    let blocks = |message| {
-        Json(message)
-            .at(&["content"])
-            .filter(|content| content.items().is_some_and(|blocks| !blocks.is_empty()))
-    };
-    let ours = blocks(first)?.0;
-    let at = blocks(second)?.span_in(second).start + 1;
-    Some(format!("{}{},{}", &second[..at], &ours[1..ours.len() - 1], &second[at..]))
 }

@@ -24,6 +24,7 @@ impl Dialect for Gemini {
         &Facts {
             name: "gemini",
             vendor: Vendor::Google,
+            provider: "gcp.gen_ai",
             families: &["gemini"],
             unknown_model: "unknown-gemini",
             messages_key: "contents",

@@ -17,6 +17,7 @@ impl Dialect for Chat {
         &Facts {
             name: "openai-chat",
             vendor: Vendor::OpenAi,
+            provider: "openai",
             families: &[],
             unknown_model: "unknown-openai",
             messages_key: "messages",

@@ -19,6 +19,7 @@ impl Dialect for Responses {
         &Facts {
             name: "openai-responses",
             vendor: Vendor::OpenAi,
+            provider: "openai",
             families: &["gpt-6"],
             unknown_model: "unknown-openai",
             messages_key: "input",

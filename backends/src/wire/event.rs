@@ -11,6 +11,8 @@ const DONE: &str = "[DONE]";
 const PRELUDE: usize = 12;
 const CHECKSUM: usize = 4;
 const STRING_HEADER: u8 = 7;
+/// The type of a frame that wraps an event of another API, in base64.
+const CHUNK: &str = "chunk";
 
 /// How a stream is cut into events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub(crate) struct Event {
     raw: Option<Vec<u8>>,
     /// The lines of a server-sent event that are not data.
     fields: String,
+    /// The type of a binary frame whose payload is the data itself.
+    frame_type: Option<String>,
     /// Well-formed JSON, or else empty.
     data: String,
     /// It is the `[DONE]` that ends a stream.
@@ -50,10 +54,14 @@ impl Event {
         Json(if self.data.is_empty() { "null" } else { &self.data })
     }
 
+    pub fn frame_type(&self) -> &str {
+        self.frame_type.as_deref().unwrap_or(CHUNK)
+    }
+
     /// The same event with other data.
     pub fn with(&self, data: String) -> Self {
         let raw = if data == self.data { self.raw.clone() } else { None };
-        Self { raw, fields: self.fields.clone(), data, ..*self }
+        Self { raw, fields: self.fields.clone(), frame_type: self.frame_type.clone(), data, ..*self }
     }
 
     /// The same event with another number at `key`, if it has one.
@@ -77,8 +85,11 @@ impl Event {
                 write_frame(headers, &json!({"message": message}).to_string(), out);
             }
             (None, Framing::Binary) => {
-                let payload = json!({"bytes": STANDARD.encode(&self.data)}).to_string();
-                write_frame([(":message-type", "event"), (":event-type", "chunk")], &payload, out);
+                let payload = match self.frame_type {
+                    Some(_) => self.data.clone(),
+                    None => json!({"bytes": STANDARD.encode(&self.data)}).to_string(),
+                };
+                write_frame([(":message-type", "event"), (":event-type", self.frame_type())], &payload, out);
             }
         }
     }
@@ -115,13 +126,22 @@ impl Event {
     }
 
     fn from_frame(raw: Vec<u8>) -> Self {
-        let chunk = || {
-            let payload = raw.get(PRELUDE.checked_add(length_at(&raw, 4)?)?..raw.len() - CHECKSUM)?;
-            let encoded = Json::checked(str::from_utf8(payload).ok()?)?.at(&["bytes"])?.string()?;
-            Some(Self::holding(str::from_utf8(&STANDARD.decode(encoded).ok()?).ok()?))
-        };
-        let event = chunk().unwrap_or(Self { is_error: true, ..Self::default() });
+        let event = Self::in_frame(&raw).unwrap_or(Self { is_error: true, ..Self::default() });
         Self { raw: Some(raw), ..event }
+    }
+
+    /// `None` for a frame that is damaged or holds an exception.
+    fn in_frame(frame: &[u8]) -> Option<Self> {
+        let (headers, payload) =
+            frame[PRELUDE..frame.len() - CHECKSUM].split_at_checked(length_at(frame, 4)?)?;
+        let payload = str::from_utf8(payload).ok()?;
+        match string_header(headers, ":event-type")? {
+            CHUNK => {
+                let encoded = Json::checked(payload)?.at(&["bytes"])?.string()?;
+                Some(Self::holding(str::from_utf8(&STANDARD.decode(encoded).ok()?).ok()?))
+            }
+            other => Some(Self { frame_type: Some(other.to_owned()), ..Self::holding(payload) }),
+        }
     }
 }
 
@@ -200,6 +220,29 @@ impl Decoder {
 
 fn length_at(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
+}
+
+/// The value of a frame's header. Each is a name after its length, a type, and a value.
+fn string_header<'a>(mut headers: &'a [u8], wanted: &str) -> Option<&'a str> {
+    /// The sizes of the values by type: true, false, four integers, bytes, a string, a time, a UUID.
+    const SIZES: [Option<usize>; 10] =
+        [Some(0), Some(0), Some(1), Some(2), Some(4), Some(8), None, None, Some(8), Some(16)];
+    loop {
+        let (&length, rest) = headers.split_first()?;
+        let (name, rest) = rest.split_at_checked(length.into())?;
+        let (&kind, rest) = rest.split_first()?;
+        let (value, rest) = match *SIZES.get(usize::from(kind))? {
+            Some(size) => rest.split_at_checked(size)?,
+            None => {
+                let (&size, rest) = rest.split_first_chunk()?;
+                rest.split_at_checked(u16::from_be_bytes(size).into())?
+            }
+        };
+        if name == wanted.as_bytes() {
+            return str::from_utf8(value).ok();
+        }
+        headers = rest;
+    }
 }
 
 fn write_frame(headers: [(&str, &str); 2], payload: &str, out: &mut Vec<u8>) {

@@ -14,8 +14,16 @@ use crate::format::Format;
 use crate::json::Json;
 
 /// The members by which a block that is not text is known again.
-const IDS: [&str; 7] =
-    ["signature", "thoughtSignature", "encrypted_content", "data", "id", "call_id", "tool_use_id"];
+const IDS: [&str; 8] = [
+    "signature",
+    "thoughtSignature",
+    "encrypted_content",
+    "data",
+    "id",
+    "call_id",
+    "tool_use_id",
+    "toolUseId",
+];
 
 /// What the caller saw of some hidden rounds: the start of its reply.
 #[derive(Clone, Debug)]
@@ -99,7 +107,13 @@ impl Lead {
 impl Block<'_> {
     /// Callers drop some members of a block and keep others, so any one of these is enough to know it by.
     fn ids(&self) -> Vec<Digest> {
-        let Some(object) = self.json.object() else { return Vec::new() };
+        let Some(mut object) = self.json.object() else { return Vec::new() };
+        // A block may only wrap what it says, under a key that names its kind.
+        while let [(_, only)] = object.members[..]
+            && let Some(inner) = only.object()
+        {
+            object = inner;
+        }
         let kind = Digest::of(self.json.kind());
         let values = IDS.iter().filter_map(|key| object.string(key)).filter(|value| !value.is_empty());
         let ids: Vec<_> =

@@ -11,9 +11,7 @@ use crate::format::Format;
 use crate::json::Json;
 
 const BETAS: &str = "anthropic-beta";
-const OTHER_APIS: [&str; 9] = [
-    "/converse",
-    "/converse-stream",
+const OTHER_APIS: [&str; 7] = [
     "/interactions",
     "/completions",
     "/v1/complete",

@@ -301,7 +301,7 @@ fn units<'a>(request: &'a Document, key: &str) -> impl Iterator<Item = Json<'a>>
 
 /// Adds the values in `json`, so that a text and a list of one block of text come out alike.
 fn add_values(digest: Digest, json: Json) -> Digest {
-    let counts = |key: &str| !matches!(key, "type" | "role" | "id") && !key.contains("cache_");
+    let counts = |key: &str| !matches!(key, "type" | "role" | "id" | "cachePoint") && !key.contains("cache_");
     match json.object() {
         Some(object) => {
             let members = object.members.into_iter().filter(|(key, _)| key.word().is_none_or(counts));

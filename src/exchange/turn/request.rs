@@ -164,8 +164,10 @@ impl Turn {
             || frame.lifetime == Some(Lifetime::Long)
             || self.exchanger.compiler.options.config.lifetime.is_some();
         let has_own_markers = account.plan.markers.iter().any(|marker| !frame.markers.contains(marker));
+        // A model that takes no tools at all is refused in words that name none.
+        let names_tool = error.contains(&recall.name) || !frame.has_loop && error.contains("tool");
         let suspects = [
-            (Extra::RecallTool, account.plan.recall && !recall.is_given && error.contains(&recall.name)),
+            (Extra::RecallTool, account.plan.recall && !recall.is_given && names_tool),
             // Hosts word this refusal in too many ways, and the long lifetime is the least to lose.
             (Extra::LongLifetime, has_long(&account.plan.markers) && !asked_for_long),
             (Extra::Markers, has_own_markers && names_marker(error)),
