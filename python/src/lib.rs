@@ -4,7 +4,6 @@ mod context;
 mod exchange;
 mod passes;
 mod store;
-mod terms;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -14,7 +13,8 @@ use std::time::{Duration, SystemTime};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use serde_json::json;
-use tersec::{Config, Error, ErrorKind, Request};
+use tersec::binding::{config, error_name, in_keywords};
+use tersec::{Config, Request};
 
 use context::Context;
 
@@ -40,32 +40,16 @@ fn main(py: Python, arguments: Vec<OsString>) -> u8 {
 /// Runs `work` without the GIL, and raises its error as the class for its kind.
 fn work<T: Send>(py: Python, work: impl FnOnce() -> tersec::Result<T> + Send) -> PyResult<T> {
     py.detach(work).or_else(|error| {
-        let class = match error.kind() {
-            ErrorKind::Input => "InputError",
-            ErrorKind::Limit => "LimitError",
-            ErrorKind::Unsupported => "UnsupportedError",
-            ErrorKind::Budget => "BudgetError",
-            ErrorKind::State => "StateError",
-            ErrorKind::Settings => "SettingsError",
-            ErrorKind::Helper => "HelperError",
-            _ => "Error",
-        };
         Err(PyErr::from_value(
             py.import("tersec._errors")?
-                .getattr(class)?
-                .call1((terms::for_python(&error.to_string()), error.place()))?,
+                .getattr(error_name(&error))?
+                .call1((in_keywords(&error.to_string()), error.place()))?,
         ))
     })
 }
 
 fn wrong(cause: impl ToString) -> PyErr {
     pyo3::exceptions::PyValueError::new_err(cause.to_string())
-}
-
-fn config(keywords: &str) -> tersec::Result<Config> {
-    Config::from_members(
-        serde_json::from_str(keywords).map_err(|cause| Error::new(ErrorKind::Settings, cause))?,
-    )
 }
 
 /// A request body as JSON, or a context.
@@ -125,8 +109,7 @@ impl Compiler {
         for (name, propose) in passes {
             builder = builder.pass(&name, passes::from_python(propose));
         }
-        let config = || Ok(Config::load(file.as_deref())?.with(config(keywords)?));
-        work(py, || builder.config(config()?).build()).map(Self)
+        work(py, || builder.config(config(keywords, file.as_deref())?).build()).map(Self)
     }
 
     fn conversation(&self, py: Python, state: Option<&str>) -> PyResult<Conversation> {
@@ -233,7 +216,7 @@ impl Compiled {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.0.warnings().iter().map(|warning| terms::for_python(warning)).collect()
+        self.0.warnings().iter().map(|warning| in_keywords(warning)).collect()
     }
 
     fn report(&self, py: Python) -> String {

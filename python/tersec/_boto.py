@@ -52,7 +52,7 @@ class _Session:
             headers["authorization"] = signature["key_id"]
         body = request.body.read() if hasattr(request.body, "read") else request.body or b""
         body = body.encode() if isinstance(body, str) else bytes(body)
-        exchange = self._transport._exchanger.begin(request.method, request.url, _encoded(headers), body)
+        exchange = self._transport._exchanger.begin(request.url, _encoded(headers), body)
 
         def send(round: Any) -> _Upstream:
             if signature:

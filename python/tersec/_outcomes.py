@@ -104,8 +104,6 @@ class Listeners:
 
     on_report: Callable[[Report], object] | None
     on_outcome: Callable[[Outcome], object] | None
-    # The notices that have been given, each of which is given once for a client.
-    noticed: set[str] = field(default_factory=set)
     traces: bool = field(default_factory=lambda: bool(find_spec("opentelemetry") and find_spec("opentelemetry.trace")))
 
 
@@ -116,19 +114,14 @@ class Reporter:
         self._listeners = listeners
         self._exchange = exchange
         self._start = time.time_ns()
-        self._reports = 0
-        self._warned: set[str] = set()
 
     def update(self) -> None:
         """Tells of what has been compiled, before it is sent."""
         if on_report := self._listeners.on_report:
-            for compiled in self._exchange.compiled()[self._reports :]:
-                self._reports += 1
+            for compiled in self._exchange.take_compiled():
                 _call("on_report", on_report, Report(compiled))
-        for warning in self._exchange.warnings():
-            if warning not in self._warned and warning not in self._listeners.noticed:
-                self._warned.add(warning)
-                warnings.warn(warning, CompileWarning, stacklevel=2)
+        for warning in self._exchange.take_warnings():
+            warnings.warn(warning, CompileWarning, stacklevel=2)
 
     def end(self) -> None:
         """Ends the exchange, however far it has come."""
@@ -144,8 +137,6 @@ class Reporter:
         if self._listeners.on_outcome:
             _call("on_outcome", self._listeners.on_outcome, outcome)
         self.update()
-        if notice and notice.cause != "failed":
-            self._listeners.noticed.add(notice.detail)
 
 
 def _call(name: str, callback: Callable[..., object], argument: object) -> None:

@@ -32,7 +32,7 @@ class _Rounds:
 
     def next_request(self, headers: Headers, body: bytes) -> Any:
         self.reporter.update()
-        return self.build_request([(name, value) for name, value in headers if name != b"transfer-encoding"], body)
+        return self.build_request(headers, body)
 
     def take_head(self, response: Any) -> None:
         self.upstream = response
@@ -43,9 +43,7 @@ class _Rounds:
         return self.library.Request(own.method, own.url, headers=headers, content=body, extensions=own.extensions)
 
     def head_of(self, response: Any) -> tuple[int, Headers]:
-        # The body is read decompressed.
-        stale = (b"content-encoding", b"content-length") if "content-encoding" in response.headers else ()
-        return response.status_code, [it for it in response.headers.raw if it[0].lower() not in stale]
+        return response.status_code, response.headers.raw
 
     def response(self, head: tuple[int, Headers], steps: Any) -> Any:
         base = self.library.AsyncByteStream if isinstance(steps, AsyncGenerator) else self.library.SyncByteStream

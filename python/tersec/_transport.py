@@ -129,7 +129,7 @@ class Transport(_Base):
 
     def _begin(self, request: Any, body: bytes) -> _native.Exchange:
         headers = [it for it in request.headers.raw if not (self._signs(request) and it[0].lower() == b"authorization")]
-        return self._exchanger.begin(request.method, str(request.url), headers, body)
+        return self._exchanger.begin(str(request.url), headers, body)
 
     def _signs(self, request: Any) -> bool:
         """Whether the SDK has signed the body, and can sign each one that is sent in its place."""
