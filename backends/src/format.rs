@@ -21,6 +21,7 @@ use crate::openai_responses::Responses;
 
 /// A provider's request format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub enum Format {
     /// Anthropic Messages.

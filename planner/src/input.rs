@@ -142,6 +142,7 @@ pub enum Summary {
 
 /// How to take the earlier requests of a conversation for which there is no state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Past {

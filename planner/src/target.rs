@@ -10,6 +10,7 @@ use tersec_ir::{Error, ErrorKind, Result};
 ///
 /// It parses from `cost`, `quality`, `speed`, `none`, or weights such as `cost=2,speed=1`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(type = "string"))]
 pub struct Target {
     pub(crate) cost: f64,
     pub(crate) speed: f64,

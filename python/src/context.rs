@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use serde_json::value::RawValue;
 use tersec::Piece;
+use tersec::binding::piece;
 
 use crate::{Conversation, work, wrong};
 
@@ -30,25 +29,7 @@ impl Context {
     }
 
     fn add(&mut self, kind: &str, texts: Vec<String>, file: &[u8], notes: &Bound<PyDict>) -> PyResult<()> {
-        let json = |text| serde_json::from_str::<&RawValue>(text).map_err(wrong);
-        let mut piece = match (kind, &texts[..]) {
-            ("system", [text]) => Piece::system(text),
-            ("user", [text]) => Piece::user(text),
-            ("assistant", [text]) => Piece::assistant(text),
-            ("example", [input, output]) => Piece::example(input, output),
-            ("data", [name, value]) => Piece::data(name, json(value)?),
-            ("table", [name, rows, columns @ ..]) => {
-                let columns: Vec<_> = columns.iter().map(String::as_str).collect();
-                Piece::table(name, &columns, &serde_json::from_str::<Vec<&RawValue>>(rows).map_err(wrong)?)
-            }
-            ("document", [name, text]) => Piece::document(name, text),
-            ("tool", [name, description, schema]) => Piece::tool(name, description, &json(schema)?),
-            ("call", [id, tool, arguments]) => Piece::call(id, tool, &json(arguments)?),
-            ("result", [id, text]) => Piece::result(id, text),
-            ("image", []) => Piece::image(file),
-            ("reply", [response]) => Piece::reply(response),
-            _ => return Err(PyValueError::new_err(format!("no such piece: {kind}"))),
-        };
+        let mut piece = piece(kind, &texts, file).map_err(wrong)?;
         let chance = notes.get_item("chance")?.map(|chance| chance.extract::<f32>()).transpose()?;
         for (name, value) in notes {
             piece = match (&*name.extract::<String>()?, chance) {

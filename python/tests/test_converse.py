@@ -1,6 +1,7 @@
 """Bedrock's Converse under boto3, through `wrap` and through the proxy."""
 
 import json
+from contextlib import closing
 
 import boto3
 import pytest
@@ -32,7 +33,8 @@ def ask(client, messages, stream):
     if not stream:
         reply = client.converse(modelId=MODEL, messages=messages, toolConfig=TOOLS)
         return reply["output"]["message"]["content"], reply["usage"]
-    events = list(client.converse_stream(modelId=MODEL, messages=messages, toolConfig=TOOLS)["stream"])
+    with closing(client.converse_stream(modelId=MODEL, messages=messages, toolConfig=TOOLS)["stream"]) as source:
+        events = list(source)
     kinds = [next(iter(event)) for event in events]
     assert [kind for kind in kinds if "Block" not in kind] == ["messageStart", "messageStop", "metadata"]
     blocks = []
@@ -127,7 +129,10 @@ def test_a_conversion_fits_the_service_model():
         "temperature": 0.5,
         "tools": [{"type": "function", "function": {"name": "fetch", "description": "", "parameters": SCHEMA}}],
         "tool_choice": "required",
-        "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": SCHEMA}},
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "answer", "schema": SCHEMA, "strict": False},
+        },
         "messages": [{"role": "system", "content": "Be exact."}, {"role": "user", "content": "Hi"}],
     }
     converted = tersec.compile(request, to="bedrock-converse", target="none").request

@@ -2,6 +2,8 @@
 
 mod call;
 mod keywords;
+mod piece;
 
 pub use call::{Call, Client, Headers, Step};
 pub use keywords::{config, error_name, in_keywords};
+pub use piece::piece;

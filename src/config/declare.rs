@@ -65,6 +65,7 @@ macro_rules! settings {
     )* })* }) => {
         $(#[$about])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(optional_fields))]
         #[serde(default, deny_unknown_fields)]
         #[non_exhaustive]
         pub struct $name {

@@ -15,6 +15,7 @@ use crate::config::options::Options;
 
 /// Why tersec could do little or nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Notice {
     /// The kind of reason.
@@ -25,6 +26,7 @@ pub struct Notice {
 
 /// The kinds of [`Notice`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NoticeCause {

@@ -13,6 +13,7 @@ use crate::state::log::ConversationId;
 
 /// The account of one exchange. Money is in US dollars, at the catalogue's prices.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Outcome {
     /// The same for all exchanges of a conversation. It is empty if the request could not be read.
@@ -64,6 +65,7 @@ pub struct Outcome {
 
 /// What went to the provider.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Mode {
@@ -94,6 +96,7 @@ pub enum Arm {
 
 /// The usage of all rounds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Billed {
     /// Input tokens, cached ones included.

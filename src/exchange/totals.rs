@@ -6,6 +6,7 @@ use super::outcome::{Mode, Outcome};
 
 /// The sums of some exchanges. Money is in US dollars.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Totals {

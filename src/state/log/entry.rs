@@ -18,6 +18,7 @@ pub(super) const VERSION: u32 = 2;
 
 /// The same for all exchanges of a conversation. The default is empty, for a request that could not be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(transparent)]
 pub struct ConversationId(Arc<str>);
 

@@ -1,0 +1,21 @@
+// Times calls with and without `tersec.fetch`, for `wrap.py`, which writes the requests to its standard input.
+
+import { createRequire } from "node:module";
+import { json } from "node:stream/consumers";
+
+const require = createRequire(new URL("../node/package.json", import.meta.url));
+const tersec = require("tersec");
+const { api, url, requests } = await json(process.stdin);
+const Client = require(api === "chat" ? "openai" : "@anthropic-ai/sdk").default;
+const clients = [fetch, tersec.fetch()].map((fetch) => new Client({ fetch, baseURL: url, apiKey: "dummy" }));
+
+const seconds = [[], []];
+for (const request of requests) {
+  for (const [index, client] of clients.entries()) {
+    const start = process.cpuUsage();
+    await (api === "chat" ? client.chat.completions : client.messages).create(request);
+    const { user, system } = process.cpuUsage(start);
+    seconds[index].push((user + system) / 1e6);
+  }
+}
+console.log(JSON.stringify(seconds));
