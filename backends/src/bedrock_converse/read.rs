@@ -8,7 +8,7 @@ use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
 use crate::draft::{Call, ToolChoice, ToolSpec};
 use crate::json::{Json, Object};
-use crate::lowering::{Encoding, Lowering};
+use crate::lowering::{Encoding, Lowering, Site};
 use crate::picture::ImageSource;
 
 /// What no other request with `messages` has.
@@ -89,10 +89,10 @@ impl Converse {
             let tool = lowering.object(tool, "a tool")?;
             if tool.get("cachePoint").is_some() {
                 cache_point(Role::System, &tool, lowering);
-                continue;
+            } else {
+                let (fragment, site) = lowering.tool(&tool, self.tool_spec(&tool));
+                fragment.markable = site.answered_by_caller;
             }
-            let (fragment, site) = lowering.tool(&tool, self.tool_spec(&tool));
-            fragment.markable = site.answered_by_caller;
             lowering.findings.tool_slot = Some(lowering.span(tool.whole).end);
         }
         Ok(())
@@ -134,7 +134,9 @@ impl Converse {
                 }
                 Some(("reasoningContent", reasoning)) => {
                     let visible = reasoning.at(&["reasoningText", "text"]).and_then(Json::string);
-                    lowering.reasoning(block.whole, visible.unwrap_or_default());
+                    let seal =
+                        reasoning.at(&["reasoningText", "signature"]).or(reasoning.at(&["redactedContent"]));
+                    lowering.reasoning(block.whole, visible.unwrap_or_default(), seal);
                 }
                 Some(("cachePoint", _)) => cache_point(role, &block, lowering),
                 Some(("image" | "document" | "video" | "audio", file)) if !is_written_out(file) => {
@@ -180,6 +182,17 @@ fn cache_point<'a>(role: Role, block: &Object<'a>, lowering: &mut Lowering<'a>) 
         lowering.opaque(role, block);
     }
     lowering.marked(block);
+
+    // If that block is left out, its cache point goes with it.
+    let end = lowering.span(block.whole).end;
+    let extent = |site: &Site| site.element.clone().unwrap_or(site.block.clone());
+    let sited = lowering.since(0);
+    let Some(marked) = sited.last().map(|(_, site)| extent(site)) else { return };
+    for (_, site) in sited {
+        if extent(site) == marked {
+            site.element = Some(marked.start..end);
+        }
+    }
 }
 
 /// Whether a document's source is text, and not a file.

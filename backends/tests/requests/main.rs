@@ -3,6 +3,7 @@
 mod built_in;
 mod charges;
 mod content;
+mod converse;
 mod conversions;
 mod digests;
 mod limits;
