@@ -24,6 +24,7 @@ static AGENTS: LazyLock<Vec<(Agent, Regex)>> = LazyLock::new(|| {
 
 /// Who sent a request. What is not known is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Caller {
     /// The coding agent, or else the program that the `User-Agent` header names.

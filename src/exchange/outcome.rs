@@ -86,6 +86,7 @@ pub enum Mode {
 
 /// A side of the hold-out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Arm {
     /// Its requests are compiled.
