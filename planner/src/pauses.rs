@@ -18,6 +18,7 @@ const BELIEF_WEIGHT: f64 = 20.0;
 
 /// What a conversation waits for after a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Wait {
     /// The results of calls.

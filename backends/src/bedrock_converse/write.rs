@@ -11,7 +11,7 @@ use crate::alternating;
 use crate::dialect::{Marking, WriteRequest};
 use crate::document::Document;
 use crate::draft::{Draft, Part, ToolChoice, ToolResult, ToolSpec, split_system};
-use crate::json::{Raw, object};
+use crate::json::{Json, Raw, object};
 use crate::picture::ImageSource;
 
 impl WriteRequest for Converse {
@@ -114,6 +114,12 @@ impl WriteRequest for Converse {
     fn add_empty_reasoning(&self, messages: &mut Vec<Arc<str>>) {
         let reasoning = json!({"reasoningContent": {"reasoningText": {"text": "", "signature": ""}}});
         alternating::open_replies_with(messages, &reasoning);
+    }
+
+    fn with_seal(&self, message: Json, seal: &str) -> Option<String> {
+        let mut blocks = message.items_at(&["content"]).into_iter();
+        let reasoning = blocks.find_map(|block| block.at(&["reasoningContent", "reasoningText"]))?;
+        Some(message.replacing(reasoning, &reasoning.with("signature", seal)))
     }
 }
 
