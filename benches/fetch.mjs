@@ -12,10 +12,9 @@ const clients = [fetch, tersec.fetch()].map((fetch) => new Client({ fetch, baseU
 const seconds = [[], []];
 for (const request of requests) {
   for (const [index, client] of clients.entries()) {
-    const start = process.cpuUsage();
+    const start = performance.now();
     await (api === "chat" ? client.chat.completions : client.messages).create(request);
-    const { user, system } = process.cpuUsage(start);
-    seconds[index].push((user + system) / 1e6);
+    seconds[index].push((performance.now() - start) / 1000);
   }
 }
 console.log(JSON.stringify(seconds));

@@ -1,4 +1,4 @@
-"""The CPU time that `wrap` and `tersec.fetch` add to a call, beside the SDK's own, with a history of 100,000 tokens.
+"""The time that `wrap` and `tersec.fetch` add to a call, beside the SDK's own, with a history of 100,000 tokens.
 
 Usage: python benches/wrap.py   (needs anthropic and openai, and the package in `node` built)
 """
@@ -36,9 +36,9 @@ def in_python(api: str, url: str) -> list[list[float]]:
     seconds: list[list[float]] = [[], []]
     for request in requests(api):
         for own, client in zip(seconds, clients, strict=True):
-            start = time.process_time()
+            start = time.perf_counter()
             (client.chat.completions if api == "chat" else client.messages).create(**request, timeout=60)
-            own.append(time.process_time() - start)
+            own.append(time.perf_counter() - start)
     return seconds
 
 
