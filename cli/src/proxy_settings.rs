@@ -95,13 +95,13 @@ group! {
         /// Send every request unchanged, and show what would be saved
         #[arg(long, conflicts_with = "holdout", num_args = 0, default_missing_value = "true")]
         shadow: bool,
-        /// Leave this share of conversations, from 0 to 1, uncompiled, to compare real bills
+        /// Leave this share of sessions, from 0 to 1, uncompiled, to compare real bills
         #[arg(long, value_name = "SHARE")]
         holdout: f64,
         /// With an API key, keep a cache alive through a pause, by requests for no output [default: on]
         #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         renewals: bool,
-        /// Keep each conversation's latest request whole, so that it opens in the inspector
+        /// Keep each conversation's latest request whole, so that the dashboard shows it as it was sent
         #[arg(long, num_args = 0, default_missing_value = "true")]
         record: bool,
         /// Erase a conversation this many days after its last reply [default: 7]

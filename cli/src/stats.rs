@@ -58,6 +58,9 @@ fn sections(period: &Period, payment: Payment) -> Result<Vec<String>> {
     if !summary.by_conversation.is_empty() {
         sections.push(figures.sessions(&summary.by_conversation));
     }
+    if total.guessed > 0 && unit == Unit::Dollars {
+        sections.push("A * marks a sum with guessed prices in it.".into());
+    }
     Ok(sections)
 }
 
@@ -93,7 +96,7 @@ impl Figures {
 
     fn cells(&self, totals: &Totals) -> Vec<String> {
         let Totals { dollars, saved_dollars, would_save_dollars, guessed, .. } = *totals;
-        let guess = if guessed > 0 && self.unit == Unit::Dollars { "guessed " } else { "" };
+        let guess = if guessed > 0 && self.unit == Unit::Dollars { "*" } else { "" };
         let mut cells = vec![
             format!("{guess}{}", self.unit.amount(dollars)),
             self.unit.gain(saved_dollars, dollars + saved_dollars),

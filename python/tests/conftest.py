@@ -1,7 +1,9 @@
 import os
+import shutil
 import socket
 
 import pytest
+from playwright.sync_api import sync_playwright
 from provider import Provider
 
 # The libraries under test would otherwise call home, some of them as they are imported.
@@ -33,3 +35,21 @@ def provider():
     with Provider() as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def page():
+    """A page in Chromium, which must report no fault and ask for nothing beyond this machine."""
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        faults = []
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(request.url)
+            ),
+        )
+        yield page
+        assert faults == [] and page.evaluate("window.ran") is None

@@ -2,14 +2,13 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from agent import Agent, client
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from proxy import Proxy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -18,23 +17,6 @@ HOSTILE = '</script><script>window.ran = 1</script><img src=x onerror="window.ra
 
 def tersec(*arguments):
     return subprocess.check_output([sys.executable, "-m", "tersec", *arguments], text=True)
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        faults = []
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on(
-            "request",
-            lambda request: (
-                request.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(request.url)
-            ),
-        )
-        yield page
-        assert faults == [] and page.evaluate("window.ran") is None
 
 
 def test_the_page_shows_the_reports_figures_and_content_stays_text(page, tmp_path):

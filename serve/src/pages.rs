@@ -5,7 +5,7 @@ use minijinja::value::Kwargs;
 use minijinja::{Environment, Error, Value, context};
 use reqwest::Url;
 
-use crate::summary::{Filter, Payment, Period, SessionDetail, Unit, duration};
+use crate::summary::{Filter, Payment, Period, SessionDetail, Unit, duration, grouped};
 
 const TEMPLATES: [(&str, &str); 5] = [
     ("page.html", include_str!("../templates/page.html")),
@@ -58,9 +58,4 @@ fn query(view: &Value, changes: &Kwargs) -> Result<String, Error> {
         }
     }
     Ok(format!("?{}", url.query().unwrap_or_default()))
-}
-
-/// `12,345`.
-fn grouped(count: u64) -> String {
-    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Call, Document};
+use tersec_backends::{Call, Document, Lowered};
 use tersec_ir::{Error, ErrorKind, RecallId, Result, Role};
 use tersec_planner::{Past, Target};
 
@@ -139,6 +139,11 @@ impl Conversation {
         last.converted.follow(reply, last.model.format);
         let follow_up = self.reader(&hidden).follow_up(&last)?;
         self.send(follow_up, Mode::Planned)
+    }
+
+    /// The last request that could be read.
+    pub(crate) fn last_lowered(&self) -> Option<&Lowered> {
+        self.last.as_ref().map(|last| &*last.lowered)
     }
 
     /// The bytes of the last request, and of the text in it.

@@ -106,6 +106,11 @@ impl Sender {
         self.folder.is_some()
     }
 
+    /// Whether `request` is a coding agent's own, as for a title. For the user's work it always has tools.
+    pub fn makes_side_call(&self, request: &Lowered) -> bool {
+        self.is_agent() && !request.frame.has_loop
+    }
+
     /// The name of the folder that a coding agent works in.
     pub fn project(&self, request: &Lowered) -> Option<String> {
         let pattern = self.folder?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Catalogue, Format, Round};
+use tersec_backends::{Catalogue, Format, Lowered, Round};
 use tersec_ir::Error;
 
 use super::billing::{Billing, Reply};
@@ -81,9 +81,8 @@ impl Tally {
     pub fn sending_compiled(&mut self, compiled: Arc<Compiled>, notice: Option<Notice>) {
         let account = &compiled.account;
         let is_agent = self.sender.is_agent();
-        let is_side_call = is_agent && !account.request.lowered.frame.has_loop;
         self.outcome.mode = Mode::Compiled;
-        self.outcome.is_side_call = is_side_call;
+        self.outcome.is_side_call = self.sender.makes_side_call(&account.request.lowered);
         if let Some(tokens) = compiled.dropped_reasoning() {
             // Reasoning whose size cannot be told is a loss all the same.
             self.outcome.dropped_reasoning = tokens.max(1);
@@ -91,7 +90,7 @@ impl Tally {
         if self.outcome.caller.project.is_empty() {
             self.outcome.caller.project = self.sender.project(&account.request.lowered).unwrap_or_default();
         }
-        if !is_side_call {
+        if !self.outcome.is_side_call {
             self.outcome.notice = notice;
             let warnings = if is_agent { account.warnings_cured_by_settings() } else { account.warnings() };
             for warning in warnings {
@@ -101,10 +100,14 @@ impl Tally {
         self.compiled.push(compiled);
     }
 
-    pub fn sending_fallback(&mut self, error: &Error) {
+    /// `readable` is as much of the request as could be read.
+    pub fn sending_fallback(&mut self, error: &Error, readable: Option<&Lowered>) {
         self.outcome.mode = Mode::Fallback;
-        self.outcome.notice = Some(notices::failed(error));
-        self.warn(format!("compiling failed, so the safest request is sent: {error}"));
+        self.outcome.is_side_call = readable.is_some_and(|request| self.sender.makes_side_call(request));
+        if !self.outcome.is_side_call {
+            self.outcome.notice = Some(notices::failed(error));
+            self.warn(format!("compiling failed, so the safest request is sent: {error}"));
+        }
     }
 
     /// Notes why a round missed the cache. A side call has nothing to find there.

@@ -177,6 +177,17 @@ fn a_clients_keep_alive_keeps_the_plain_cache_too() {
 }
 
 #[test]
+fn an_entry_that_the_provider_keeps_longer_is_kept_for_both() {
+    check(exchanger("lifetime = 'short'\nhorizon = 2"), |run| {
+        run.work(&[10; 5]);
+        for (_, lifetime) in run.till.entries.values_mut() {
+            *lifetime = 3600;
+        }
+        run.work(&[1200, 10]);
+    });
+}
+
+#[test]
 fn an_entry_that_the_provider_loses_is_lost_to_both() {
     check(exchanger("horizon = 2"), |run| {
         run.work(&[10; 5]);

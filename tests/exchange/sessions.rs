@@ -9,7 +9,7 @@ use tersec::exchange::{Arm, Caller, Mode, Outcome};
 use tersec::store::MemoryStore;
 
 use crate::agent::{Agent, Got, eager};
-use crate::provider::Provider;
+use crate::provider::{Answer, Provider};
 
 const SUMMARY: &str = "We read the pages about the weather of each day, and found that the seventh day is the same as \
     the first. What is left is to compare the second week with the first one, and to write a short report of both.";
@@ -86,6 +86,12 @@ fn an_agents_side_call_brings_no_warning_notice_or_miss() {
     let got = ask(&mut agent, &[("user-agent", "claude-cli/2.1.0 (external, cli)")]);
     assert_eq!((got.exchange.warnings(), &got.outcome().notice, got.outcome().miss), (vec![], &None, None));
     assert!(got.outcome().billed.guessed);
+
+    // Some send a cut of the history, in which a result has lost its call.
+    agent.history.push(json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "gone"}]}));
+    agent.session = Some("1");
+    let got = agent.ask_with(|_| Answer { status: 200, content_type: "application/json", body: "{}".into() });
+    assert_eq!((got.outcome().mode, got.exchange.warnings()), (Mode::Fallback, vec![]));
 }
 
 #[test]

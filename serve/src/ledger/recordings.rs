@@ -81,11 +81,12 @@ impl Ledger {
         self.with(|connection| connection.prepare(select)?.query_map([], |row| row.get(0))?.collect())
     }
 
-    /// The recordings of a session's conversations, the longest first.
+    /// The recordings of a session's conversations: the one with its latest request first, and side calls last.
     pub fn recordings(&self, session: &str) -> Result<Vec<Recorded>> {
-        let select = "SELECT conversation, model, pieces FROM requests
-            WHERE conversation IN (SELECT conversation FROM outcomes WHERE coalesce(session, conversation) = ?)
-            ORDER BY length(body) DESC";
+        let select = "SELECT conversation, model, pieces FROM requests JOIN (
+                SELECT conversation, min(side_call) AS side_call, max(rowid) AS latest FROM outcomes
+                WHERE coalesce(session, conversation) = ? GROUP BY conversation
+            ) USING (conversation) ORDER BY side_call, latest DESC";
         let rows: Vec<(String, String, Option<String>)> = self.with(|connection| {
             connection.prepare(select)?.query_map([session], |row| row.try_into())?.collect()
         })?;
@@ -140,7 +141,7 @@ fn as_compiled(compiled: &Compiled) -> Vec<Piece> {
         Some(Piece {
             role: "system".into(),
             kind: "tool".into(),
-            tool: Some(added.name.into()),
+            tool: None,
             given_tokens: 0,
             sent_tokens: added.tokens,
             sent: added.text.clone()?,

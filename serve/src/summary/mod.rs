@@ -15,6 +15,7 @@ pub use self::holdout::{Comparison, Interval, Side};
 pub use self::sessions::Session;
 pub(crate) use self::sessions::SessionDetail;
 use self::sessions::Sessions;
+pub(crate) use self::words::grouped;
 pub use self::words::{Unit, Verdict, duration};
 use crate::ledger::{Ledger, Line};
 

@@ -75,7 +75,7 @@ impl Unit {
                 "The model's earlier reasoning was left out {}, {} tokens in all. It cannot be recalled, and the saving \
                  assumes that the model thought a fifth of it again. To keep it all, use --reasoning keep.",
                 counted(totals.reasoning_drops, "time"),
-                totals.dropped_reasoning
+                grouped(totals.dropped_reasoning)
             ));
         }
         if totals.guessed > 0 && self == Self::Dollars {
@@ -99,7 +99,7 @@ impl Unit {
             let part = percent(share(dollars.abs(), plain));
             match self {
                 Self::Dollars => format!("{verb} about {} ({part})", Dollars(dollars.abs())),
-                Self::Usage(_) => format!("{verb} about {part} of their usage"),
+                Self::Usage(_) => format!("{verb} about {part} of the usage"),
             }
         };
         let real = gain(totals.saved_dollars, ["saved", "lost"], totals.dollars + totals.saved_dollars);
@@ -126,12 +126,12 @@ impl Verdict {
             _ if is_shadow => "Worth turning on",
             _ => "Probably",
         };
-        let estimated = format!("By its own estimate, it {}.", unit.gains(totals).replace("their", "the"));
-        Self { answer, estimated, measured: measured(holdout) }
+        let estimated = format!("By its own estimate, it {}.", unit.gains(totals));
+        Self { answer, estimated, measured: measured(holdout, unit) }
     }
 }
 
-fn measured(holdout: Option<&Comparison>) -> String {
+fn measured(holdout: Option<&Comparison>, unit: Unit) -> String {
     let Some(Comparison { compiled, held_out, saving }) = holdout else {
         return "To measure that, start the proxy with --holdout 0.2. One session in five then runs without tersec, and \
                 their real bills are compared."
@@ -149,8 +149,9 @@ fn measured(holdout: Option<&Comparison>) -> String {
     };
     let change =
         |saved: f64| format!("{} {}", percent(saved.abs()), if saved < 0.0 { "more" } else { "less" });
+    let verb = if unit == Unit::Dollars { "cost" } else { "used" };
     let finding = format!(
-        "Of {sessions}, those with it took {} on average (95% interval: {} to {}).",
+        "Of {sessions}, those with it {verb} {} on average (95% interval: {} to {}).",
         change(share),
         change(low),
         change(high)
@@ -164,7 +165,7 @@ fn measured(holdout: Option<&Comparison>) -> String {
 /// What was sent, by the name of a mode.
 pub(super) fn mode(name: &str) -> Option<&'static str> {
     Some(match name {
-        "compiled" => "Made cheaper by tersec",
+        "compiled" => "Worked on by tersec",
         "fallback" => "Sent in the safest form, after tersec failed",
         "shadow" => "Only watched (--shadow)",
         "holdout" => "Left alone for comparison (--holdout)",
@@ -216,6 +217,11 @@ pub fn duration(seconds: i64) -> String {
     }
 }
 
+/// `12,345`.
+pub fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}
+
 fn share(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
@@ -226,5 +232,5 @@ fn percent(share: f64) -> String {
 }
 
 fn counted(count: u32, what: &str) -> String {
-    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
+    format!("{} {what}{}", grouped(count.into()), if count == 1 { "" } else { "s" })
 }

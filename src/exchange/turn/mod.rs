@@ -145,7 +145,9 @@ impl Turn {
         let credential = credential_digest(&request.head.uri, &request.head.headers);
         let now = request.since_epoch().as_secs();
         let caches = exchanger.caches.clone();
-        tally.go_on_from(&origin, Counterfactual::new(caches, credential, now, sends, origin.track()));
+        let counterfactual =
+            Counterfactual::new(caches, credential, now, sends).after(origin.track(), origin.renewed);
+        tally.go_on_from(&origin, counterfactual);
         if is_bound {
             tally.warn(BOUND_IN_SHADOW);
         }

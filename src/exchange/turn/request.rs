@@ -195,8 +195,8 @@ impl Turn {
                 self.outgoing = Outgoing::Compiled(compiled);
             }
             Err(error) => {
-                tally.sending_fallback(&error);
                 self.outgoing = Outgoing::Fallback(self.conversation.fallback(text(&self.given)));
+                tally.sending_fallback(&error, self.conversation.last_lowered());
             }
         }
         if let Some(archive) = &self.origin.archive {

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 use tersec_backends::cache::{self, Cache, Entry};
 use tersec_ir::{CacheKind, CacheRule, Digest, Lifetime, Tokens, Usage};
+use tersec_planner::Renewed;
 
 use super::Both;
 use super::shape::Shape;
@@ -43,6 +44,7 @@ pub(super) struct Hits {
 /// What is known of this turn's requests.
 pub(super) struct Turn<'a> {
     pub now: u64,
+    pub renewed: Option<Renewed>,
     pub rule: &'a CacheRule,
     pub size: Both<Tokens>,
     /// The provider's bill for the one that was sent.
@@ -97,7 +99,7 @@ impl Turn<'_> {
         let mut reliability = last.map(|last| last.reliability).unwrap_or_default();
         let mut share = reliability.or(1.0);
         if let Some(last) = last {
-            last.restore(cache, self.now, self.has_outlived(billed));
+            last.restore(cache, self.last_use(last, unsent, billed));
             if let Some(due) = self.due(last) {
                 let found = billed.read.min(due);
                 reliability.add(found.float(), due.float());
@@ -139,9 +141,24 @@ impl Turn<'_> {
         if due > Tokens(0) { Some(due) } else { None }
     }
 
-    /// An automatic cache has no lifetime to choose, so if it has kept the one request, it would have kept the other.
-    fn has_outlived(&self, billed: Usage) -> bool {
-        self.rule.kind == CacheKind::Automatic && billed.read > Tokens(0)
+    /// When the entries of the `last` turn count as used, if the other request was `billed` so.
+    fn last_use(&self, last: &Hits, unsent: &Shape, billed: Usage) -> u64 {
+        match self.renewed {
+            // The caller's own keep-alive, which another worker may have taken.
+            Some(Renewed { at, count: 0 }) => at,
+            None if self.has_outlived(last, unsent, billed) => self.now,
+            _ => last.at,
+        }
+    }
+
+    /// Whether the provider has kept the one request by itself, and so would have kept the other.
+    fn has_outlived(&self, last: &Hits, unsent: &Shape, billed: Usage) -> bool {
+        if self.rule.kind == CacheKind::Automatic {
+            return billed.read > Tokens(0);
+        }
+        let asks_for_as_long =
+            self.rule.seconds_for(unsent.lifetime().unwrap_or(Lifetime::Short)) >= last.seconds;
+        asks_for_as_long && self.extends.sent && billed.read >= last.cached
     }
 
     /// What `unsent` would have found of what the other request did: a prompt that an earlier session left, say.
@@ -170,12 +187,12 @@ impl Hits {
         now.saturating_sub(self.at) < self.seconds
     }
 
-    /// Puts its entries into `cache`. If they `have_outlived` their lifetimes, they count as used `now`.
-    fn restore(&self, cache: &mut Cache, now: u64, have_outlived: bool) {
+    /// Puts its entries into `cache`, as used at `last_use` or later.
+    fn restore(&self, cache: &mut Cache, last_use: u64) {
         for &(key, own) in &self.entries {
             let entry = cache.entries.entry(key).or_insert(own);
             entry.tokens = own.tokens;
-            entry.last_used = entry.last_used.max(if have_outlived { now } else { own.last_used });
+            entry.last_used = entry.last_used.max(last_use);
         }
     }
 }

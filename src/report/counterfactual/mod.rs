@@ -16,6 +16,7 @@ mod size;
 use serde::{Deserialize, Serialize};
 use tersec_backends::cache;
 use tersec_ir::{Digest, Tokens, Usage};
+use tersec_planner::Renewed;
 
 pub(crate) use self::hits::Caches;
 use self::hits::Hits;
@@ -34,6 +35,8 @@ pub(crate) struct Counterfactual {
     /// The time of this turn, in seconds.
     now: u64,
     sends: Sends,
+    /// The last use of the cache in the pause before it, by a renewal or by the caller's own keep-alive.
+    renewed: Option<Renewed>,
     pub track: Option<Track>,
 }
 
@@ -73,8 +76,13 @@ struct Both<T> {
 }
 
 impl Counterfactual {
-    pub fn new(caches: Caches, credential: Digest, now: u64, sends: Sends, track: Option<Track>) -> Self {
-        Self { caches, credential, now, sends, track }
+    pub fn new(caches: Caches, credential: Digest, now: u64, sends: Sends) -> Self {
+        Self { caches, credential, now, sends, renewed: None, track: None }
+    }
+
+    /// Goes on from the `track` of the last turn, after a pause in which the cache may have been `renewed`.
+    pub fn after(self, track: Option<Track>, renewed: Option<Renewed>) -> Self {
+        Self { renewed, track, ..self }
     }
 
     /// Takes the first request of a turn, with the provider's count of it if there is one.
@@ -95,7 +103,7 @@ impl Counterfactual {
         let sizes = Sizes::new(&shapes, reported.map(Usage::total), last_sizes, extends);
         let size = sizes.tokens();
 
-        let turn = hits::Turn { now: self.now, rule, size, reported, extends };
+        let turn = hits::Turn { now: self.now, renewed: self.renewed, rule, size, reported, extends };
         let last_hits = last.as_ref().map(|last| &last.hits);
         let sent =
             reported.unwrap_or_else(|| turn.assume(&mut shapes.sent, compiled.account.step.usage, last_hits));
