@@ -58,17 +58,13 @@ impl Bench {
         }
         let targets = if self.target.is_empty() { &html::TARGETS } else { &self.target[..] };
         let plain = self.planning.builder()?.target(Target::NONE).build()?;
+        let first = plain.to_builder().target(targets[0]).build()?;
         if let Some(url) = &self.live.url {
-            return self.live.run(
-                url,
-                &self.sources,
-                &plain.to_builder().target(targets[0]).build()?,
-                self.json,
-            );
+            return self.live.run(url, &self.sources, &first, self.json);
         }
         let mut pages = 0;
         let conversations = self.sources.each(&plain, |name, recording| {
-            let mut conversation = Conversation::replay(name, &recording, &plain, targets)?;
+            let mut conversation = Conversation::replay(name, &recording, &first, targets)?;
             if let Some(out) = &self.html {
                 let last = recording.requests() - 1;
                 let page =
@@ -78,7 +74,7 @@ impl Bench {
             }
             Ok(conversation)
         })?;
-        let figures = Figures::new(conversations, &plain, targets);
+        let figures = Figures::new(conversations, &first, targets);
         if let Some(path) = &self.html {
             files::write(path, &html::bench(&figures)?)?;
         }

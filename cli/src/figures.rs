@@ -77,15 +77,15 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn replay(path: String, recording: &Recording, plain: &Compiler, targets: &[Target]) -> Result<Self> {
+    /// `first` is the compiler for the first of `targets`.
+    pub fn replay(path: String, recording: &Recording, first: &Compiler, targets: &[Target]) -> Result<Self> {
         let baseline = recording.plain()?;
-        let replays = recording.replay_targets(plain, targets, |_, _| {})?;
+        let replays = recording.replay_targets(first, targets, |_, _| {})?;
         let mut outcomes = vec![baseline.total(), recording.masked()?];
         outcomes.extend(replays.iter().map(|replay| replay.total()));
         let mut levers = Vec::new();
         if targets[0] != Target::NONE {
-            let first = plain.to_builder().target(targets[0]).build()?;
-            levers.extend(recording.levers(&first, replays[0].total())?);
+            levers.extend(recording.levers(first, replays[0].total())?);
         }
         let billed = recording.billed(&baseline);
         Ok(Self {
@@ -107,7 +107,7 @@ impl Conversation {
 }
 
 impl Figures {
-    pub fn new(conversations: Vec<Conversation>, compiler: &Compiler, targets: &[Target]) -> Self {
+    pub fn new(conversations: Vec<Conversation>, first: &Compiler, targets: &[Target]) -> Self {
         let names = BASELINES.map(str::to_owned).into_iter().chain(targets.iter().map(Target::to_string));
         let policies: Vec<_> =
             names.enumerate().map(|(index, name)| policy(name, index, &conversations)).collect();
@@ -126,7 +126,7 @@ impl Figures {
         sentences.extend(simulation(billed));
         sentences.extend(disagreements(&conversations));
         sentences.extend(guesses(&guessed_models));
-        let levers = levers(&conversations, compiler, policies[0].total.dollars);
+        let levers = levers(&conversations, first, policies[0].total.dollars);
         Self { sentences, policies, levers, conversations, tools, billed, guessed_models }
     }
 

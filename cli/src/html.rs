@@ -123,12 +123,12 @@ impl Pool {
             let fate = self.fate(compiled, index, fragment);
             changes.extend([index, given, fate]);
         }
-        let Report { model, sent, plain, horizon, rewrite, miss, passes, added, warnings, .. } = report;
+        let Report { model, sent, horizon, rewrite, miss, passes, added, warnings, .. } = report;
         let added = added
             .iter()
             .map(|added| (added.name, added.tokens, added.text.as_ref().map(|text| self.text(text))));
         json!({
-            "model": model, "sent": sent, "plainTokens": plain.tokens, "horizon": horizon, "miss": miss, "passes": passes,
+            "model": model, "sent": sent, "horizon": horizon, "miss": miss, "passes": passes,
             "rewrite": rewrite.map(|rewrite| json!({"sentence": rewrite.to_string(), "figures": rewrite})),
             "added": Vec::from_iter(added), "warnings": warnings, "ends": ends, "changes": changes,
         })

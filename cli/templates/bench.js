@@ -7,10 +7,15 @@ function drawTradeoff() {
   const ranges = { xs: [0, most(recalls) * 1.25 || 0.01], ys: [0, most((policy) => policy.bill) * 1.1] };
   const titles = { xTitle: "Requests with a recall", yTitle: "Bill, as a share of the plain one" };
   const { canvas, x, y } = plot(byId("tradeoff"), { height: 260, ...ranges, xLabel: percent, yLabel: (bill) => bill.toFixed(1), ...titles });
-  data.policies.forEach((policy, index) => {
+  const labels = [];
+  for (const policy of [...data.policies].sort((a, b) => b.bill - a.bill)) {
     const [cx, cy] = [x(recalls(policy)), y(policy.bill)];
-    canvas.append(shape("circle", { class: colour(index), cx, cy, r: 6 }), shape("text", { x: cx + 9, y: cy + (index % 2 ? 14 : -6) }, policy.name));
-  });
+    // A label goes below those that it would cover.
+    const below = labels.filter((other) => Math.abs(other.x - cx) < 60).map((other) => other.y + 12);
+    const label = { x: cx + 9, y: Math.max(cy + 4, ...below) };
+    labels.push(label);
+    canvas.append(shape("circle", { class: colour(data.policies.indexOf(policy)), cx, cy, r: 6 }), shape("text", label, policy.name));
+  }
 }
 
 function drawConversations() {

@@ -20,11 +20,11 @@ function drawTimeline(id, ours, plain, yLabel, yTitle) {
 }
 
 function drawTimelines() {
-  const { requests, charges } = run();
+  const { charges } = run();
   const soFar = (charges, sum = 0) => charges.map((charge) => (sum += charge?.[1] ?? 0));
-  // A request that is only history has no charge, so its size is the compiler's estimate.
-  const sizes = (charges, estimate) => charges.map((charge, index) => charge?.[0] ?? estimate(requests[index]));
-  drawTimeline("tokens", sizes(charges, (one) => one.sent.tokens), sizes(data.plain.charges, (one) => one.plainTokens), count, "Tokens");
+  // A request that is not billed has no size either, so the line stays level there.
+  const sizes = (charges, last = charges.find(Boolean)?.[0] ?? 0) => charges.map((charge) => (last = charge?.[0] ?? last));
+  drawTimeline("tokens", sizes(charges), sizes(data.plain.charges), count, "Tokens");
   drawTimeline("money", soFar(charges), soFar(data.plain.charges), dollars, "Dollars");
 }
 
@@ -44,7 +44,7 @@ function drawStrip(request, fragments) {
     if (fragment === breaks) {
       const isLate = left > width / 2;
       marks.push(shape("line", { class: "loss", x1: left, x2: left, y1: 12, y2: 72 }));
-      const label = `the cache ends here: ${count(request.sent.read)} tokens read`;
+      const label = `${width > 560 ? "the cache ends here: " : ""}${count(request.sent.read)} tokens read`;
       marks.push(shape("text", { class: "loss", x: left + (isLate ? -6 : 6), y: 69, "text-anchor": isLate ? "end" : "start" }, label));
     }
     left += size;

@@ -16,7 +16,7 @@ pub(crate) struct Facts {
     pub time: Option<u64>,
     /// It counts towards the bill, and is not only the history of those that do.
     pub is_billed: bool,
-    /// The proxy could have renewed its cache: its time is known, and it was sent with an API key.
+    /// The proxy could have renewed its cache: its time is known, and nothing forbids that.
     pub may_renew: bool,
     /// The model that it is priced as.
     pub model: Arc<Model>,
@@ -75,7 +75,7 @@ pub(crate) fn gather(parsed: &Parsed, log: &[Sent], requests: usize) -> Vec<Fact
         all.push(Facts {
             time: sent.time,
             is_billed: !sent.is_past,
-            may_renew: sent.time.is_some() && !sent.is_on_subscription,
+            may_renew: sent.time.is_some() && !sent.forbids_renewal,
             lifetime: shown_lifetime.or(last_lifetime),
             is_cold,
             counted: billed.and_then(|billed| counted(billed, scale)),

@@ -5,7 +5,7 @@ use tersec_ir::Result;
 
 use crate::outcome::Outcome;
 use crate::recording::Recording;
-use crate::replay::Renewing;
+use crate::replay::{Renewing, reasoning_in_proxy};
 
 /// A way to lower the bill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,8 +36,7 @@ impl Lever {
 
     /// Whether `compiler` uses it.
     pub fn is_on(self, compiler: &Compiler) -> bool {
-        self != Self::DroppingReasoning
-            || compiler.config().reasoning.unwrap_or_default() == Reasoning::MayDrop
+        self != Self::DroppingReasoning || reasoning_in_proxy(compiler) == Reasoning::MayDrop
     }
 }
 

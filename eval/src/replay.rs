@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
-use tersec::{Builder, Compiled, Compiler, Conversation, Past, Renewals, Request, Target, measure};
+use tersec::{
+    Builder, Compiled, Compiler, Conversation, Past, Reasoning, Renewals, Request, Target, measure,
+};
 use tersec_ir::{FragmentId, History, Kind, Result};
 
 use crate::biller::Biller;
@@ -121,7 +123,7 @@ impl Recording {
     pub fn compile(&self, compiler: &Compiler, index: usize) -> Result<Compiled> {
         // The compiler can work out the earlier requests from the history, but not the time between them.
         if compiler.config().past == Some(Past::Adopt) || self.time(0).is_none() || index >= self.requests() {
-            let mut conversation = self.settings(compiler.to_builder()).build()?.conversation();
+            let mut conversation = self.compiler(compiler.to_builder())?.conversation();
             return conversation.compile(self.timed(&self.request(index), index));
         }
         let mut run = Run::new(self, compiler.to_builder(), Renewing::AsProxy)?;
@@ -131,9 +133,10 @@ impl Recording {
         Ok(run.send(index, self.timed(&self.request(index), index))?.compiled)
     }
 
-    /// Any conversion was made when the recording was read.
-    fn settings(&self, settings: Builder) -> Builder {
-        settings.from(self.format()).to(self.format())
+    /// A compiler that treats reasoning as the proxy does. Any conversion was made when the recording was read.
+    fn compiler(&self, settings: Builder) -> Result<Compiler> {
+        let compiler = settings.from(self.format()).to(self.format()).build()?;
+        compiler.to_builder().reasoning(reasoning_in_proxy(&compiler)).build()
     }
 
     /// When the proxy would have renewed the cache of the request at `index`, going by the compiler's `advice`.
@@ -148,6 +151,12 @@ impl Recording {
         let times = (1..=u64::from(most)).map(|count| sent + count * advice.every.as_secs());
         times.take_while(|&time| time < end).collect()
     }
+}
+
+/// What the proxy would do with reasoning under the settings of `compiler`.
+pub(crate) fn reasoning_in_proxy(compiler: &Compiler) -> Reasoning {
+    let config = compiler.config();
+    config.reasoning.unwrap_or(Reasoning::in_exchange(config.target.unwrap_or_default()))
 }
 
 /// One target's way through a recording.
@@ -168,7 +177,7 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn new(recording: &'a Recording, settings: Builder, renewing: Renewing) -> Result<Self> {
-        let compiler = recording.settings(settings).past(Past::Replay).build()?;
+        let compiler = recording.compiler(settings.past(Past::Replay))?;
         let biller = if compiler.config().target == Some(Target::NONE) {
             Biller::with_callers_markers(recording)
         } else {

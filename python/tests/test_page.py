@@ -140,11 +140,11 @@ def test_a_link_from_the_bench_page_keeps_its_target(page, tmp_path):
 
 
 def test_the_page_of_a_long_conversation_holds_the_requests_around_one(page, tmp_path):
-    messages = [{"role": role, "content": f"Turn {turn}."} for turn in range(700) for role in ("user", "assistant")]
+    messages = [{"role": role, "content": f"Turn {turn}."} for turn in range(420) for role in ("user", "assistant")]
     (tmp_path / "log.json").write_text(json.dumps({"model": "gpt-5.4", "messages": messages}))
     tersec("inspect", tmp_path / "log.json", "--at", "300", "--html", tmp_path / "page.html")
     page.goto((tmp_path / "page.html").as_uri())
-    assert page.inner_text("#position") == "300 of 700" and "Over 400 requests" in page.inner_text("#saving")
+    assert page.inner_text("#position") == "300 of 420" and "Over 400 requests" in page.inner_text("#saving")
     assert page.locator("tr[data-id]").last.inner_text().endswith("Turn 299.")
 
 

@@ -1,6 +1,7 @@
 //! The values of settings that are neither text nor numbers.
 
 use serde::{Deserialize, Deserializer, Serialize};
+use tersec_planner::Target;
 
 /// When the recall tool is declared. Without it, nothing is ever hidden from the model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +44,13 @@ pub enum Reasoning {
     Keep,
     /// It may be dropped for good when the user starts a new turn, if that pays. An exchange's default under cost.
     MayDrop,
+}
+
+impl Reasoning {
+    /// What an exchange does with reasoning under `target`, unless it is told.
+    pub fn in_exchange(target: Target) -> Self {
+        if target == Target::COST { Self::MayDrop } else { Self::Keep }
+    }
 }
 
 /// The last resort for a conversation that no longer fits, and whose reasoning is bound to it.

@@ -68,7 +68,7 @@ pub(super) fn read(lines: &[Value], seen: &mut SeenReplies) -> Vec<Logged> {
     };
     let is_on_subscription = lines.iter().any(writes_long);
     for sent in conversations.iter_mut().flat_map(|logged| &mut logged.requests) {
-        sent.is_on_subscription = is_on_subscription;
+        sent.forbids_renewal |= is_on_subscription;
     }
     conversations
 }
@@ -195,7 +195,8 @@ impl Turn<'_> {
         let usages = self.lines.iter().map(|line| &line["message"]["usage"]);
         let usage = usages.max_by_key(|usage| usage["output_tokens"].as_u64());
         let model = self.lines[0]["message"]["model"].as_str().map(str::to_owned);
-        Sent { time, model, billed: usage.and_then(billed), ..Sent::default() }
+        let ends_subagent = self.lines[0]["isSidechain"] == true && !self.has_calls();
+        Sent { time, model, billed: usage.and_then(billed), forbids_renewal: ends_subagent, is_past: false }
     }
 
     /// What tells a reply from all others, in any file. A fork keeps its id, but not always its time.

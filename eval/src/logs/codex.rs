@@ -106,7 +106,7 @@ impl Rollout<'_> {
 
     /// Takes a count of tokens as the usage of the last reply.
     fn count(&mut self, event: &Value) {
-        self.next.is_on_subscription |= event["rate_limits"]["plan_type"].is_string();
+        self.next.forbids_renewal |= event["rate_limits"]["plan_type"].is_string();
         let info = &event["info"];
         let total = &info["total_token_usage"];
         // A count is repeated whenever the rate limits change.
@@ -123,7 +123,7 @@ impl Rollout<'_> {
 
     fn end_reply(&mut self) {
         let Some(Reply { items, results, mut sent, usage }) = self.reply.take() else { return };
-        sent.is_on_subscription = self.next.is_on_subscription;
+        sent.forbids_renewal = self.next.forbids_renewal;
         sent.billed = billed(&json!({
             "input_tokens": usage["input_tokens"],
             "input_tokens_details": {

@@ -63,14 +63,13 @@ pub(crate) struct Sent {
     pub billed: Option<Response>,
     /// It is only history here: it was not logged, or it counts in another conversation.
     pub is_past: bool,
-    /// It was sent under a subscription's login, and not with an API key.
-    pub is_on_subscription: bool,
+    /// The proxy would not renew its cache: it was sent under a subscription's login, or it ends a subagent.
+    pub forbids_renewal: bool,
 }
 
 impl Sent {
     /// A request that is only the history of those that were logged.
-    const PAST: Self =
-        Self { time: None, model: None, billed: None, is_past: true, is_on_subscription: false };
+    const PAST: Self = Self { time: None, model: None, billed: None, is_past: true, forbids_renewal: false };
 }
 
 impl Logs {

@@ -58,7 +58,7 @@ fn add_step(transcript: &mut Transcript<Part>, info: &Value, step: &[Value], see
         billed: billed_for(input, output),
         // A fork gives new ids to what it copies, and keeps the times.
         is_past: seen.is_repeated(format!("{created}{counts}")),
-        is_on_subscription: info["cost"].as_f64() == Some(0.0),
+        forbids_renewal: info["cost"].as_f64() == Some(0.0),
     };
     let tools = || step.iter().filter(|part| part["type"] == "tool");
     let calls = tools().map(|part| call(&part["callID"], &part["tool"], &part["state"]["input"]));

@@ -102,7 +102,7 @@ fn sent(reply: &Value, seen: &mut SeenReplies) -> Sent {
         model: reply["model"].as_str().map(str::to_owned),
         billed: billed_for(input, tokens(&usage["output"])),
         is_past: seen.is_repeated(reply.to_string()),
-        is_on_subscription: reply["provider"] == "openai-codex" || reply["provider"] == "github-copilot",
+        forbids_renewal: reply["provider"] == "openai-codex" || reply["provider"] == "github-copilot",
     }
 }
 

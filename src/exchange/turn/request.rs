@@ -133,7 +133,9 @@ impl Turn {
             options.config.recall = Some(Recall::Images);
         }
         // It also keeps the state that a drop needs, and tells the user of each.
-        if options.config.reasoning.is_none() && options.settings.target == Target::COST {
+        if options.config.reasoning.is_none()
+            && Reasoning::in_exchange(options.settings.target) == Reasoning::MayDrop
+        {
             options.config.reasoning = Some(Reasoning::MayDrop);
             options.settings.may_drop_reasoning = true;
         }
