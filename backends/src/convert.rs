@@ -204,6 +204,7 @@ impl<'a> Converter<'a> {
         let parts = &mut self.draft.parts;
         if !matches!(parts.last(), Some(Part::Result(result)) if result.id == call.id) {
             parts.push(Part::Result(ToolResult {
+                tools: Vec::new(),
                 has_hosts_id: false,
                 is_custom: false,
                 id: call.id.clone(),

@@ -89,6 +89,11 @@ pub(crate) trait WriteRequest {
     /// Puts converted parts in the order that this API demands.
     fn arrange(&self, _parts: &mut [Part]) {}
 
+    /// The member that has the provider defer a tool, if the API has one. A result then loads it by its `tools`.
+    fn deferral(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Limits calls to the tools `names` without touching the cached prefix, if the API can.
     fn narrow(&self, _document: &mut Document, _names: &[String]) {}
 

@@ -108,6 +108,9 @@ pub struct ToolResult {
     pub text: String,
     /// Images that it returned.
     pub images: Vec<ImageSource>,
+    /// Deferred tools that the provider is to show in place of the text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
     /// It reports a failure.
     pub failed: bool,
     /// The id is as the host gave it, and must go back so even if the API's own rules forbid it.

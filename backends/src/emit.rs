@@ -22,6 +22,8 @@ pub struct Emission<'a> {
     pub implicit_off: bool,
     /// A tool to declare after the caller's own.
     pub tool: Option<&'a ToolSpec>,
+    /// The model and its host can defer tools.
+    pub provider_defers: bool,
     /// The only tools that may be called, in a format that can say so.
     pub allowed: Option<&'a [String]>,
     /// The size above which the provider is to clear old results, in a format that can ask for it.
@@ -121,7 +123,7 @@ struct Emitter<'a> {
 }
 
 /// Replaces a span of a unit. `None` takes an element out, with its comma.
-type Edit = (Range<usize>, Option<String>);
+pub(crate) type Edit = (Range<usize>, Option<String>);
 
 impl Emitter<'_> {
     fn member(&mut self, index: usize, member: &Member, out: &mut String) {
@@ -257,7 +259,11 @@ impl Emitter<'_> {
         }
         let body = self.body_of(id);
         let mut lifetimes = self.changed_lifetimes(id, unit, site);
-        edits.extend(body.map(|body| self.body(body, unit, site, &mut lifetimes)));
+        if self.plan.defers(id) {
+            edits.extend(self.request.defer(id, self.plan, self.emission.provider_defers));
+        } else {
+            edits.extend(body.map(|body| self.body(body, unit, site, &mut lifetimes)));
+        }
         edits.append(&mut lifetimes);
         if let (Some(Body::Text(text)), Encoding::Screenshot) = (body, site.encoding) {
             let note = dialect.messages(&[Part::Text(Role::User, text.clone())]);
@@ -284,11 +290,16 @@ impl Emitter<'_> {
     fn body(&self, body: &Body, unit: &str, site: &Site, lifetimes: &mut Vec<Edit>) -> Edit {
         let dialect = self.request.format.dialect();
         let block = match (body, site.encoding) {
-            (Body::Dropped | Body::Index(_), _) => unreachable!("the unit leaves these out"),
+            (Body::Dropped | Body::Index(_) | Body::Deferred { .. }, _) => {
+                unreachable!("these have no text to write")
+            }
             (Body::Text(text), Encoding::String) => return (site.body.clone(), Some(raw(text).to_string())),
             (Body::Text(text), Encoding::Json) => return (site.body.clone(), Some(text.clone())),
             (Body::Text(text), Encoding::Output) => {
                 return (site.body.clone(), Some(object!("output": text).to_string()));
+            }
+            (Body::Text(text), Encoding::Blocks) => {
+                return (site.body.clone(), Some(self.text_blocks(text, Json(&unit[site.body.clone()]))));
             }
             (Body::Text(text), Encoding::Block) => dialect.text_block(text),
             (Body::Text(_), Encoding::Screenshot) => dialect.screenshot_block(&ImageSource::blank()),
@@ -309,6 +320,22 @@ impl Emitter<'_> {
             splice(&unit[kept.clone()], edits.collect(), &mut members);
         }
         (site.block.start..site.block.end - 1, Some(members))
+    }
+
+    /// `text` as a list of blocks. Those of `given` that it starts with stay as they are, since citations count them.
+    fn text_blocks(&self, text: &str, given: Json) -> String {
+        let mut blocks = Vec::new();
+        let mut rest = text;
+        for block in given.items().unwrap_or_default() {
+            let own = block.at(&["text"]).and_then(Json::string).unwrap_or_default();
+            match rest.strip_prefix(&own).and_then(|after| after.strip_prefix('\n')) {
+                Some(after) if !after.trim().is_empty() => rest = after,
+                _ => break,
+            }
+            blocks.push(block.to_raw());
+        }
+        blocks.push(self.request.format.dialect().text_block(rest));
+        raw(&blocks).to_string()
     }
 
     /// The marker to write after a fragment, unless the caller or the provider puts one there or none may go there.

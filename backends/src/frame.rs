@@ -25,6 +25,8 @@ pub struct Frame {
     pub must_repeat: bool,
     /// The caller has tools of its own, and so a loop that answers calls.
     pub has_loop: bool,
+    /// The caller defers tools itself.
+    pub defers_tools: bool,
     /// The API takes one more tool.
     pub has_room_for_tool: bool,
     /// Tools can be narrowed only by leaving them out.
@@ -73,6 +75,7 @@ impl Frame {
             must_repeat: header.must_repeat,
             has_loop: sites(units).any(|site| site.answered_by_caller)
                 || units.iter().any(|placed| placed.unit.findings.defers_callers_tool),
+            defers_tools: units.iter().any(|placed| placed.unit.findings.has_deferral),
             has_room_for_tool: facts.most_tools.is_none_or(|most| tools < most),
             narrows_by_omission: facts.narrows_by_omission,
             choice: header.choice.clone(),

@@ -42,6 +42,7 @@ struct Entry {
     long_lifetime: Option<bool>,
     recall_tool: Option<bool>,
     renewals: Option<bool>,
+    deferred_tools: Option<bool>,
 }
 
 /// How one server is to be spoken to.
@@ -63,6 +64,8 @@ pub enum Extra {
     RecallTool,
     /// A request that only renews the cache.
     Renewals,
+    /// The provider's own way to defer tools.
+    DeferredTools,
     /// A member of the server's own message, when that is sent back to it.
     Member(String),
 }
@@ -86,6 +89,7 @@ impl Hosts {
                 (entry.long_lifetime, Extra::LongLifetime),
                 (entry.recall_tool, Extra::RecallTool),
                 (entry.renewals, Extra::Renewals),
+                (entry.deferred_tools, Extra::DeferredTools),
             ];
             for (is_offered, extra) in offers {
                 if is_offered == Some(false) {
@@ -172,9 +176,15 @@ impl std::fmt::Display for Extra {
             Self::Markers => f.write_str("tersec's cache markers"),
             Self::RecallTool => f.write_str("the recall tool"),
             Self::Renewals => f.write_str("requests that only renew its cache"),
+            Self::DeferredTools => f.write_str("`defer_loading`"),
             Self::Member(key) => write!(f, "`{key}` in its own messages"),
         }
     }
+}
+
+/// Whether an error names the member that defers a tool, or the block that loads one.
+pub fn names_deferral(error: &str) -> bool {
+    ["defer_loading", "tool_reference"].iter().any(|key| error.contains(key))
 }
 
 /// Whether an error names one of the members by which a request marks its cache.

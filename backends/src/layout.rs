@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tersec_ir::{Fragment, Kind, Role, Tokens};
 
 use crate::count::Meter;
@@ -30,6 +30,7 @@ pub(crate) fn sites(units: &[Placed]) -> impl Iterator<Item = &Site> {
 /// Corrects `fragments` for what their own units could not tell. Digests stay as they are.
 pub(crate) fn settle(fragments: &mut [Arc<Fragment>], units: &[Placed], header: &Header, meter: &Meter) {
     pin_parsed_results(fragments);
+    count_loaded_tools(fragments);
     let discards_reasoning = meter.profile().discards_reasoning && !header.keeps_reasoning;
     let mut later = Later::default();
     for placed in units.iter().rev().filter(|placed| placed.section == Section::Messages) {
@@ -74,6 +75,23 @@ fn keep_framing(message: &mut [Arc<Fragment>], framing: Tokens) {
         let fragment = Arc::make_mut(&mut message[first]);
         fragment.framing += framing;
         fragment.tokens += framing;
+    }
+}
+
+/// The provider puts a tool's definition in place of a result's reference to it.
+fn count_loaded_tools(fragments: &mut [Arc<Fragment>]) {
+    let tools = fragments.iter().take_while(|fragment| fragment.kind == Kind::Tool).count();
+    let (tools, rest) = fragments.split_at_mut(tools);
+    let is_reference = |it: &Fragment| it.kind == Kind::Opaque && it.role == Role::Tool && it.tool.is_some();
+    let mut references = rest.iter_mut().filter(|fragment| is_reference(fragment)).peekable();
+    if references.peek().is_none() {
+        return;
+    }
+    let sizes: FxHashMap<_, _> = tools.iter().map(|tool| (&tool.tool, tool.tokens)).collect();
+    for reference in references {
+        if let Some(&size) = sizes.get(&reference.tool) {
+            Arc::make_mut(reference).tokens += size;
+        }
     }
 }
 

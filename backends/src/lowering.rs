@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tersec_ir::{Counter, Digest, Error, ErrorKind, Fragment, Kind, Lifetime, Result, Role, Tokens, excerpt};
+use tersec_ir::{
+    Counter, Digest, Error, ErrorKind, Fragment, Function, Kind, Lifetime, Result, Role, Tokens, excerpt,
+};
 
 use crate::count::{Detail, Estimate, Meter};
 use crate::document::Document;
@@ -32,6 +34,8 @@ pub(crate) struct Findings {
     pub is_reference: bool,
     /// It is a deferred tool without a fragment, and the caller answers its calls.
     pub defers_callers_tool: bool,
+    /// It is a tool that the caller has deferred, or the provider's search for such tools.
+    pub has_deferral: bool,
     /// The name of each tool that it declares, and where the definition lies.
     pub tools: Vec<(String, Range<usize>)>,
 }
@@ -94,6 +98,8 @@ pub(crate) enum Identity {
     Own,
     /// The same, with this for its text.
     Text(String),
+    /// The same as an opaque fragment with this text, which it was to earlier releases.
+    OpaqueText(String),
     /// Nothing more: it was digested as an opaque block, and understood afterwards.
     Opaque,
 }
@@ -108,6 +114,8 @@ pub(crate) enum Encoding {
     Json,
     /// As a string in an object, for a format whose results are objects.
     Output,
+    /// As a list of text blocks, which keeps those of the original that the text starts with.
+    Blocks,
     /// As a text block in place of the whole block.
     Block,
     /// In a message after the unit, with a blank image in place of the block: only an image can stand there.
@@ -329,13 +337,21 @@ impl<'a> Lowering<'a> {
         let tokens = self.tool_tokens(block, spec.as_ref());
         let name = spec.as_ref().map(|spec| spec.name.clone()).or_else(|| block.string("name"));
         self.declares(name.clone(), block);
+        self.findings.has_deferral |= block.get("defer_loading").is_some_and(Json::is_true)
+            || block.word("type").is_some_and(|kind| kind.starts_with("tool_search"));
+        // Programs that the model writes may call a tool that names its callers, and they cannot load it.
+        let may_defer = ["defer_loading", "allowed_callers"].iter().all(|key| block.get(key).is_none());
         let sited = self.push(Kind::Tool, Role::System, block.whole, block.whole, String::new());
         let (fragment, site) = &mut *sited;
         fragment.tool = name;
         fragment.text = text.into();
         fragment.tokens = tokens;
-        fragment.sealed = true;
         site.answered_by_caller = spec.is_some();
+        if may_defer && let Some(ToolSpec { description, strict, .. }) = spec {
+            let function = Function { description: description.unwrap_or_default(), is_strict: strict };
+            fragment.function = Some(Box::new(function));
+        }
+        fragment.sealed = fragment.function.is_none();
         sited
     }
 
@@ -405,12 +421,32 @@ impl<'a> Lowering<'a> {
         sited
     }
 
+    /// Reads the opaque fragment that was just pushed as data, whose `text` lies in `body`. Its digest stays as it is.
+    pub fn open_as_data(&mut self, body: Json, text: String, encoding: Encoding) {
+        let span = self.span(body);
+        let (fragment, site) = self.sited.last_mut().expect("an opaque fragment was pushed");
+        let around =
+            [&self.raw[site.block.start..span.start], "\"\"", &self.raw[span.end..site.block.end]].concat();
+        let around = Json(&around).object().map(|block| Self::without_markers(&block)).unwrap_or_default();
+        fragment.framing += self.meter.opaque(Json(&around)).tokens;
+        fragment.kind = Kind::Data;
+        fragment.tokens = self.meter.count(&text);
+        fragment.text = text.into();
+        fragment.sealed = false;
+        site.body = span;
+        site.encoding = encoding;
+        if let Identity::Text(text) = std::mem::take(&mut site.identity) {
+            site.identity = Identity::OpaqueText(text);
+        }
+    }
+
     /// Records the caller's marker on `block`, whose last fragment was just pushed.
     pub fn marked(&mut self, block: &Object) {
         let marker = MARKER_KEYS.iter().find_map(|key| block.member(key));
         if let (Some((_, marker)), Some((fragment, site))) = (marker, self.sited.last_mut()) {
             // Even a `null` marker holds the key, which must not be written twice.
             fragment.markable = false;
+            fragment.function = None;
             if marker.0 != "null" {
                 let span = marker.object().map(|_| marker.span_in(self.raw));
                 site.markers.push(GivenMarker { lifetime: lifetime_of(marker), span });
@@ -468,15 +504,16 @@ impl<'a> Lowering<'a> {
 
 /// The finished digest. A text that stood in for the fragment's own is let go.
 fn digest(fragment: &Fragment, identity: &mut Identity) -> Digest {
+    let kind = if matches!(identity, Identity::OpaqueText(_)) { Kind::Opaque } else { fragment.kind };
     let text = match identity {
         Identity::Own => &*fragment.text,
-        Identity::Text(text) => &std::mem::take(text),
+        Identity::Text(text) | Identity::OpaqueText(text) => &std::mem::take(text),
         Identity::Opaque => return fragment.digest,
     };
-    let [tool, id] = [&fragment.tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
-    [fragment.kind.name(), fragment.role.name(), tool, id, text]
-        .into_iter()
-        .fold(fragment.digest, Digest::and)
+    // Earlier releases did not read which tool a block loads.
+    let tool = if kind == Kind::Opaque && fragment.role == Role::Tool { &None } else { &fragment.tool };
+    let [tool, id] = [tool, &fragment.call_id].map(|name| name.as_deref().unwrap_or_default());
+    [kind.name(), fragment.role.name(), tool, id, text].into_iter().fold(fragment.digest, Digest::and)
 }
 
 /// Whether a call, or its result, belongs to a program that the model wrote.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Notes, Tokens};
+use crate::{Citation, Digest, Notes, Source, Tokens};
 
 /// The smallest piece of a request that can be rendered on its own. Immutable once lowered.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +22,7 @@ pub struct Fragment {
     pub tokens: Tokens,
     /// What the provider adds around any rendering of it, a dropped one included.
     pub framing: Tokens,
-    /// The tool that it defines or calls.
+    /// The tool that it defines, calls or loads.
     pub tool: Option<String>,
     /// The group that a called tool is in, where the format names it apart. Digests do not cover it.
     pub namespace: Option<String>,
@@ -30,8 +30,14 @@ pub struct Fragment {
     pub call_id: Option<String>,
     /// A surer id for that, in a format where either side may lack it.
     pub exact_id: Option<String>,
+    /// What is known of a tool that could be deferred.
+    pub function: Option<Box<Function>>,
     /// What is known of an image.
     pub picture: Option<Picture>,
+    /// What is known of a document that the provider numbers.
+    pub source: Option<Box<Source>>,
+    /// What it cites of such documents.
+    pub citations: Vec<Citation>,
     /// A result that reports a failure.
     pub failed: bool,
     /// The wire format has no safe way to write it otherwise.
@@ -54,6 +60,11 @@ impl Fragment {
     /// Whether it is signed reasoning, or carries some.
     pub fn has_reasoning(&self) -> bool {
         self.kind == Kind::Reasoning || self.carries_reasoning
+    }
+
+    /// Whether the model may cite it, by places in the text as it is sent.
+    pub fn is_citable(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.is_citable)
     }
 
     /// The tool's name with its namespace, as an agent spells it where a format has no namespaces.
@@ -165,6 +176,15 @@ impl Role {
             Self::Tool => "tool",
         }
     }
+}
+
+/// A tool that the caller defines and runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// What it is for.
+    pub description: String,
+    /// The provider holds its arguments to its schema.
+    pub is_strict: bool,
 }
 
 /// What is known of an image without looking at it.

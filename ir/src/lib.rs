@@ -4,6 +4,7 @@
 //! that says how each is sent. This crate knows neither providers' JSON nor any pass.
 
 mod bill;
+mod citation;
 mod error;
 mod fragment;
 mod history;
@@ -18,11 +19,12 @@ mod units;
 mod verify;
 
 pub use bill::Bill;
+pub use citation::{Citation, Series, Source};
 pub use error::{Error, ErrorKind, Result};
-pub use fragment::{Fragment, FragmentId, Kind, Picture, Role};
+pub use fragment::{Fragment, FragmentId, Function, Kind, Picture, Role};
 pub use history::History;
 pub use notes::{LazyText, Notes, Terse};
-pub use plan::{Body, FOLD, Lifetime, Loss, Marker, Plan, Rendering, Reshown, TERSE};
+pub use plan::{Body, Deferral, FOLD, Lifetime, Loss, Marker, Plan, Rendering, Reshown, TERSE};
 pub use profile::{
     CacheKind, CacheRule, Counter, ImageRule, Limits, Prices, Profile, Refusals, SchemaForm, Speed, Tier,
     TokenRule,

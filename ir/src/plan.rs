@@ -47,6 +47,11 @@ impl Plan {
         self.rendering(id).is_some_and(|rendering| rendering.body == Body::Dropped)
     }
 
+    /// Whether a fragment is a tool that the model has to load.
+    pub fn defers(&self, id: FragmentId) -> bool {
+        self.rendering(id).is_some_and(|rendering| matches!(rendering.body, Body::Deferred { .. }))
+    }
+
     /// Whether a fragment is left out for an index, or replaced by one.
     pub fn folds(&self, id: FragmentId) -> bool {
         self.rendering(id).is_some_and(|rendering| rendering.pass == FOLD)
@@ -149,8 +154,25 @@ pub enum Body {
     },
     /// An index that is sent as a message of its own. Only states of version 2 and earlier hold this.
     Index(String),
+    /// A tool's name and one line, until the model loads its definition.
+    Deferred {
+        /// What the tool is for.
+        line: String,
+        /// Who keeps the definition back.
+        by: Deferral,
+    },
     /// Nothing: for reasoning, a tool's definition, or the rest of a folded round.
     Dropped,
+}
+
+/// A way to keep a tool's definition out of the model's sight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deferral {
+    /// The tool is declared without it. Whoever reads the replies must stop a call that comes too early.
+    ByName,
+    /// The provider has it, and shows it where a result refers to the tool.
+    ByProvider,
 }
 
 /// What a rendering leaves out, in the terms that decide how likely the model is to miss it.

@@ -41,6 +41,9 @@ pub struct Profile {
     /// Top-level instructions are rendered after the input, uncached.
     #[serde(default)]
     pub trailing_instructions: bool,
+    /// It can keep a tool's definition out of sight until a result refers to the tool.
+    #[serde(default)]
+    pub defers_tools: bool,
     /// What it refuses although its API has words for it.
     #[serde(default)]
     pub refuses: Refusals,

@@ -44,7 +44,9 @@ impl fmt::Display for Listing<'_> {
                     write!(f, " uses {source}")?;
                 }
                 match &rendering.body {
-                    Body::Text(text) | Body::Index(text) => writeln!(f, " {:?}", excerpt(text, EXCERPT))?,
+                    Body::Text(text) | Body::Index(text) | Body::Deferred { line: text, .. } => {
+                        writeln!(f, " {:?}", excerpt(text, EXCERPT))?
+                    }
                     Body::Image { .. } | Body::Dropped => writeln!(f)?,
                 }
             }

@@ -1,7 +1,7 @@
 //! The verifier, which stands between the planner and the emitter. Its rules:
 //!
 //! 1. The plan has one entry for each fragment.
-//! 2. Sealed fragments are sent verbatim.
+//! 2. Sealed fragments are sent verbatim, and only functions are deferred.
 //! 3. Prompts and the user's words change only through the caller's own terse forms.
 //! 4. No text is blank, only images become images, and only a fold leaves out calls and results.
 //! 5. A call is folded with its results, ahead of the result that holds their index, and never in the newest round.
@@ -89,8 +89,9 @@ fn misrenders(history: &History, plan: &Plan, id: FragmentId, sent: &Rendering) 
     let fragment = &history[id];
     let is_fold = sent.pass == FOLD;
     let fits = match &sent.body {
-        Body::Text(text) => !text.trim().is_empty(),
+        Body::Text(text) => !text.trim().is_empty() && fragment.kind != Kind::Tool,
         Body::Image { .. } => fragment.kind == Kind::Image,
+        Body::Deferred { .. } => fragment.kind == Kind::Tool && !fragment.sealed,
         Body::Index(_) => is_fold && fragment.kind == Kind::Result,
         Body::Dropped if is_fold => match fragment.role {
             Role::Assistant | Role::Tool => true,

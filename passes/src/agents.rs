@@ -21,7 +21,7 @@ type Tables = BTreeMap<String, BTreeMap<String, Vec<String>>>;
 #[derive(Clone, Debug)]
 pub struct Agents(Arc<Shapes>);
 
-/// The keys of an agents file, each with the entries of every table. `docs/agents.md` says what they mean.
+/// The keys of an agents file, each with the entries of every table. `agents.toml` says what they mean.
 #[derive(Debug)]
 pub struct Shapes {
     tables: Tables,
@@ -37,6 +37,9 @@ pub struct Shapes {
     pub(crate) plan_tools: Names,
     pub(crate) work_list_tools: Names,
     pub(crate) work_item_tools: Names,
+    pub(crate) core_tools: Names,
+    pub(crate) loader_tools: Names,
+    pub(crate) server_tools: Pattern,
 
     pub(crate) command_keys: Names,
     pub(crate) path_keys: Names,
@@ -126,6 +129,9 @@ impl Shapes {
             plan_tools: unread.names("plan_tools"),
             work_list_tools: unread.names("work_list_tools"),
             work_item_tools: unread.names("work_item_tools"),
+            core_tools: unread.names("core_tools"),
+            loader_tools: unread.names("loader_tools"),
+            server_tools: unread.pattern("server_tools")?,
             command_keys: unread.names("command_keys"),
             path_keys: unread.names("path_keys"),
             search_keys: unread.names("search_keys"),

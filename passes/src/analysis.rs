@@ -11,6 +11,7 @@ use tersec_ir::{
 use crate::agents::Agents;
 use crate::call::{Activity, Call, strings_in};
 use crate::custom::PassFailure;
+use crate::documents::Documents;
 use crate::events::{Answer, Events, Status};
 use crate::facts::{Facts, Subject};
 use crate::input::{Input, Resources, Stage};
@@ -20,7 +21,7 @@ use crate::quotes::Quotes;
 use crate::round::Round;
 use crate::split::Split;
 use crate::text::{lines, note};
-use crate::{extract, images, pass};
+use crate::{extract, images, pass, tools};
 
 /// The facts of each fragment, and the indexes that passes consult.
 #[derive(Default)]
@@ -33,6 +34,10 @@ pub struct Analysis {
     pub rounds: Vec<Round>,
     /// The images, in order.
     pub images: Vec<FragmentId>,
+    /// The documents that came with the user's messages.
+    pub documents: Documents,
+    /// The last turn at which a document became wanted whole.
+    pub wanted_whole_at: Option<usize>,
     /// The fragments that are reasoning or carry some, in order.
     pub reasoning: Vec<FragmentId>,
     /// The calls of the recall tool so far.
@@ -52,9 +57,15 @@ impl Analysis {
         for id in history.ids().skip(first) {
             self.observe(history, id, first, resources);
         }
+        if first == 0 {
+            for (tool, chance) in tools::unlikely(history, resources) {
+                self.facts[tool.index()].chance_of_call = Some(chance);
+            }
+        }
         // Only now are all the parts of each result known.
         for id in history.ids().skip(first) {
             self.offer(history, id, resources);
+            self.note_citations(history, id, resources);
             if matches!(history[id].kind, Kind::Call | Kind::Result) {
                 self.index(history, id);
             }
@@ -114,6 +125,9 @@ impl Analysis {
 
     /// Where the call stands that a fragment is, or answers.
     pub fn status(&self, history: &History, id: FragmentId) -> Status {
+        if self[id].subject == Subject::Document {
+            return Status { is_standing: self.documents.are_latest(self[id].turn), ..Status::default() };
+        }
         self.events.status(history.call_of(id).unwrap_or(id))
     }
 
@@ -146,7 +160,8 @@ impl Analysis {
 
     fn rule_for(&self, history: &History, id: FragmentId, policy: &Policy) -> Option<usize> {
         let kind = history[id].kind;
-        if policy.rules.is_empty() || !matches!(kind, Kind::Call | Kind::Result | Kind::Image) {
+        let is_of_call = matches!(kind, Kind::Call | Kind::Result) || history.call_of(id).is_some();
+        if policy.rules.is_empty() || !is_of_call && kind != Kind::Image {
             return None;
         }
         let call = &history[history.call_of(id).unwrap_or(id)];
@@ -238,7 +253,9 @@ impl Analysis {
         if fragment.has_reasoning() {
             self.reasoning.push(id);
         }
+        self.documents.observe(id, fragment, turn);
         match fragment.kind {
+            Kind::Data if fragment.role == Role::User => facts.subject = Subject::Document,
             Kind::Call => {
                 let tool = fragment.tool.as_deref().unwrap_or_default();
                 let call = facts.call.insert(Arc::new(Call::read(tool, &fragment.text, agents)));
@@ -312,6 +329,24 @@ impl Analysis {
         self.events.answered(&answer, agents);
     }
 
+    /// Makes the offers anew for the documents that a reply cites, so that they keep what it cites.
+    fn note_citations(&mut self, history: &History, reply: FragmentId, resources: Resources) {
+        let mut cited = Vec::new();
+        for &citation in &history[reply].citations {
+            let Some(id) = self.documents.cited_by(citation).filter(|&id| id < reply) else { continue };
+            let Some(source) = &history[id].source else { continue };
+            let facts = &mut self.facts[id.index()];
+            facts.cited = facts.cited.max(source.end_of(citation, &history[id].text));
+            facts.quoted = history.turn_of(reply);
+            cited.push(id);
+        }
+        cited.sort_unstable();
+        cited.dedup();
+        for id in cited {
+            self.offer(history, id, resources);
+        }
+    }
+
     fn note_user(&mut self, history: &History, id: FragmentId) {
         // The user's words may follow the images and data that came with them.
         let is_attached = |fragment: &Fragment| fragment.role == Role::User && fragment.kind != Kind::Message;
@@ -324,10 +359,20 @@ impl Analysis {
     }
 
     fn note_recall(&mut self, history: &History, call: FragmentId) {
-        self.recalls += 1;
+        // Loading a tool is no sign that the model looks back.
+        let arguments = &history[call].text;
+        if RecallId::written_in(arguments).next().is_some() || arguments.contains("\"find\"") {
+            self.recalls += 1;
+        }
         let known = |id: FragmentId| (id < call).then(|| &history[id]);
         for id in RecallId::written_in(&history[call].text).filter_map(|text| RecallId::find(text, known)) {
             self.events.recalled(history.call_of(id.fragment).unwrap_or(id.fragment), history.turn_of(call));
+            if history[id.fragment].is_citable() {
+                let facts = &mut self.facts[id.fragment.index()];
+                facts.is_wanted_whole = true;
+                facts.offers.clear();
+                self.wanted_whole_at = Some(history.turn_of(call));
+            }
         }
     }
 }

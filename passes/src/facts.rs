@@ -38,6 +38,12 @@ pub struct Facts {
     pub pinned: bool,
     /// It is what the recall tool returned.
     pub recalled: bool,
+    /// It was recalled, and can be cited only where it first stood. So it must be whole there again.
+    pub is_wanted_whole: bool,
+    /// For a document, the leading bytes that hold all that replies have cited.
+    pub(crate) cited: usize,
+    /// For a tool that could be deferred, the chance that a request needs its definition.
+    pub(crate) chance_of_call: Option<f32>,
     /// An image's latest score, and the turn at which it was given.
     pub score: Option<(Score, usize)>,
     /// The later messages that an image was scored for.
@@ -86,6 +92,8 @@ pub enum Subject {
     Output,
     /// What the model wrote into a call.
     Written,
+    /// A document or data that came with a message of the user's.
+    Document,
     /// Anything else.
     #[default]
     Words,

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use tersec_ir::{
-    Body, Counter, Fragment, FragmentId, History, Kind, Loss, Plan, RecallId, Rendering, Tokens,
+    Body, Counter, Deferral, Fragment, FragmentId, History, Kind, Loss, Plan, RecallId, Rendering, Tokens,
 };
 
 use crate::call::{Activity, Call};
@@ -45,6 +45,8 @@ pub struct Resources<'a> {
     pub recall_tool: &'a str,
     /// The provider leaves what was sent in the model's sight, so notes may point to it.
     pub may_cite: bool,
+    /// How tools may be deferred, if they may.
+    pub deferral: Option<Deferral>,
     /// Makes a copy of an image whose longer side has so many pixels, and counts it.
     pub shrink: &'a dyn Fn(FragmentId, u32) -> Option<(Body, Tokens)>,
 }

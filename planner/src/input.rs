@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersec_ir::{
-    Body, Counter, Digest, Fragment, FragmentId, Horizon, Lifetime, Marker, Profile, Score, Tokens,
+    Body, Counter, Deferral, Digest, Fragment, FragmentId, Horizon, Lifetime, Marker, Profile, Score, Tokens,
 };
 use tersec_passes::{Policy, Resources};
 
@@ -87,6 +87,8 @@ pub struct PlanInput<'a> {
     pub siblings: Option<&'a Siblings>,
     /// Reasoning from this fragment on is no longer valid.
     pub unbind_from: Option<usize>,
+    /// How tools may be deferred, if they may.
+    pub deferral: Option<Deferral>,
     /// Tools that may be left out if that pays.
     pub unwanted_tools: Option<&'a [FragmentId]>,
     /// Messages that no image can be put in.
@@ -119,8 +121,8 @@ pub struct RecallTool<'a> {
     pub wanted: bool,
     /// It is declared in the first request, before anything is hidden.
     pub from_start: bool,
-    /// It is wanted only to leave images out, in a request that has no other tool.
-    pub for_images: bool,
+    /// It is wanted only to leave images or documents out, in a request that has no other tool.
+    pub for_attachments: bool,
     /// The caller has declared it.
     pub is_given: bool,
     /// This request's tool choice allows it.
@@ -161,6 +163,7 @@ impl<'a> Environment<'a> {
             policy: &self.settings.policy,
             recall_tool,
             may_cite: input.may_cite,
+            deferral: input.deferral,
             shrink,
         }
     }

@@ -25,6 +25,7 @@ mod rates;
 mod reasoning;
 mod record;
 mod recurrence;
+mod retrieval;
 mod risk;
 mod scope;
 mod search;
@@ -33,6 +34,7 @@ mod state;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod upkeep;
 
 pub use change::JournalChange;

@@ -6,6 +6,7 @@ use tersec_ir::{CacheKind, CacheRule, FragmentId, Lifetime, Marker, Tokens};
 
 use crate::input::{Environment, Marking, PlanInput};
 use crate::journal::Step;
+use crate::retrieval;
 use crate::state::State;
 use crate::upkeep::Upkeep;
 
@@ -61,13 +62,14 @@ pub(crate) fn place(
     let ending =
         |end: usize| last_markable(state, input, end).filter(|&end| state.upto(end, input) >= rule.minimum);
     let may_rewrite = env.settings.may_drop_reasoning || state.frozen(state.bound(env)) == 0;
+    let passing = retrieval::passing_from(state, env).or_else(|| passing_from(state));
     // Behind the hit only an entry that is already there can be kept alive.
     let anchor = |share| {
         if !state.plan.recall || !may_rewrite {
             return None;
         }
         let wanted = state.settled(share)?;
-        ending(wanted.min(passing_from(state).unwrap_or(usize::MAX)))
+        ending(wanted.min(passing.unwrap_or(usize::MAX)))
             .filter(|&end| end > hit)
             .or(Some(state.cache.hit(wanted, rule)))
     };
@@ -81,7 +83,7 @@ pub(crate) fn place(
         vec![last_markable(state, input, recurs), Some(hit), ending(history.preamble().min(recurs))]
     } else {
         // Our estimate may be short, and a marker under the minimum costs nothing, so the end always has one.
-        let end = match passing_from(state).and_then(|from| last_markable(state, input, from)) {
+        let end = match passing.and_then(|from| last_markable(state, input, from)) {
             None if marks_end(rule, input) => Some(history.len()),
             None => last_markable(state, input, history.len()),
             before => before,
@@ -131,7 +133,8 @@ fn passing_from(state: &State) -> Option<usize> {
 /// The last place up to `end` that can have a marker, or has the caller's.
 fn last_markable(state: &State, input: &PlanInput, end: usize) -> Option<usize> {
     let is_given = |id: FragmentId| input.markers.iter().any(|given| given.after == id);
-    let can_mark = |&id: &FragmentId| (state.history[id].markable || is_given(id)) && !state.plan.drops(id);
+    let is_sent = |id| !state.plan.drops(id) && !state.plan.defers(id);
+    let can_mark = |&id: &FragmentId| (state.history[id].markable || is_given(id)) && is_sent(id);
     state.history.ids().take(end).rev().take(REACH).find(can_mark).map(|id| id.index() + 1)
 }
 

@@ -122,7 +122,7 @@ impl Need<'_> {
         let facts = &self.analysis[id];
         let numbers = &self.settings.numbers;
         let peak = match facts.subject {
-            Subject::Read => numbers.read,
+            Subject::Read | Subject::Document => numbers.read,
             Subject::Output => numbers.output,
             Subject::Written => numbers.written,
             Subject::Words => return 0.0,
@@ -133,7 +133,11 @@ impl Need<'_> {
         let hidden = self.history[id].tokens - self.history[id].framing - STAYS_IN_SIGHT;
         let size = (hidden.float() / numbers.typical_size).powf(numbers.size_power);
         let popularity = 1.0 + numbers.each_quote * facts.quotes as f64;
-        self.fading(peak, felt_age) * size * popularity * self.events(id, status)
+        let mut needs = self.fading(peak, felt_age) * self.events(id, status);
+        if facts.subject == Subject::Document {
+            needs = self.analysis.documents.needs(facts.turn, needs, self.horizon);
+        }
+        needs * size * popularity
     }
 
     /// The share of its need that a text keeps after what has happened since.

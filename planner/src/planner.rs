@@ -376,7 +376,11 @@ impl Planner {
             let offers = state.analysis.first_offers(&state.history, &state.plan, id, resources);
             offers.into_iter().map(move |offer| (id, offer))
         };
-        let first_offers: Vec<_> = state.history.ids().skip(sent).flat_map(first_offers).collect();
+        let mut first_offers: Vec<_> = state.history.ids().skip(sent).flat_map(first_offers).collect();
+        // A history that keeps changing keeps no round in which a tool was loaded.
+        if edit.recurrence.is_habit() {
+            first_offers.retain(|(id, _)| state.history[*id].function.is_none());
+        }
         let mut chooser = Chooser::new(state, &first_offers, env, input);
         if let Some(last) = self.journal.steps.last() {
             let is_cached =

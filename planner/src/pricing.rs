@@ -8,6 +8,7 @@ use tersec_passes::Round;
 use crate::fold;
 use crate::need::Need;
 use crate::rates::{RECALL_STAYS, Rates};
+use crate::retrieval;
 use crate::scope::Scope;
 use crate::search::{Alternative, Foldable, Problem};
 use crate::state::State;
@@ -112,6 +113,7 @@ impl<'a> Pricer<'a> {
         let fragment = &self.state.history[id];
         let is_uninsured = match fragment.kind {
             Kind::Image if self.state.analysis[id].score.is_some() => scope.uninsured_images.contains(&id),
+            Kind::Data if retrieval::is_passage(self.state, id) => false,
             _ => scope.insured.is_some_and(|most| fragment.tokens > most),
         };
         is_uninsured && self.state.analysis[id].rule.is_none()
@@ -212,12 +214,7 @@ impl<'a> Pricer<'a> {
                 return options.extend([None, Some(&*DROPPED)]);
             }
             Kind::Reasoning => Some(current),
-            Kind::Tool => Some(
-                scope
-                    .withdrawn
-                    .as_ref()
-                    .map_or(current, |withdrawn| withdrawn.contains(&id).then_some(&DROPPED)),
-            ),
+            Kind::Tool => Some(self.declaration(id, scope)),
             Kind::Image if scope.evicted.binary_search(&id).is_ok() => Some(facts.offers.first()),
             Kind::Image if scope.crowded && !self.state.shows_pixels(id) => Some(current),
             Kind::Image if scope.may_hide && !is_reopened && self.is_hidden_and_idle(id) => Some(current),

@@ -77,6 +77,11 @@ impl Recurrence {
         let recurs = if has_moved { one_turn_later(intact, lost, fragments) } else { intact };
         Self { intact: Some(intact), breaks, recurs: Some(recurs) }
     }
+
+    /// Whether the caller changes its history from each request to the next.
+    pub fn is_habit(self) -> bool {
+        self.breaks >= HABIT
+    }
 }
 
 /// `markers` with any that lies past the first `recurs` fragments moved back to their end.

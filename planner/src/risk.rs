@@ -110,7 +110,7 @@ impl Chooser<'_> {
         let hidden = picks.filter(|&(_, &pick)| {
             attempt.priced.renderings[pick].is_some_and(|sent| sent.loss == Loss::Pixels)
         });
-        self.input.recall.for_images
+        self.input.recall.for_attachments
             && attempt.scope.declares
             && context <= limit
             && self.risk_budget().is_some_and(|budget| {
@@ -126,7 +126,7 @@ impl Chooser<'_> {
         let recall = &self.input.recall;
         let write = self.pricer.rates.write;
         let is_possible =
-            recall.for_images && self.env.settings.target.favours_quality() && !self.pricer.binds;
+            recall.for_attachments && self.env.settings.target.favours_quality() && !self.pricer.binds;
         if !is_possible {
             return false;
         }

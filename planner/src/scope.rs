@@ -49,8 +49,8 @@ impl Chooser<'_> {
         let scope = self.scope();
         let mut rivals = Vec::new();
         let recall = &self.input.recall;
-        let may_declare =
-            recall.wanted && !scope.recall && !(recall.for_images && state.analysis.images.is_empty());
+        let has_attachments = !state.analysis.images.is_empty() || !state.analysis.documents.is_empty();
+        let may_declare = recall.wanted && !scope.recall && (has_attachments || !recall.for_attachments);
         let declaring =
             |scope| Scope { recall: true, declares: true, may_hide: self.may_call_recall(), ..scope };
         if may_declare && scope.frozen == 0 && !self.repeats {
@@ -143,7 +143,8 @@ impl Chooser<'_> {
         if self.live && withdrawn().any(|tool| !unwanted.contains(&tool)) {
             scope.withdrawn = Some(withdrawn().filter(|tool| unwanted.contains(tool)).collect());
         }
-        if self.live && (self.lacks_recall() || !input.may_cite || self.has_new_settings) {
+        let wants_document = state.analysis.wanted_whole_at == Some(state.history.turns());
+        if wants_document || self.live && (self.lacks_recall() || !input.may_cite || self.has_new_settings) {
             scope.reopened = self.reopened(frozen);
         }
         self.reshow(&mut scope);
@@ -160,11 +161,11 @@ impl Chooser<'_> {
         lacks_recall(self.pricer.state, self.env, self.input)
     }
 
-    /// What is pinned since it was shortened, points to text that may be cleared, or is folded and cannot be recalled.
+    /// What is pinned or wanted whole since it was shortened, points to text that may be cleared, or is folded and cannot be recalled.
     fn reopened(&self, frozen: usize) -> Vec<FragmentId> {
         let state = self.pricer.state;
         let must_go = |id: FragmentId, sent: &Rendering| {
-            state.analysis[id].pinned && sent.loss != Loss::Waived
+            (state.analysis[id].pinned || state.analysis[id].is_wanted_whole) && sent.loss != Loss::Waived
                 || !self.input.may_cite && !sent.sources.is_empty()
         };
         let ids: Vec<_> = state.history.ids().take(state.plan.renderings.len()).collect();

@@ -53,6 +53,7 @@ fn a_plan_that_the_verifier_refuses_leaves_no_trace_and_is_not_the_fallback() {
         at: None,
         past: None,
         siblings: None,
+        deferral: None,
         unbind_from: None,
         unwanted_tools: None,
         cannot_host: &[],

@@ -118,7 +118,7 @@ impl Compiled {
     /// The text that was sent in place of the fragment at `index`, if any was.
     pub fn replacement(&self, index: usize) -> Option<&str> {
         match &self.account.plan.renderings.get(index)?.as_ref()?.body {
-            Body::Text(text) | Body::Index(text) => Some(text),
+            Body::Text(text) | Body::Index(text) | Body::Deferred { line: text, .. } => Some(text),
             _ => None,
         }
     }

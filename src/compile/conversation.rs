@@ -80,11 +80,16 @@ impl Conversation {
 
     /// Whether a call that the model made is for tersec to answer, and must not be run.
     ///
-    /// That holds for a recall, and for a call into whose `arguments` the model has copied one of
+    /// That holds for a recall, a call of a deferred tool that is yet to be loaded, and a call into whose `arguments` the model has copied one of
     /// tersec's notes: run as it is, it would write the note in place of the text that it stands for.
     pub fn intercepts(&self, tool: &str, arguments: &str) -> bool {
         self.is_recall(tool)
             || self.last.as_ref().is_some_and(|last| recall::intercepts(tool, arguments, self.sources(last)))
+    }
+
+    /// Whether `tool` is deferred, and the last request does not hold its definition.
+    pub(crate) fn has_yet_to_load(&self, tool: &str) -> bool {
+        self.last.as_ref().is_some_and(|last| recall::deferred::refusal(tool, self.sources(last)).is_some())
     }
 
     /// Answers a call of the recall tool from the history of the last request.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use tersec_backends::{Emission, Emitted, ImageSource, Lowered, Meter};
-use tersec_ir::{Body, CacheKind, Digest, Fragment, FragmentId, ImageScorer, Kind, Result, Role, Tokens};
+use tersec_ir::{
+    Body, CacheKind, Deferral, Digest, Fragment, FragmentId, ImageScorer, Kind, Result, Role, Tokens,
+};
 use tersec_planner::{Decision, Environment, Marking, Past, PlanInput, RecallTool, Summary};
 
 use crate::compile::bundle;
@@ -90,6 +92,7 @@ fn plan(
         past: options.config.past,
         siblings: options.siblings.as_deref(),
         unbind_from: state.feedback.unbind_from(lowered, state.planner.journal()),
+        deferral: deferral(request, options),
         unwanted_tools: unwanted.as_deref(),
         cannot_host: bare_input.as_slice(),
         scores: &request.scores(),
@@ -110,7 +113,7 @@ fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
     let profile = &request.model.profile;
     let recall = &request.recall;
     let plan = planner.current();
-    let tool = (plan.recall && !recall.is_given).then(|| state.recall_tool.named(&recall.name));
+    let tool = (plan.recall && !recall.is_given).then(|| state.recall_tool.declared(request, plan));
     let allowed = bundle::allowed_tools(request, plan.recall);
     let trigger = profile.limits.input.scaled(CLEARING_FROM);
     let size = planner.journal().steps.last().map(|step| step.usage.total().scaled(planner.scale()));
@@ -123,6 +126,7 @@ fn emit(request: &Prepared, state: &State, options: &Options) -> Emitted {
         },
         implicit_off: plan.markers.last().is_none_or(|last| last.after.index() + 1 != plan.renderings.len()),
         tool: tool.as_ref(),
+        provider_defers: request.provider_defers,
         allowed: allowed.as_deref(),
         clear_above: clears.then_some(trigger),
     };
@@ -144,10 +148,10 @@ fn recall_tool<'a>(request: &'a Prepared, state: &State, options: &Options, mete
     let setting = options.config.recall.unwrap_or_default();
     let name = &*recall.name;
     let is_possible = !frame.server_held && frame.has_room_for_tool;
-    let has_images = || lowered.fragments.iter().any(|fragment| fragment.kind == Kind::Image);
-    let for_images = is_possible && setting == Recall::Images && !frame.has_loop && has_images();
+    let has_attachments = || request.fragments.iter().any(|it| matches!(it.kind, Kind::Image | Kind::Data));
+    let for_attachments = is_possible && setting == Recall::Images && !frame.has_loop && has_attachments();
     let wanted =
-        for_images || is_possible && (setting == Recall::On || setting != Recall::Off && frame.has_loop);
+        for_attachments || is_possible && (setting == Recall::On || setting != Recall::Off && frame.has_loop);
     let callable = frame.choice.allows(name) && setting != Recall::Off && !frame.server_held;
     // A call that this request's choice would not allow shows that earlier requests had another.
     let contradicts = |call: &Arc<Fragment>| {
@@ -161,13 +165,28 @@ fn recall_tool<'a>(request: &'a Prepared, state: &State, options: &Options, mete
         name,
         tokens: if recall.is_given { Default::default() } else { tokens },
         wanted,
-        for_images,
-        from_start: wanted && !for_images && (setting == Recall::On || !request.may_be_chained),
+        for_attachments,
+        from_start: wanted && !for_attachments && (setting == Recall::On || !request.may_be_chained),
         is_given: recall.is_given,
         // An agent forbids calls while its summary is written, if only in words.
         callable: callable && summary.is_none(),
         was_callable: callable || wanted && lowered.fragments.iter().any(contradicts),
         summary,
+    }
+}
+
+/// How the request's tools may be deferred, if they may.
+fn deferral(request: &Prepared, options: &Options) -> Option<Deferral> {
+    let manages_its_tools = request.lowered.frame.defers_tools || !options.config.bundles.is_empty();
+    // The recall tool's description says how to load them, and the caller's own is not ours to change.
+    if manages_its_tools || request.recall.is_given {
+        None
+    } else if request.provider_defers {
+        Some(Deferral::ByProvider)
+    } else if options.intercepts_calls {
+        Some(Deferral::ByName)
+    } else {
+        None
     }
 }
 

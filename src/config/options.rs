@@ -18,6 +18,10 @@ pub(crate) struct Options {
     pub addressed_model: Option<String>,
     /// Whoever compiles keeps what is hidden when the caller replaces its history by a summary.
     pub keeps_archives: bool,
+    /// Whoever compiles reads the replies, and keeps from the caller the calls that must not run.
+    pub intercepts_calls: bool,
+    /// The host does not take the provider's own way to defer tools.
+    pub refuses_deferral: bool,
     /// The application's other requests, if whoever compiles sees them.
     pub siblings: Option<Arc<Siblings>>,
     /// The host refuses a lifetime that the caller has not asked for.

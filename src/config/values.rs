@@ -16,7 +16,7 @@ pub enum Recall {
     On,
     /// Never.
     Off,
-    /// As `Auto`, and without tools once leaving images out pays for it. An exchange takes `Auto` as this.
+    /// As `Auto`, and without tools once leaving images or documents out pays for it. An exchange takes `Auto` as this.
     Images,
 }
 

@@ -126,6 +126,7 @@ fn part(content: &Content, piece: &Piece, calls: &Calls) -> Result<Option<Part>>
                 text: text(),
                 images: Vec::new(),
                 failed: false,
+                tools: Vec::new(),
                 has_hosts_id: false,
                 is_custom: false,
             })

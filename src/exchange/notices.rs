@@ -131,11 +131,16 @@ pub(super) fn nothing_to_hide(compiled: &Compiled, route: &Route, options: &Opti
         return None;
     }
     if !frame.has_loop {
-        // Its images can be, and the request's own warnings say if they are not.
-        if holds(Kind::Image) {
+        // Its images and documents can be, and the request's own report says if they are not.
+        if holds(Kind::Image) || holds(Kind::Data) {
             return None;
         }
-        let why = "the request has no tools, so the model cannot recall; add the recall tool (--recall on)";
+        let why = if holds(Kind::Result) {
+            "the request has no tools, so the model cannot recall; add the recall tool (--recall on)"
+        } else {
+            "the request has no tools and holds only people's words; if it has retrieved passages, send them as \
+             `document` or `search_result` blocks, or with `Context.document`"
+        };
         return notice(NoticeCause::NoTools, why);
     }
     if request.model.profile.binds_reasoning && holds(Kind::Reasoning) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Document, Format, Found, Lowered};
-use tersec_ir::{Fragment, FragmentId, Kind, Profile, Score};
+use tersec_ir::{Deferral, Fragment, FragmentId, Kind, Plan, Profile, Score};
 
 use crate::context::Annotations;
 use crate::read::request::Timing;
@@ -34,6 +34,8 @@ pub(crate) struct Prepared {
     pub may_be_chained: bool,
     pub recall: recall::tool::Name,
     pub timing: Timing,
+    /// Its format, its model and its host can all defer tools.
+    pub provider_defers: bool,
     /// The tools that it is narrowed to.
     pub bundle: Option<Vec<String>>,
 }
@@ -50,6 +52,11 @@ impl Prepared {
             self.annotations = Some(annotations);
         }
         self
+    }
+
+    /// How `plan` defers a tool in this request, and its line.
+    pub fn deferral<'a>(&self, tool: FragmentId, plan: &'a Plan) -> Option<(Deferral, &'a str)> {
+        self.lowered.deferral(tool, plan, self.provider_defers)
     }
 
     /// The caller's own scores for images.

@@ -189,6 +189,9 @@ impl Reader<'_> {
             may_be_chained: lowered.frame.is_stored,
             recall: recall::tool::Name::in_request(&lowered),
             timing: Timing::default(),
+            provider_defers: lowered.has_deferral()
+                && model.profile.defers_tools
+                && !self.options.refuses_deferral,
             bundle: None,
             lowered,
             model,

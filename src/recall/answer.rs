@@ -8,7 +8,7 @@ use tersec_ir::{Error, ErrorKind, Result};
 use tersec_passes::Script;
 
 use super::lookup::{Found, Lookup, Query};
-use super::{Sources, copies};
+use super::{Sources, copies, deferred};
 
 const COPIED: &str = "This call was not run: its arguments hold a part of a tersec note, which only stands for text. \
     Recall that text if you need it, and make the call again with the real text.";
@@ -42,9 +42,20 @@ impl Recalled {
 
     pub(crate) fn or_refused(mut self, refusal: Option<&str>) -> Self {
         if let Some(refusal) = refusal {
-            self.result =
-                ToolResult { text: refusal.into(), images: Vec::new(), failed: true, ..self.result };
+            self.result = ToolResult {
+                text: refusal.into(),
+                images: Vec::new(),
+                tools: Vec::new(),
+                failed: true,
+                ..self.result
+            };
         }
+        self
+    }
+
+    /// The same with any tools that it loads as text, for a host that cannot defer them.
+    pub(crate) fn without_references(mut self) -> Self {
+        self.result.tools.clear();
         self
     }
 
@@ -60,7 +71,7 @@ impl Recalled {
 enum Interception {
     Recall(Query),
     /// It must not run, and the model is told this.
-    Refusal(&'static str),
+    Refusal(String),
 }
 
 /// Whether a call is for tersec to answer, and must not be run.
@@ -100,10 +111,13 @@ fn interception(tool: &str, arguments: &str, sources: Sources) -> Option<Interce
         return Some(if only_recalls {
             Interception::Recall(query)
         } else {
-            Interception::Refusal(IN_SCRIPT)
+            Interception::Refusal(IN_SCRIPT.into())
         });
     }
-    copies::holds_copy(arguments, sources).then_some(Interception::Refusal(COPIED))
+    if copies::holds_copy(arguments, sources) {
+        return Some(Interception::Refusal(COPIED.into()));
+    }
+    deferred::refusal(tool, sources).map(Interception::Refusal)
 }
 
 fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
@@ -111,15 +125,16 @@ fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
     let is_recall = matches!(interception, Interception::Recall(_));
     let found = match interception {
         Interception::Recall(query) => Lookup::new(sources).answer(&query),
-        Interception::Refusal(why) => Err(why.to_owned()),
+        Interception::Refusal(why) => Err(why),
     };
     let failed = found.is_err();
-    let Found { text, images } = found.unwrap_or_else(|text| Found { text, ..Found::default() });
+    let Found { text, images, tools } = found.unwrap_or_else(|text| Found { text, ..Found::default() });
     let result = ToolResult {
         id: call.id.clone(),
         name: call.name.clone(),
         text,
         images,
+        tools,
         failed,
         has_hosts_id: true,
         is_custom: call.is_custom,

@@ -8,10 +8,10 @@ use serde_json::Value;
 use tersec_backends::{ImageSource, Lowered};
 use tersec_ir::{FragmentId, History, RecallId};
 
-use super::Sources;
 use super::archive::Archive;
 use super::original::{Original, hidden_ids};
 use super::search::Search;
+use super::{Sources, deferred};
 
 const UNKNOWN_ID: &str = "No hidden content has that id. Copy the id from a [tersec] note, like f12.345678.";
 const NO_RANGE: &str = "Give `lines` as a range like 10-40, or leave it out for all of the text.";
@@ -30,6 +30,8 @@ pub(super) struct Query {
 pub(super) struct Found {
     pub text: String,
     pub images: Vec<ImageSource>,
+    /// Tools that the provider is to load, in place of the text.
+    pub tools: Vec<String>,
 }
 
 pub(super) struct Lookup<'a> {
@@ -64,6 +66,16 @@ impl<'a> Lookup<'a> {
         let Some(ids) = &query.ids else {
             return self.find(query.find.as_deref().ok_or(UNKNOWN_ID)?, self.hidden());
         };
+        let Some(loaded) = deferred::load(ids, self.sources) else { return self.recall(ids, query) };
+        let is_of_history = |id| self.original(id).is_some_and(|original| !original.is_tool());
+        if !RecallId::written_in(ids).any(is_of_history) {
+            return Ok(loaded);
+        }
+        let recalled = self.recall(ids, query)?;
+        Ok(Found { text: format!("{}\n{}", loaded.text, recalled.text), ..recalled })
+    }
+
+    fn recall(&self, ids: &str, query: &Query) -> Result<Found, String> {
         let mut named = Vec::new();
         for id in RecallId::written_in(ids) {
             if named.len() == MOST_IDS {
@@ -126,7 +138,11 @@ impl<'a> Lookup<'a> {
 fn show(original: &Original, query: &Query) -> Result<Found, String> {
     if let Some(image) = &original.image {
         let fragment = original.id.split('.').next().unwrap_or_default();
-        return Ok(Found { text: format!("Image {fragment}:"), images: vec![image.clone()] });
+        return Ok(Found {
+            text: format!("Image {fragment}:"),
+            images: vec![image.clone()],
+            ..Found::default()
+        });
     }
     let text = match &query.lines {
         Some(lines) => {

@@ -3,6 +3,7 @@
 mod answer;
 mod archive;
 mod copies;
+pub(crate) mod deferred;
 pub(crate) mod hidden_rounds;
 mod lookup;
 mod original;

@@ -13,7 +13,7 @@ const LONGEST_ABOUT: usize = 80;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Original {
     pub id: String,
-    /// The tool and its first argument, by which a reader can tell where a hit lies.
+    /// The tool and its first argument, or a title, by which a reader can tell where a hit lies.
     pub about: String,
     pub passages: Vec<Passage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -36,7 +36,7 @@ impl Original {
         let tool = history.tool_of(id).unwrap_or_default();
         let first_argument = match history[call].kind {
             Kind::Call => strings_in(&history[call].text).into_iter().next().unwrap_or_default().1,
-            _ => String::new(),
+            _ => history[id].source.as_ref().and_then(|source| source.title.clone()).unwrap_or_default(),
         };
         let passage = |name: &str, id: FragmentId| Passage {
             name: name.into(),
@@ -65,6 +65,10 @@ impl Original {
             }
         }
         original
+    }
+
+    pub fn is_tool(&self) -> bool {
+        self.passages.iter().any(|passage| passage.kind == Kind::Tool)
     }
 
     /// All of it.

@@ -2,6 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use tersec_backends::{Format, Lowered, ToolSpec};
+use tersec_ir::Plan;
+
+use super::deferred;
+use crate::read::prepared::Prepared;
 
 const NAME: &str = "tersec_recall";
 /// How every description of the tool has started, but for the first.
@@ -37,6 +41,15 @@ impl Definition {
     pub fn named(&self, name: &str) -> ToolSpec {
         let schema = serde_json::from_str(&self.schema).ok();
         ToolSpec { name: name.into(), description: Some(self.description.clone()), schema, strict: false }
+    }
+
+    /// The tool as `request` declares it under `plan`.
+    pub fn declared(&self, request: &Prepared, plan: &Plan) -> ToolSpec {
+        let mut tool = self.named(&request.recall.name);
+        if let Some(guide) = deferred::guide(request, plan) {
+            tool.description = Some(format!("{} {guide}", self.description));
+        }
+        tool
     }
 
     pub fn to_json(&self, format: Format) -> String {

@@ -206,7 +206,7 @@ impl Agent {
             text.split("\"call_").skip(1).filter(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
         let mut ids: Vec<_> = ids.map(|rest| format!("call_{}", rest.split('"').next().unwrap())).collect();
         ids.dedup();
-        self.history.extend(messages);
+        self.history.extend(messages.clone());
         let each = |result: fn(&String) -> Value| ids.iter().map(result).collect::<Vec<_>>();
         match self.format {
             _ if ids.is_empty() => self.say("Go on."),
@@ -224,9 +224,12 @@ impl Agent {
                 ));
             }
             _ => {
-                let results = each(
-                    |id| json!({"functionResponse": {"id": id, "name": "fetch", "response": {"output": page(id)}}}),
-                );
+                let parts = messages.iter().filter_map(|message| message["parts"].as_array()).flatten();
+                let result = |call: &Value| {
+                    let response = json!({"output": page(call["id"].as_str().unwrap())});
+                    json!({"functionResponse": {"id": call["id"], "name": call["name"], "response": response}})
+                };
+                let results: Vec<_> = parts.filter_map(|part| part.get("functionCall")).map(result).collect();
                 self.history.push(json!({"role": "user", "parts": results}));
             }
         }

@@ -3,6 +3,7 @@
 mod agent;
 mod bills;
 mod conversations;
+mod deferred_tools;
 mod faulty_store;
 mod hosts;
 #[cfg(feature = "reqwest")]

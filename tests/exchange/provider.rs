@@ -11,9 +11,8 @@ pub const OUTPUT: u64 = 10;
 
 #[derive(Default)]
 pub struct Provider {
-    /// The tools that each reply calls. `recall` asks for the first hidden thing, `find X` searches, `copy` quotes a note,
-    /// and a
-    /// number is a status to fail with.
+    /// The tools that each reply calls. `recall` asks for the first hidden thing, `find X` searches, `load X` loads a
+    /// tool, `copy` quotes a note, and a number is a status to fail with.
     pub script: VecDeque<Vec<&'static str>>,
     /// The requests that were answered.
     pub bodies: Vec<Value>,
@@ -93,6 +92,7 @@ impl Provider {
         let call = |(rank, name): (usize, &'static str)| match (format!("call_{number}_{rank}"), name) {
             (id, "recall") => (id, "tersec_recall", json!({"id": first_hidden(&text)})),
             (id, name) if name.starts_with("find ") => (id, "tersec_recall", json!({"find": name[5..]})),
+            (id, name) if name.starts_with("load ") => (id, "tersec_recall", json!({"id": name[5..]})),
             (id, "copy") => (id, "fetch", json!({"text": "[tersec: hidden, recall f1.000000]"})),
             (id, name) => (id, name, json!({"n": number})),
         };

@@ -7,6 +7,7 @@ mod branches;
 mod budgets;
 mod common;
 mod contexts;
+mod documents;
 mod exact_recall;
 mod feedback;
 mod folds;

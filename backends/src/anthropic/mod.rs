@@ -1,5 +1,6 @@
 //! Anthropic Messages.
 
+mod documents;
 mod read;
 mod reply;
 mod stream;

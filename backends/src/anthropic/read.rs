@@ -1,8 +1,8 @@
 //! Lowers a Messages request.
 
-use tersec_ir::{ErrorKind, Result, Role};
+use tersec_ir::{ErrorKind, Result, Role, Series};
 
-use super::Anthropic;
+use super::{Anthropic, documents};
 use crate::count::Detail;
 use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
@@ -166,7 +166,9 @@ impl Anthropic {
             match (block.word("type"), self.image_source(&block)) {
                 (Some("text"), _) => {
                     lowering.understood(&block, &["type", "text"]);
-                    lowering.text(role, block.whole, lowering.required(&block, "text")?)?;
+                    let (fragment, _) =
+                        lowering.text(role, block.whole, lowering.required(&block, "text")?)?;
+                    fragment.citations = documents::citations(&block);
                 }
                 (Some("image"), Some(source)) => {
                     lowering.understood(&block, &["type", "source"]);
@@ -187,7 +189,12 @@ impl Anthropic {
                     }
                     lowering.opaque(role, &block);
                 }
-                (Some("document"), _) => document(role, &block, lowering),
+                (Some("document"), _) => documents::lower(Series::Documents, role, &block, lowering),
+                (Some("search_result"), _) => documents::lower(Series::SearchResults, role, &block, lowering),
+                (Some("tool_reference"), _) if role == Role::Tool => {
+                    let (fragment, _) = lowering.opaque(role, &block);
+                    fragment.tool = block.string("tool_name");
+                }
                 (Some("compaction"), _) => {
                     let (_, site) = lowering.opaque(role, &block);
                     // One without content has failed.
@@ -232,14 +239,4 @@ impl Anthropic {
         lowering.held_in(mark, holder, block.get("is_error").is_some_and(Json::is_true));
         Ok(())
     }
-}
-
-fn document<'a>(role: Role, block: &Object<'a>, lowering: &mut Lowering<'a>) {
-    let source = block.get("source").and_then(Json::object);
-    let file = source.filter(|source| !matches!(source.word("type"), Some("text" | "content")));
-    let (fragment, _) = match file {
-        Some(file) => lowering.file(role, block, file.get("data")),
-        None => lowering.opaque(role, block),
-    };
-    fragment.markable = true;
 }

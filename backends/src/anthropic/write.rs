@@ -84,6 +84,10 @@ impl WriteRequest for Anthropic {
         alternating::lost_settings(draft)
     }
 
+    fn deferral(&self) -> Option<&'static str> {
+        Some(r#""defer_loading":true"#)
+    }
+
     fn ask_for_clearing(&self, document: &mut Document, trigger: Tokens) -> Option<&'static str> {
         let trigger = object!("type": "input_tokens", "value": trigger);
         let own_edits =
@@ -134,7 +138,15 @@ impl Anthropic {
             Part::Result(result) => {
                 let images = result.images.iter().map(|source| self.image_block(source));
                 let blocks: Vec<_> = self.text_unless_blank(&result.text).into_iter().chain(images).collect();
-                let content = if result.images.is_empty() { raw(&result.text) } else { raw(&blocks) };
+                // References to tools must stand alone.
+                let reference = |name| object!("type": "tool_reference", "tool_name": name);
+                let content = if !result.tools.is_empty() {
+                    raw(&result.tools.iter().map(reference).collect::<Vec<_>>())
+                } else if result.images.is_empty() {
+                    raw(&result.text)
+                } else {
+                    raw(&blocks)
+                };
                 let id = if result.has_hosts_id { result.id.clone() } else { legal(&result.id) };
                 let failed = result.failed.then_some(true);
                 Some(

@@ -136,6 +136,7 @@ pub(super) fn result(id: &Value, tool: &Value, text: String) -> ToolResult {
         text,
         images: Vec::new(),
         failed: false,
+        tools: Vec::new(),
         has_hosts_id: false,
         is_custom: false,
     }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::call::{Activity, Call};
 use crate::input::Input;
 use crate::text::{lines, note, pattern};
+pub(crate) use outline::headings;
 pub(crate) use output::{Output, Quote, alarms, last_words, opens_with_complaint, quote};
 pub(crate) use verdict::Verdict;
 
@@ -121,7 +122,7 @@ fn listed<'a>(paths: impl Iterator<Item = &'a str>) -> String {
 fn opening(lines: &[&str], text: &str) -> Option<String> {
     let first = lines.iter().find(|line| !line.trim().is_empty())?;
     let start = format!("it starts: {}", note::clipped(first, 2 * LONGEST_LINE));
-    Some(match outline::headings(text) {
+    Some(match headings(text) {
         Some(headings) => format!("{start}\n{headings}"),
         None => start,
     })

@@ -12,7 +12,7 @@ pub(super) fn of(text: &str) -> Option<String> {
 }
 
 /// One `#` also starts a comment, so only lower headings count.
-pub(super) fn headings(text: &str) -> Option<String> {
+pub(crate) fn headings(text: &str) -> Option<String> {
     entries("headings", "; ", text, |line| line.strip_prefix("## "))
 }
 

@@ -49,6 +49,9 @@ fn printed_fields(text: &str) -> Option<Value<'_>> {
 
 /// Whether the text could be that of a file, which the model may quote in an edit.
 fn may_be_file(input: &Input) -> bool {
+    if let Some(source) = &input.fragment.source {
+        return source.title.as_ref().is_some_and(|title| pattern!(r"\.[[:alnum:]]+$").is_match(title));
+    }
     let Some(call) = input.call() else { return false };
     match &call.command {
         // Any program can print a file, so only those count that surely print an answer.

@@ -8,7 +8,7 @@ use crate::custom::{CustomPass, PassFailure};
 use crate::facts::Facts;
 use crate::input::{Input, Pass, Stage};
 use crate::text::lines::{self, Line};
-use crate::text::note::OPENING;
+use crate::text::note::{self, OPENING};
 
 /// Declares the passes' modules and lists them. A pass has the name of its file.
 macro_rules! passes {
@@ -28,7 +28,9 @@ passes! {
     terminal,
     repeats,
     stub,
+    document,
     fold,
+    defer,
     picture,
     downscale,
 }
@@ -46,9 +48,11 @@ pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
     }
     for (&name, pass) in PASSES.iter().zip(ALL) {
         // The caller knows its own content best, so nothing competes with its terse form.
-        let applies =
-            if fragment.notes.terse.is_some() { name == TERSE } else { pass.kinds.contains(&fragment.kind) };
-        if applies && pass.stage == stage && input.enables(name) {
+        let has_terse_form = fragment.notes.terse.is_some() && fragment.kind != Kind::Tool;
+        let applies = if has_terse_form { name == TERSE } else { pass.kinds.contains(&fragment.kind) };
+        // Citations name places in the text, which every other pass would move.
+        let keeps_citations = name == "document" || !fragment.is_citable();
+        if applies && keeps_citations && pass.stage == stage && input.enables(name) {
             // A line of an index is judged together with the rest of its round.
             let is_wanted = |offer: &Rendering| stage == Stage::Fold || is_useful(offer, fragment.tokens);
             let useful = (pass.propose)(&input).into_iter().filter(is_wanted);
@@ -62,8 +66,10 @@ pub(crate) fn offers(stage: Stage, mut input: Input) -> Vec<Arc<Rendering>> {
 pub(crate) fn custom_offers(input: &Input) -> Vec<Result<Rendering, PassFailure>> {
     let fragment = input.fragment;
     // What a recall has brought back must not be shortened in the same way again.
-    let applies =
-        CustomPass::KINDS.contains(&fragment.kind) && fragment.notes.terse.is_none() && !input.facts.recalled;
+    let applies = CustomPass::KINDS.contains(&fragment.kind)
+        && fragment.notes.terse.is_none()
+        && !input.facts.recalled
+        && !fragment.is_citable();
     if !applies || is_left_alone(Stage::Arrival, input) {
         return Vec::new();
     }
@@ -85,8 +91,12 @@ fn is_left_alone(stage: Stage, input: &Input) -> bool {
     let fragment = input.fragment;
     // Another tersec in front has written this. Hidden once more, it would take two recalls to get to the text.
     let is_note = fragment.kind == Kind::Result && fragment.text.starts_with(OPENING);
+    let loads_tool = input.facts.call.is_some() && note::opens_with_definition(&fragment.text);
     // A fold leaves a fragment out whole, so it can take one that is sealed.
-    (fragment.sealed || fragment.unseen) && stage != Stage::Fold || input.facts.pinned || is_note
+    (fragment.sealed || fragment.unseen) && stage != Stage::Fold
+        || input.facts.pinned
+        || is_note
+        || loads_tool
 }
 
 /// The text that the `data` pass has offered, if it has.
@@ -108,6 +118,7 @@ fn is_useful(offer: &Rendering, given: Tokens) -> bool {
     let is_shorter = offer.tokens + LEAST_SAVING <= given || offer.loss == Loss::Pixels;
     match &offer.body {
         Body::Text(text) => is_shorter && !text.trim().is_empty(),
+        Body::Deferred { .. } => is_shorter,
         _ => true,
     }
 }

@@ -50,6 +50,7 @@ impl Session {
             policy,
             recall_tool: "recall",
             may_cite: true,
+            deferral: None,
             shrink: &|_, _| None,
         };
         let Self { history, analysis, plan, offers } = &mut session;

@@ -6,10 +6,21 @@ use tersec_ir::{RecallId, excerpt};
 
 /// How every note starts. Text that holds this itself gets no rendering that relies on notes.
 pub const OPENING: &str = "[tersec";
+const DEFINITION: &str = "[tersec: the whole definition of";
 
 /// Says what is left out, that it still exists, and how to get it.
 pub(crate) fn hidden(what: impl fmt::Display, id: RecallId) -> String {
     format!("{OPENING}: {what} hidden but intact, recall {id}]")
+}
+
+/// Stands ahead of the definition of a deferred tool that has been loaded.
+pub fn definition_of(tool: &str) -> String {
+    format!("{DEFINITION} {tool}, now loaded]")
+}
+
+/// Whether a result loads a tool. A format may put words of its own ahead of that.
+pub(crate) fn opens_with_definition(result: &str) -> bool {
+    result[..result.floor_char_boundary(2 * DEFINITION.len())].contains(DEFINITION)
 }
 
 /// Someone else's text on one line, unable to open or close a note.

@@ -23,6 +23,7 @@ use super::retry::{Attempt, Refusal, Retries};
 use super::tally::Tally;
 use crate::compile::compiled::Compiled;
 use crate::compile::conversation::Conversation;
+use crate::recall::Recalled;
 use crate::recall::hidden_rounds::Ending;
 use crate::report::counterfactual::{Counterfactual, Sends};
 use crate::state::log::Origin;
@@ -82,7 +83,7 @@ struct RecallRound {
     reply: String,
     /// As the host wrote them.
     messages: Vec<String>,
-    answers: Vec<Arc<str>>,
+    answers: Vec<Recalled>,
 }
 
 /// The body to send.
@@ -220,6 +221,11 @@ impl Turn {
 
     /// Whether a call is tersec's to answer, and kept from the caller.
     pub fn hides(&self, call: &Call) -> bool {
+        // After compiling has failed, the conversation does not learn of the rounds that load a tool.
+        let may_have_loaded = self.compiled().is_none() && !self.recall_rounds.is_empty();
+        if may_have_loaded && self.conversation.has_yet_to_load(&call.name) {
+            return false;
+        }
         self.conversation.intercepts(&call.name, &call.arguments)
             && !self.conversation.is_callers_recall(call)
     }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use tersec_backends::{Document, HostRules, Round};
+use tersec_backends::{Document, Extra, Format, HostRules, Round};
 use tersec_ir::Result;
 
 use super::{Next, Outgoing, RecallRound, Turn};
 use crate::exchange::tally::Tally;
 use crate::recall::hidden_rounds::Ending;
+use crate::recall::{self, Recalled};
 
 const NO_MORE_RECALLS: &str =
     "No more recalls are answered in this turn. Go on with your other tools, or with what you have.";
@@ -37,7 +38,7 @@ impl Turn {
     }
 
     fn follow_up(&mut self, round: RecallRound, tally: &mut Tally) -> Result<()> {
-        let messages = round.as_sent(&self.approach.rules);
+        let messages = round.as_sent(&self.approach.rules, self.format());
         let round = self.recall_rounds.push_mut(round);
         let Outgoing::Fallback(body) = &mut self.outgoing else {
             let compiled = self.conversation.follow_up(&round.reply, messages)?;
@@ -59,7 +60,7 @@ impl Turn {
         let ending = match self.answer(last, None, tally) {
             Ok(answers) => Ending {
                 messages: sent_back(&last.messages, &self.approach.rules),
-                answers,
+                answers: recall::messages(answers, self.format()),
                 shown: last.shown,
             },
             Err(error) => {
@@ -71,8 +72,8 @@ impl Turn {
         self.conversation.end_reply(ending);
     }
 
-    /// The messages that answer a round's hidden calls, with `refusal` in place of each answer if there is one.
-    fn answer(&self, round: &Round, refusal: Option<&str>, tally: &mut Tally) -> Result<Vec<Arc<str>>> {
+    /// The answers to a round's hidden calls, with `refusal` in place of each answer if there is one.
+    fn answer(&self, round: &Round, refusal: Option<&str>, tally: &mut Tally) -> Result<Vec<Recalled>> {
         let mut answers = Vec::new();
         for call in &round.hidden {
             let answer = self.conversation.recall(call)?;
@@ -81,13 +82,17 @@ impl Turn {
             }
             answers.push(answer.or_refused(refusal));
         }
-        Ok(crate::recall::messages(answers, self.format()))
+        Ok(answers)
     }
 }
 
 impl RecallRound {
-    pub(super) fn as_sent(&self, rules: &HostRules) -> Vec<Arc<str>> {
-        [sent_back(&self.messages, rules), self.answers.clone()].concat()
+    pub(super) fn as_sent(&self, rules: &HostRules, format: Format) -> Vec<Arc<str>> {
+        let mut answers = self.answers.clone();
+        if rules.refuses(&Extra::DeferredTools) {
+            answers = answers.into_iter().map(Recalled::without_references).collect();
+        }
+        [sent_back(&self.messages, rules), recall::messages(answers, format)].concat()
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::request::Parts;
-use tersec_backends::{Extra, names_marker};
-use tersec_ir::{ErrorKind, Lifetime, Marker, Result};
+use tersec_backends::{Extra, names_deferral, names_marker};
+use tersec_ir::{ErrorKind, FragmentId, Lifetime, Marker, Result};
 use tersec_planner::{Past, Target};
 
 use super::{Outgoing, Turn};
@@ -69,8 +69,10 @@ impl Turn {
             compiled = self.compile();
         }
         for round in &self.recall_rounds {
-            compiled = compiled
-                .and_then(|_| self.conversation.follow_up(&round.reply, round.as_sent(&self.approach.rules)));
+            compiled = compiled.and_then(|_| {
+                self.conversation
+                    .follow_up(&round.reply, round.as_sent(&self.approach.rules, self.route.format))
+            });
         }
         self.set_outgoing(compiled, tally);
     }
@@ -121,6 +123,7 @@ impl Turn {
         options.config.format = Some(self.route.format);
         options.config.to = None;
         options.keeps_archives = true;
+        options.intercepts_calls = true;
         if !self.route.counts {
             options.siblings = Some(self.exchanger.applications.siblings(&self.trail, &self.host.model));
         }
@@ -141,6 +144,7 @@ impl Turn {
         }
         options.habits = self.exchanger.habits();
         let rules = &self.approach.rules;
+        options.refuses_deferral = rules.refuses(&Extra::DeferredTools);
         options.keeps_lifetimes = rules.refuses(&Extra::LongLifetime);
         if rules.refuses(&Extra::Markers) {
             options.config.markers = Some(Markers::Off);
@@ -155,6 +159,11 @@ impl Turn {
     pub(super) fn suspect(&self, error: &str) -> Option<Extra> {
         let account = &self.compiled()?.account;
         let rules = &self.approach.rules;
+        let defers =
+            (0..account.plan.renderings.len()).any(|index| account.plan.defers(FragmentId::new(index)));
+        if defers && account.request.provider_defers && names_deferral(error) {
+            return Some(Extra::DeferredTools);
+        }
         // The host has taken the rest of a hidden round's request already.
         if !self.recall_rounds.is_empty() {
             return rules.member_named_in(error, self.recall_rounds.iter().flat_map(|round| &round.messages));

@@ -135,7 +135,7 @@ impl Account {
         let tool = self
             .tool
             .as_ref()
-            .map(|tool| tool.named(&self.request.recall.name).to_json(self.request.model.format));
+            .map(|tool| tool.declared(&self.request, &self.plan).to_json(self.request.model.format));
         let tool = report::Added { name: "recall tool", tokens: self.scaled(self.tool_tokens), text: tool };
         [provider, tool].into_iter().filter(|added| added.tokens > 0).collect()
     }

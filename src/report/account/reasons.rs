@@ -86,6 +86,7 @@ fn done(rendering: &Rendering) -> &'static str {
         (FOLD, _) => {
             "It is part of a finished tool call, which is now one line in a list. The model can recall it."
         }
+        ("defer", _) => "Only its name and one line are in sight, and the model can load the rest.",
         ("repeats", _) => "Lines that are already shown above became a reference to them.",
         (_, Loss::Nothing) => "Sent in a shorter form that loses nothing.",
         (_, Loss::Nuance { .. }) => {

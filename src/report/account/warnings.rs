@@ -1,6 +1,6 @@
 //! What the caller should know of a compiled request, each with its cure.
 
-use tersec_ir::{Fragment, Kind, Role, THRESHOLD};
+use tersec_ir::{Body, Fragment, Kind, Rendering, Role, THRESHOLD};
 use tersec_passes::PassFailure;
 use tersec_planner::{Target, Verdict};
 
@@ -96,7 +96,9 @@ impl Account {
     fn hides_what_cannot_be_recalled(&self) -> bool {
         let can_recall =
             self.request.lowered.frame.choice.allows(&self.request.recall.name) && !self.is_recall_off();
-        !can_recall && self.plan.renderings.iter().flatten().any(|sent| sent.loss.needs_recall())
+        let is_hidden =
+            |sent: &Rendering| sent.loss.needs_recall() && !matches!(sent.body, Body::Deferred { .. });
+        !can_recall && self.plan.renderings.iter().flatten().any(|sent| is_hidden(sent))
     }
 
     fn lacks_room_for_tool(&self) -> bool {
