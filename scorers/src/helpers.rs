@@ -17,23 +17,17 @@ pub(crate) struct Helpers {
     models: Option<Arc<Neural>>,
     sidecar: Option<Client>,
     llm_calls: AtomicUsize,
-    slow_bytes: AtomicUsize,
     fallback: OnceLock<String>,
 }
 
 impl Helpers {
     pub fn new(models: Option<Arc<Neural>>, sidecar: Option<Client>) -> Self {
-        Self { models, sidecar, llm_calls: 0.into(), slow_bytes: 0.into(), fallback: OnceLock::new() }
+        Self { models, sidecar, llm_calls: 0.into(), fallback: OnceLock::new() }
     }
 
     /// Why words stood in for a model, if they did.
     pub fn fallback(&self) -> Option<String> {
         self.fallback.get().cloned()
-    }
-
-    /// How much text has gone to inference and entities, whether or not their answers were remembered.
-    pub fn slow_bytes(&self) -> usize {
-        self.slow_bytes.load(Relaxed)
     }
 
     /// Asks the models, and where they fail, the words alone.
@@ -66,15 +60,12 @@ impl Helpers {
     }
 
     fn inference(&self, premise: &str, hypothesis: &str) -> Result<Value, String> {
-        self.slow_bytes.fetch_add(premise.len() + hypothesis.len(), Relaxed);
         let Inference { entailment, neutral, contradiction } =
             self.language(|language| language.inference(premise, hypothesis))?;
         Ok(json!({"entailment": entailment, "neutral": neutral, "contradiction": contradiction}))
     }
 
     fn entities(&self, text: &str) -> Result<Value, String> {
-        // This model has twice the layers.
-        self.slow_bytes.fetch_add(2 * text.len(), Relaxed);
         self.language(|language| language.entities(text)).map(Value::from)
     }
 

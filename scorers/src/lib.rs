@@ -4,6 +4,7 @@
 //! [`TurnScorer`] scores the images of one request. Nothing here knows a wire format.
 
 mod background;
+mod budget;
 mod drafts;
 mod facts;
 mod helpers;

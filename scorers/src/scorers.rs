@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tersec_ir::{Digest, Error, ErrorKind, FragmentId, ImageToScore, Result, Turn};
+use tersec_ir::{Digest, Error, ErrorKind, ImageToScore, Result, Turn};
 use tersec_nlp::{Engine, Model, Neural};
 use tersec_sidecar::{Brief, Client, Sidecar, Written};
 
 use crate::background::Background;
 use crate::script::compile;
-use crate::{drafts, facts, helpers, run};
+use crate::{budget, drafts, facts, helpers, run};
 
 /// What decides which images a turn needs. Clones share their models and their background work.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl Scorers {
             custom: None,
             sidecar: None,
             judges: false,
-            inference_budget: run::INFERENCE_BUDGET,
+            inference_budget: budget::INFERENCE_BUDGET,
             background: Arc::default(),
         };
         match tersec_nlp::default_folder() {
@@ -73,7 +73,7 @@ impl Scorers {
 
     /// The bytes that one turn's scorers may give to `nli_scores` and `text_entities` (default: 128, about 12 ms).
     ///
-    /// The likeliest images are scored first. Past the budget, those whose scorers use them get the default score.
+    /// The likeliest images are scored first. Past the budget, those whose scorers need more get the default score.
     pub fn inference_budget(mut self, bytes: usize) -> Self {
         self.inference_budget = bytes;
         self
@@ -111,17 +111,7 @@ impl Scorers {
 
     /// Runs one `def score(message, image)`.
     pub fn score(&self, source: &str, message: &str, description: &str) -> Result<Scored> {
-        let image = ImageToScore {
-            id: FragmentId::new(0),
-            digest: Digest::default(),
-            description,
-            described: true,
-            scorer: None,
-            age: 1,
-            previous_score: None,
-        };
-        let turn = Turn { message: message.into(), earlier: vec![image], ..Turn::default() };
-        self.score_first(source, &turn)
+        self.score_first(source, &run::alone(message, description))
     }
 
     /// The sidecar, if there is one.
@@ -130,12 +120,18 @@ impl Scorers {
         self.sidecar.as_ref()
     }
 
-    /// Embeds a description before any message is compared with it.
-    pub(crate) fn prepare(&self, description: &str) {
-        if let Some(models) = self.models.clone() {
-            let description = description.to_owned();
-            self.background.prepare(move || drop(models.embedding(&description)));
-        }
+    /// Works out in the background what depends on an image alone, before any message is compared with it.
+    pub(crate) fn prepare(&self, image: &ImageToScore) {
+        let Some(models) = self.models.clone() else { return };
+        let description = image.description.to_owned();
+        let source = image.scorer.or(self.custom()).map(str::to_owned);
+        let helpers = self.helpers(false);
+        self.background.prepare(move || {
+            drop(models.embedding(&description));
+            if let Some(source) = source {
+                run::rehearse(&source, &description, &helpers);
+            }
+        });
     }
 
     /// What the sidecar wrote for `job`, if it has ended. If it has not begun, it begins.
@@ -170,7 +166,7 @@ impl Scorers {
         let wants_default = source.contains("default_score");
         let defaults = if wants_default { run::defaults(turn, &helpers).0 } else { Vec::new() };
         let image = facts::of(turn, &defaults).remove(0);
-        let value = run::one(source, &turn.message, image, &helpers)?;
+        let value = run::one(source, &turn.message, image, helpers.clone())?;
         Ok(Scored { value, fallback: helpers.fallback() })
     }
 

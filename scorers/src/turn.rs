@@ -49,7 +49,7 @@ impl ImageScorer for TurnScorer<'_> {
     fn score(&mut self, turn: &Turn) -> Vec<Score> {
         if turn.live {
             for image in &turn.arriving {
-                self.scorers.prepare(image.description);
+                self.scorers.prepare(image);
             }
             for image in turn.earlier.iter().chain(&turn.arriving) {
                 self.request_scorer(image);
