@@ -30,19 +30,18 @@ pub use exchange::{Exchange, Exchanger};
 pub use read::request::Request;
 pub use recall::Recalled;
 pub use report::Report;
+pub use rules::choices::Choice;
 pub use tersec_backends::{Format, NewPrices};
 pub use tersec_ir::{Error, ErrorKind, Lifetime, Result};
 pub use tersec_passes::{Fragment, Offer, Proposal};
 pub use tersec_planner::{Past, Renewals, Target};
 #[cfg(feature = "scorers")]
 pub use tersec_scorers::{Scored, Scorers};
+#[cfg(feature = "sidecar")]
+pub use tersec_sidecar::Sidecar;
+pub use tersec_sidecar::{Check, Content, GateCounts, Record, RecordFile, Summary};
 #[doc(hidden)]
 pub use {compile::measure, scoring::HOW_TO_GET_SCORERS};
-#[cfg(feature = "sidecar")]
-pub use {
-    rules::choices::Choice,
-    tersec_sidecar::{Check, Record, Sidecar, Summary},
-};
 
 /// The largest request that is read, in bytes.
 pub const MAX_REQUEST_BYTES: usize = tersec_backends::MAX_BYTES;

@@ -4,17 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use tersec::{Choice, RecordFile, measure};
 
 use crate::settings::{Advised, Flags};
-use crate::{files, records, say_json};
+use crate::{files, say_json, warn};
 
 #[derive(Args)]
 pub struct Choose {
     /// The request [default: standard input]
     file: Option<PathBuf>,
-    /// Choose a model among these, each as NAME or NAME=WHAT IT IS GOOD FOR [default: choose a bundle]
-    #[arg(long, value_name = "MODEL")]
-    candidate: Vec<String>,
     /// Append the choice's record to this file
     #[arg(long, value_name = "FILE")]
     records: Option<PathBuf>,
@@ -26,16 +24,23 @@ impl Choose {
     pub fn run(self) -> Result<()> {
         let compiler = self.planning.builder()?.build()?;
         let request = files::read(self.file.as_deref())?;
-        let models: Vec<_> =
-            self.candidate.iter().map(|model| model.split_once('=').unwrap_or((model, ""))).collect();
-        let choice = if models.is_empty() {
-            compiler.choose_bundle(&request)?
-        } else {
+        let config = compiler.config();
+        let chooses_model =
+            self.planning.has("candidate") || config.bundles.is_empty() && !config.candidates.is_empty();
+        let choice = if chooses_model {
+            let models: Vec<_> =
+                config.candidates.iter().map(|(name, purpose)| (&**name, &**purpose)).collect();
             compiler.route(&request, &models)?
+        } else {
+            compiler.choose_bundle(&request)?
         };
-        if let Some(path) = &self.records {
-            records::append(path, std::slice::from_ref(&choice.record))?;
+        if let Some(warning) = measure::take_sidecar_activity(&compiler).warning {
+            warn(warning);
         }
-        say_json(&serde_json::json!({"chosen": choice.chosen, "check": choice.record.check}))
+        let Choice { chosen, record, .. } = choice;
+        if let Some(path) = &self.records {
+            RecordFile::new(path).append(std::slice::from_ref(&record))?;
+        }
+        say_json(&serde_json::json!({"chosen": chosen, "check": record.check, "record": record}))
     }
 }

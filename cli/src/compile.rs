@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tersec::{Compiler, Conversation, Request};
 
 use crate::settings::{Flags, Planning, Reading};
-use crate::{files, records, say_json, warn};
+use crate::{files, say_json, warn};
 
 #[derive(Args)]
 pub struct Input {
@@ -39,7 +39,7 @@ pub struct Compile {
     /// Write the report of the last request to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// Append the records of image decisions and recalls to this file
+    /// Append the records of image decisions, and of what was hidden and recalled, to this file
     #[arg(long, value_name = "FILE")]
     records: Option<PathBuf>,
     #[command(flatten)]
@@ -106,7 +106,7 @@ impl Compile {
                 files::write(path, &serde_json::to_string_pretty(compiled.report())?)?;
             }
             if let Some(path) = &self.records {
-                records::append(path, &session.conversation.take_records())?;
+                tersec::RecordFile::new(path).append(&session.conversation.take_records())?;
             }
             // The state goes first: a request must never be sent that the state does not know of.
             session.save()?;

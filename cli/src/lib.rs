@@ -64,12 +64,12 @@ enum Command {
     /// Fetch the language models that scorers use
     #[command(subcommand)]
     Models(scorers::Models),
-    /// Learn rules from finished conversations
+    /// Learn rules from use
     #[command(subcommand)]
     Rules(rules::Rules),
     /// Let the sidecar choose a bundle of tools, or a model for a new conversation
     Choose(choose::Choose),
-    /// Sum up records of decisions
+    /// Sum up the records of choices, or add how a task went
     Records(records::Records),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

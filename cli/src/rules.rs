@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
-use tersec::{Compiler, Config};
+use tersec::{Compiler, Config, Record};
 use tersec_eval::Suggestion;
 
 use crate::figures::{dollars, guesses};
 use crate::logs::Sources;
+use crate::serve::Folder;
 use crate::settings::{Advised, Flags, RulesFile};
 use crate::table::Column::{Number, Text};
 use crate::table::{percent, printable, table, wrapped};
@@ -23,7 +24,7 @@ const EDIT_VERSION: u32 = 1;
 
 #[derive(Subcommand)]
 pub enum Rules {
-    /// Propose an edit to the rules from finished conversations; nothing changes yet
+    /// Propose rules from logs, records or what the proxy has counted; nothing changes yet
     Suggest(Box<Suggest>),
     /// Make the proposed edit
     Accept(Flags<RulesFile>),
@@ -33,15 +34,17 @@ pub enum Rules {
 
 #[derive(Args)]
 pub struct Suggest {
-    /// Conversations, or folders of them
-    #[arg(required = true, value_name = "PATH")]
+    /// Conversations, or folders of them [default: what the proxy has counted and recorded]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// A file of records to count recalls from as well
+    /// A file of records, as `wrap` and `compile` write them
     #[arg(long, value_name = "FILE")]
     records: Vec<PathBuf>,
     /// Print the proposal as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    folder: Folder,
     #[command(flatten)]
     planning: Flags<Advised>,
 }
@@ -127,48 +130,79 @@ impl Suggest {
         let compiler = Compiler::builder().config(config).build()?;
         let file = files::read_if_present(&path)?;
         let current = file.clone().unwrap_or_default();
-        let recordings = Sources::of(&self.paths).each(&compiler, |_, recording| Ok(recording))?;
+        let (sources, records) = self.evidence()?;
+        let recordings = match sources {
+            Some(sources) => sources.each(&compiler, |_, recording| Ok(recording))?,
+            None => Vec::new(),
+        };
         if let Some(guesses) = guesses(&recordings.iter().flat_map(|it| it.guessed_models()).collect()) {
             warn(guesses);
         }
-        let suggestion =
-            tersec_eval::suggest(&compiler, &current, &recordings, &records::read(&self.records)?)?;
+        let suggestion = tersec_eval::suggest(&compiler, &current, &recordings, &records)?;
+        if let Some(warning) = &suggestion.warning {
+            warn(warning);
+        }
         let is_change = suggestion.rules != current;
         if is_change {
             Edit { version: EDIT_VERSION, from: file, to: Some(suggestion.rules.clone()) }
                 .save(&path, PROPOSED)?;
         }
         if self.json {
-            say_json(&suggestion)
-        } else if is_change {
-            say(proposal(&suggestion, &current, &path))
-        } else {
-            let tallied = suggestion.tallied;
-            say(format_args!(
-                "Nothing recurs in the {tallied} conversations tallied, so there is no rule to propose."
-            ))
+            return say_json(&suggestion);
         }
+        let mut sections: Vec<_> = suggestion.notes.iter().map(|note| wrapped(&printable(note))).collect();
+        if suggestion.sidecar_dollars > 0.0 {
+            sections.push(format!("Asking the sidecar cost {}.", dollars(suggestion.sidecar_dollars)));
+        }
+        if is_change {
+            sections.insert(0, added_lines(&suggestion.rules, &current));
+            sections.push(advice(&suggestion, &path));
+        } else {
+            sections
+                .push(format!("The {} conversations tallied give no rule to propose.", suggestion.tallied));
+        }
+        say(sections.join("\n\n"))
+    }
+
+    /// The logs, if there are any, and the records.
+    fn evidence(&self) -> Result<(Option<Sources>, Vec<Record>)> {
+        if !self.paths.is_empty() {
+            return Ok((Some(Sources::of(&self.paths)), records::read(&self.records)?));
+        }
+        if !self.records.is_empty() {
+            return Ok((None, records::read(&self.records)?));
+        }
+        let data = self.folder.existing()?;
+        let records = data.records()?;
+        if data.recorded()?.is_empty() {
+            ensure!(
+                !records.is_empty(),
+                "the proxy has hidden nothing yet; use it for a while, or give logs"
+            );
+            return Ok((None, records));
+        }
+        Ok((Some(Sources::of_proxy(self.folder.clone())), records))
     }
 }
 
-fn proposal(suggestion: &Suggestion, current: &str, path: &Path) -> String {
-    let removed = lines_only_in(current, &suggestion.rules, '-');
-    let added = lines_only_in(&suggestion.rules, current, '+');
-    let rows = [("current", suggestion.before), ("proposed", suggestion.after)].map(|(name, outcome)| {
+fn added_lines(proposed: &str, current: &str) -> String {
+    let added = proposed.lines().skip(current.trim_end().lines().count());
+    printable(&added.map(|line| format!("+ {line}")).collect::<Vec<_>>().join("\n"))
+}
+
+/// What the replay showed, if there was one, and how to go on.
+fn advice(suggestion: &Suggestion, path: &Path) -> String {
+    let Suggestion { tallied, replayed, before, after, .. } = suggestion;
+    let accept = format!("To make this edit: tersec rules accept --rules {}", path.display());
+    if *replayed == 0 {
+        return wrapped(&format!(
+            "Learnt from {tallied} conversations. Give logs to see both bills. {accept}"
+        ));
+    }
+    let rows = [("current", before), ("proposed", after)].map(|(name, outcome)| {
         vec![name.into(), dollars(outcome.dollars), percent(outcome.recalls as f64, outcome.requests as f64)]
     });
     let bills = table(&[Text("rules", 10), Number("dollars"), Number("recalls")], rows);
-    let advice = format!(
-        "Learnt from {} conversations and replayed on {} others. To make this edit: tersec rules accept --rules {}",
-        suggestion.tallied,
-        suggestion.replayed,
-        path.display()
-    );
-    format!("{}\n{bills}\n\n{}", printable(&(removed + &added)), wrapped(&advice))
-}
-
-/// The lines of `text` that `other` lacks, each after `sign`.
-fn lines_only_in(text: &str, other: &str, sign: char) -> String {
-    let lines = text.lines().filter(|line| !other.lines().any(|kept| kept == *line));
-    lines.map(|line| format!("{sign} {line}\n")).collect()
+    let advice = format!("Learnt from {tallied} conversations and replayed on {replayed} others. {accept}");
+    format!("{bills}\n\n{}", wrapped(&advice))
 }

@@ -104,12 +104,17 @@ impl<S: Scope> Flags<S> {
             config.scorers.models = models;
         }
         if !cfg!(feature = "scorers") {
-            self.check_without_scorers(&config.scorers)?;
+            self.check_without_scorers(&config)?;
         }
         let ScorersConfig { sidecar, sidecar_model, judge, .. } = &config.scorers;
         ensure!(sidecar.is_none() || sidecar_model.is_some(), "--sidecar needs --sidecar-model");
         ensure!(*judge != Some(true) || sidecar.is_some(), "--judge needs --sidecar");
         Ok(config)
+    }
+
+    /// Whether a flag was given.
+    pub fn has(&self, flag: &str) -> bool {
+        self.0.try_contains_id(flag).unwrap_or(false)
     }
 
     /// The settings file that the flags name.
@@ -118,13 +123,15 @@ impl<S: Scope> Flags<S> {
     }
 
     /// Names what would do nothing in this build. The compiler itself refuses a scorer or a judge.
-    fn check_without_scorers(&self, config: &ScorersConfig) -> Result<()> {
-        if config.sidecar.is_some() && !S::ASKS_SIDECAR {
+    fn check_without_scorers(&self, all: &Config) -> Result<()> {
+        let config = &all.scorers;
+        let has_choices = !all.bundles.is_empty() || !all.candidates.is_empty();
+        if config.sidecar.is_some() && !S::ASKS_SIDECAR && !has_choices {
             bail!("here a sidecar writes image scorers, and this build has none; {HOW_TO_GET_SCORERS}");
         }
         // A variable or a file may be shared with a build that has scorers, so only these flags are warned of.
         for flag in ["models", "inference-budget"] {
-            if self.0.try_contains_id(flag).unwrap_or(false) {
+            if self.has(flag) {
                 warn(format_args!(
                     "--{flag} is for image scorers, and this build has none; {HOW_TO_GET_SCORERS}"
                 ));
@@ -157,6 +164,10 @@ impl<S: Scope> Flags<S> {
             Form::NamedLists(_) => {
                 self.0.get_many::<String>(flag).map(|texts| named_lists(flag, texts)).transpose()?
             }
+            Form::NamedTexts(_) => {
+                let texts = self.0.get_many::<String>(flag);
+                texts.map(|texts| texts.map(|text| text.split_once('=').unwrap_or((text, ""))).collect())
+            }
         })
     }
 }
@@ -182,7 +193,9 @@ fn argument((setting, flag, form): (&Setting, &'static str, Form)) -> Arg {
         Form::Number(name, least) => {
             argument.value_name(name).value_parser(value_parser!(u32).range(i64::from(least)..))
         }
-        Form::List(name) | Form::NamedLists(name) => argument.value_name(name).action(ArgAction::Append),
+        Form::List(name) | Form::NamedLists(name) | Form::NamedTexts(name) => {
+            argument.value_name(name).action(ArgAction::Append)
+        }
     }
 }
 

@@ -16,6 +16,8 @@ export type Options = Settings & {
   max_recalls?: number;
   /** Send every request unchanged, and only estimate what would have been saved. */
   shadow?: boolean;
+  /** A file that gets each choice, and counts of what was hidden and recalled. */
+  records?: string;
   /** Called with what each call cost and saved. */
   on_outcome?: (outcome: Outcome) => unknown;
 };
@@ -23,6 +25,8 @@ export type Options = Settings & {
 export type Fetch = Send & {
   /** The sums of its outcomes so far. */
   totals(): Totals;
+  /** Adds to the `records` how the task of an outcome's `conversation` went. */
+  recordTask(conversation: string, succeeded: boolean): void;
 };
 
 /** Statuses whose responses cannot be given a body. */
@@ -30,11 +34,13 @@ const BODILESS = [204, 205, 304];
 
 /** A `fetch` that compiles each request to a model, and answers recalls itself. Other requests pass unchanged. */
 export function fetch(options: Options = {}): Fetch {
-  const { fetch: send = globalThis.fetch, store, max_recalls, shadow = false, on_outcome, config, ...settings } = options;
+  const { fetch: send = globalThis.fetch, store, max_recalls, shadow = false, records, on_outcome, ...rest } = options;
+  const { config, ...settings } = rest;
   if (max_recalls !== undefined && !(Number.isInteger(max_recalls) && max_recalls >= 0)) {
     throw new TypeError(`max_recalls: ${max_recalls} is not a number of rounds`);
   }
-  const client = new native.Client(JSON.stringify(settings), config, store && nativeStore(store), max_recalls, shadow);
+  const place = store && nativeStore(store);
+  const client = new native.Client(JSON.stringify(settings), config, place, max_recalls, shadow, records);
 
   const compiling: Send = async (input, init) => {
     const own = input instanceof Request ? input : { url: String(input), method: "GET" };
@@ -46,7 +52,10 @@ export function fetch(options: Options = {}): Fetch {
     const call = client.begin(own.url, [...new Headers(request.headers)], request.body);
     return new Rounds(call, send, own.url, { ...request, method }, on_outcome).response();
   };
-  return Object.assign(compiling, { totals: (): Totals => JSON.parse(client.totals()) });
+  return Object.assign(compiling, {
+    totals: (): Totals => JSON.parse(client.totals()),
+    recordTask: (conversation: string, succeeded: boolean): void => client.recordTask(conversation, succeeded),
+  });
 }
 
 /** A request's options, with all of its body at hand. */

@@ -22,6 +22,7 @@ export interface Call {
 export interface Client {
   concerns(method: string, url: string): boolean;
   begin(url: string, headers: Pairs, body: string | Uint8Array): Call;
+  recordTask(conversation: string, succeeded: boolean): void;
   totals(): string;
 }
 
@@ -51,7 +52,14 @@ export interface Answer {
 type Maybe<T> = T | undefined;
 
 interface Native {
-  Client: new (settings: string, file: Maybe<string>, store: Maybe<Store>, maxRecalls: Maybe<number>, shadow: boolean) => Client;
+  Client: new (
+    settings: string,
+    file: Maybe<string>,
+    store: Maybe<Store>,
+    maxRecalls: Maybe<number>,
+    shadow: boolean,
+    records: Maybe<string>,
+  ) => Client;
   Context: { new (model: string, maxTokens?: number): Context; load(saved: string): Context };
   Conversation: new (settings: string, file?: string, state?: string) => Conversation;
   Store: (abstract new () => Store) & {

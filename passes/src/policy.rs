@@ -61,7 +61,8 @@ impl Policy {
 }
 
 impl Rule {
-    fn matches(&self, tools: &[String], paths: &[String], image: Option<&str>) -> bool {
+    /// Whether it applies to a fragment whose call goes by `tools` and names `paths`, or to an `image`.
+    pub fn matches(&self, tools: &[String], paths: &[String], image: Option<&str>) -> bool {
         let names_tool = |pattern: &String| tools.iter().any(|tool| WildMatch::new(pattern).matches(tool));
         let names_path = |pattern: &String| {
             // A relative pattern also matches the end of an absolute path.

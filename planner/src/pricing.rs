@@ -125,6 +125,12 @@ impl<'a> Pricer<'a> {
         if rate > 0.0 { rate * self.need.idleness(id) } else { 0.0 }
     }
 
+    /// Whether the caller's own pass has said how likely a recall is. Like a rule, that needs no cover from the savings.
+    fn has_callers_chance(&self, offer: &Rendering) -> bool {
+        matches!(offer.loss, Loss::Detail { .. })
+            && self.need.settings.policy.custom.iter().any(|pass| pass.name == offer.pass)
+    }
+
     fn may_hide(&self, id: FragmentId, scope: &Scope) -> bool {
         let was_hidden = || !self.state.plan.shows(id) && scope.reopened.binary_search(&id).is_ok();
         scope.may_hide && !self.is_uninsured(id, scope) && (scope.pressed || !self.was_just_recalled(id))
@@ -230,8 +236,10 @@ impl<'a> Pricer<'a> {
         let first_offers =
             self.first_offers[from..].iter().take_while(|(other, _)| *other == id).map(|(_, offer)| offer);
         let may_hide = self.may_hide(id, scope) && scope.held != Some(id);
-        let offers =
-            facts.offers.iter().chain(first_offers).filter(|offer| may_hide || !offer.loss.needs_recall());
+        let is_allowed = |offer: &&Arc<Rendering>| {
+            may_hide || !offer.loss.needs_recall() || scope.may_hide && self.has_callers_chance(offer)
+        };
+        let offers = facts.offers.iter().chain(first_offers).filter(is_allowed);
         // A reader does far better with an extract, so only a limit takes it away.
         let offers = offers.filter(|offer| scope.pressed || offer.loss != Loss::Text { names: 1.0 });
         options.extend(offers.filter(|&offer| current != Some(offer)).map(Some));

@@ -1,5 +1,6 @@
 //! The exchange, for a transport that only moves bytes.
 
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
@@ -8,7 +9,7 @@ use serde_json::json;
 use tersec::binding::{Call, Client, Headers, Step};
 
 use crate::store::Place;
-use crate::{Compiled, Compiler, wrong};
+use crate::{Compiled, Compiler, work, wrong};
 
 /// A step as its name, a status, headers and bytes.
 type Polled<'py> = (&'static str, u16, Headers, Bound<'py, PyBytes>);
@@ -26,13 +27,14 @@ impl Exchanger {
         seconds: f64,
         max_recalls: u32,
         shadow: bool,
+        records: Option<PathBuf>,
     ) -> PyResult<Self> {
         let mut exchanger =
             tersec::Exchanger::new(compiler.0.clone()).max_recalls(max_recalls).shadow(shadow);
         if let Some(place) = store {
             exchanger = exchanger.store(place.open(py, seconds)?);
         }
-        Ok(Self(Client::new(exchanger)))
+        work(py, || Client::new(exchanger, records)).map(Self)
     }
 
     #[staticmethod]
@@ -43,6 +45,10 @@ impl Exchanger {
     fn begin(&self, url: &str, headers: Headers, body: &[u8]) -> PyResult<Exchange> {
         let call = self.0.begin(url, headers, body.to_vec().into()).map_err(wrong)?;
         Ok(Exchange(Mutex::new(call)))
+    }
+
+    fn record_task(&self, py: Python, conversation: &str, succeeded: bool) -> PyResult<()> {
+        work(py, || self.0.record_task(conversation, succeeded))
     }
 
     fn totals(&self) -> String {

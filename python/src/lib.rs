@@ -135,7 +135,8 @@ impl Compiler {
                 |models| self.0.route(source.request(), &models),
             )
         })?;
-        Ok(json!({"chosen": choice.chosen, "record": choice.record}).to_string())
+        let warning = tersec::measure::take_sidecar_activity(&self.0).warning;
+        Ok(json!([choice.chosen, choice.record, warning]).to_string())
     }
 }
 

@@ -13,12 +13,12 @@ from ._errors import (
     StateError,
     UnsupportedError,
 )
-from ._outcomes import Billed, Caller, Notice, Outcome, Totals
+from ._outcomes import Billed, Caller, Gate, Notice, Outcome, Totals
 from ._passes import Fragment, Offer
 from ._stores import MemoryStore, RedisStore, SqliteStore, Store
 from ._stream import AsyncStream, Stream
 from ._transport import Transport
-from ._wrap import totals, wrap
+from ._wrap import record_task, totals, wrap
 
 __all__ = [
     "AsyncStream",
@@ -34,6 +34,7 @@ __all__ = [
     "Conversation",
     "Error",
     "Fragment",
+    "Gate",
     "HelperError",
     "InputError",
     "LimitError",
@@ -53,6 +54,7 @@ __all__ = [
     "Transport",
     "UnsupportedError",
     "compile",
+    "record_task",
     "totals",
     "wrap",
 ]

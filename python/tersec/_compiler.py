@@ -68,6 +68,7 @@ class Settings(TypedDict, total=False):
     rules: str
     rules_file: Path
     bundles: Mapping[str, Sequence[str]]
+    candidates: Mapping[str, str]
     scorers: Scorers
 
 
@@ -161,7 +162,7 @@ class Conversation:
         return self._native.repair(str(error) if isinstance(error, Exception) else text(error))
 
     def take_records(self) -> list[Json]:
-        """The records of image decisions and recalls since this was last called."""
+        """The records of image decisions, and of what was hidden and recalled, since this was last called."""
         return list(json.loads(self._native.take_records()))
 
     def save(self) -> str:
@@ -179,7 +180,7 @@ class Compiler:
 
     def __init__(self, **settings: Unpack[Settings]) -> None:
         file = settings.pop("config", None)
-        passes = for_native(settings.pop("passes", None) or {})
+        passes = for_native(settings.pop("passes", {}) or {})
         self._native = _shared().configured(dumps(_with_paths_as_text(settings)), file, passes)
 
     def conversation(self, state: str | None = None) -> Conversation:
@@ -196,16 +197,23 @@ class Compiler:
 
     def choose_bundle(self, request: Request) -> Choice:
         """Lets the sidecar pick one of `bundles` for a request."""
-        return Choice(**json.loads(self._native.choose(_source(request), None)))
+        return _choice(self._native.choose(_source(request), None))
 
     def route(self, request: Request, models: Mapping[str, str]) -> Choice:
         """Lets the sidecar pick for a new conversation among `models`, each with what it is good for."""
-        return Choice(**json.loads(self._native.choose(_source(request), list(models.items()))))
+        return _choice(self._native.choose(_source(request), list(models.items())))
 
 
 def compile(request: Request, **settings: Unpack[Settings]) -> Compiled:
     """Compiles one request. In a loop, keep a `Conversation`, which pays only for each new turn."""
     return Compiler(**settings).compile(request)
+
+
+def _choice(answer: str) -> Choice:
+    chosen, record, warning = json.loads(answer)
+    if warning:
+        warnings.warn(warning, CompileWarning, stacklevel=3)
+    return Choice(chosen, record)
 
 
 def _with_paths_as_text(value: Any) -> Any:

@@ -7,6 +7,7 @@ import logging
 import time
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Literal
@@ -16,6 +17,8 @@ from ._compiler import Report
 from ._errors import CompileWarning
 
 LOGGER = logging.getLogger("tersec")
+# The last call that ended in this thread or task: the listeners of its client, and its conversation.
+LATEST: ContextVar[tuple[Listeners, str] | None] = ContextVar("tersec.latest", default=None)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,17 @@ class Caller:
 
 
 @dataclass(frozen=True)
+class Gate:
+    """The scorer runs and questions to the sidecar that were `fresh`, and those whose last verdict was `reused`."""
+
+    fresh: int = 0
+    reused: int = 0
+    spared: float = 0.0
+    """An estimate of the share that the novelty gate spared, by `formula`."""
+    formula: str = ""
+
+
+@dataclass(frozen=True)
 class Notice:
     """Why a request was not compiled, or nothing in it could be hidden."""
 
@@ -59,6 +73,7 @@ class Outcome:
     caller: Caller
     is_side_call: bool
     model: str
+    bundle: str | None
     format: str | None
     mode: Literal["compiled", "fallback", "shadow", "holdout", "unchanged"]
     notice: Notice | None
@@ -68,6 +83,8 @@ class Outcome:
     recalls: int
     billed: Billed
     recall_dollars: float
+    sidecar_dollars: float
+    gate: Gate
     plain_tokens: int
     plain_dollars: float
     saved_dollars: float
@@ -88,6 +105,8 @@ class Totals:
     dollars: float = 0.0
     recall_dollars: float = 0.0
     saved_dollars: float = 0.0
+    sidecar_dollars: float = 0.0
+    gate: Gate = field(default_factory=Gate)
 
     @classmethod
     def _of(cls, exchanger: _native.Exchanger) -> Totals:
@@ -95,7 +114,13 @@ class Totals:
         # A client either watches or compiles, so one of the two is zero.
         saved = sums["saved_dollars"] + sums["would_save_dollars"]
         same = {name: sums[name] for name in ("compiled", "recalls", "misses", "dollars", "recall_dollars")}
-        return cls(calls=sums["requests"], saved_dollars=saved, **same)
+        return cls(
+            calls=sums["requests"],
+            saved_dollars=saved,
+            sidecar_dollars=sums["sidecar_dollars"],
+            gate=Gate(**sums["gate"]),
+            **same,
+        )
 
 
 @dataclass
@@ -130,7 +155,9 @@ class Reporter:
         fields, line, provider = json.loads(text)
         notice = fields["notice"] and Notice(**fields["notice"])
         parts = {"notice": notice, "billed": Billed(**fields["billed"]), "caller": Caller(**fields["caller"])}
-        outcome = Outcome(**{**fields, **parts})
+        outcome = Outcome(**{**fields, "gate": Gate(**fields["gate"]), **parts})
+        if outcome.conversation:
+            LATEST.set((self._listeners, outcome.conversation))
         LOGGER.info("%s", line, extra={"outcome": outcome})
         if self._listeners.traces:
             _trace(outcome, provider, self._start)

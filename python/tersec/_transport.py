@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._compiler import Compiler, Report, Settings
-from ._errors import SettingsError
-from ._outcomes import Listeners, Outcome, Totals
+from ._compiler import Compiler, Path, Report, Settings
+from ._errors import InputError, SettingsError
+from ._outcomes import LATEST, Listeners, Outcome, Totals
 from ._rounds import AsyncRounds, Rounds, library_of
 from ._stores import WEEK, Batches, SqliteStore, Store
 
@@ -36,6 +36,7 @@ class Transport(_Base):
         store: Store | SqliteStore | None = None,
         max_recalls: int = 4,
         shadow: bool = False,
+        records: Path | None = None,
         on_report: Callable[[Report], object] | None = None,
         on_outcome: Callable[[Outcome], object] | None = None,
         **settings: Unpack[Settings],
@@ -45,7 +46,9 @@ class Transport(_Base):
         if not (store is None or isinstance(store, SqliteStore) or (hasattr(store, "get") and hasattr(store, "put"))):
             raise SettingsError(f"store: a {type(store).__name__} is not a store; see tersec.Store", "store")
         seconds = getattr(store, "seconds", None) or WEEK
-        self._exchanger = _native.Exchanger(Compiler(**settings)._native, _place(store), seconds, max_recalls, shadow)
+        self._exchanger = _native.Exchanger(
+            Compiler(**settings)._native, _place(store), seconds, max_recalls, shadow, records
+        )
         self._listeners = Listeners(on_report or (print if shadow and not on_outcome else None), on_outcome)
         self._inner = inner
         self._defaults: dict[type, Any] = {}
@@ -55,6 +58,14 @@ class Transport(_Base):
     def totals(self) -> Totals:
         """The sums of its outcomes so far."""
         return Totals._of(self._exchanger)
+
+    def record_task(self, *, succeeded: bool, conversation: str | None = None) -> None:
+        """As `tersec.record_task`."""
+        if conversation is None:
+            listeners, conversation = LATEST.get() or (None, "")
+            if listeners is not self._listeners:
+                raise InputError("the last call in this thread or task was not this client's; give `conversation`")
+        self._exchanger.record_task(conversation, succeeded)
 
     def handle_request(self, request: Any) -> Any:
         inner = self._sender(library_of(request).Client)

@@ -6,7 +6,7 @@ import datetime
 import enum
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -64,7 +64,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         # The order of a set differs from one process to the next, and the same history must give the same bytes.
         return sorted(map(_plain, value), key=dumps)
-    if isinstance(value, Sequence | Iterator | MappingView):
+    if isinstance(value, Sequence | Iterator | KeysView | ValuesView | ItemsView):
         return [_plain(item) for item in value]
     raise InputError(f"cannot write a {type(value).__name__} as JSON; make it a dict, a list or a string")
 

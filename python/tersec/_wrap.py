@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _boto
-from ._compiler import Report, Settings
+from ._compiler import Path, Report, Settings
 from ._errors import UnsupportedError
 from ._outcomes import Outcome, Totals
 from ._rounds import library_of
@@ -32,6 +32,7 @@ def wrap(
     store: Store | SqliteStore | None = None,
     max_recalls: int = 4,
     shadow: bool = False,
+    records: Path | None = None,
     on_report: Callable[[Report], object] | None = None,
     on_outcome: Callable[[Outcome], object] | None = None,
     **settings: Unpack[Settings],
@@ -40,10 +41,16 @@ def wrap(
 
     `max_recalls` bounds the rounds of recall in one call. `on_outcome` gets what each call cost and saved, and
     `on_report` the plan of each request. With `shadow`, requests go out unchanged, and reports are printed unless
-    there is a callback.
+    there is a callback. The file `records` gets each choice, and counts of what was hidden and recalled.
     """
     transport = Transport(
-        store=store, max_recalls=max_recalls, shadow=shadow, on_report=on_report, on_outcome=on_outcome, **settings
+        store=store,
+        max_recalls=max_recalls,
+        shadow=shadow,
+        records=records,
+        on_report=on_report,
+        on_outcome=on_outcome,
+        **settings,
     )
     wrapped: Client = _attach(client, transport)
     return wrapped
@@ -51,10 +58,22 @@ def wrap(
 
 def totals(client: object) -> Totals:
     """The sums of the outcomes of a wrapped client and its copies."""
+    return _transport_of(client).totals
+
+
+def record_task(client: object, *, succeeded: bool, conversation: str | None = None) -> None:
+    """Adds to a wrapped client's `records` how a task went.
+
+    `conversation` is an outcome's. By default it is that of the last call in this thread or task.
+    """
+    _transport_of(client).record_task(succeeded=succeeded, conversation=conversation)
+
+
+def _transport_of(client: object) -> Transport:
     transport = getattr(client, "_tersec", None) or getattr(client, "_transport", None)
     if not isinstance(transport, Transport):
         raise UnsupportedError(f"this {type(client).__name__} did not come from tersec.wrap")
-    return transport.totals
+    return transport
 
 
 def _attach(client: Any, transport: Transport) -> Any:

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersec_ir::Digest;
-use tersec_sidecar::{Gate, Record, RecordQueue, Written};
+use tersec_sidecar::{Gate, GateCounts, Record, RecordQueue, Written};
 
 use crate::scorers::Scorers;
 use crate::script::DEFAULT_SOURCE;
@@ -57,6 +57,11 @@ impl ScoringState {
     /// The scorer runs that the novelty gate has made unnecessary.
     pub fn evaluations_avoided(&self) -> u64 {
         self.gate.avoided
+    }
+
+    /// What has come to that gate since this was last called.
+    pub fn take_gate_counts(&mut self) -> GateCounts {
+        std::mem::take(&mut self.gate.counts)
     }
 
     /// The records since this was last called.

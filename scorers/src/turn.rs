@@ -7,7 +7,9 @@ use tersec_ir::{
     Digest, Fragment, FragmentId, ImageScorer, ImageToScore, Kind, Role, Score, THRESHOLD, Turn, excerpt,
 };
 use tersec_planner::Target;
-use tersec_sidecar::{Brief, Candidate, Check, MOST_CANDIDATES, Pick, Record, UncheckedChoice};
+use tersec_sidecar::{
+    Brief, Candidate, Check, Client, MOST_CANDIDATES, Pick, Question, Record, UncheckedChoice,
+};
 
 use crate::facts::LONGEST_MESSAGE;
 use crate::run::{self, Outcome};
@@ -71,9 +73,11 @@ impl ImageScorer for TurnScorer<'_> {
             score.description = description.clone().filter(|description| description != image.description);
         }
 
-        // A turn on which every verdict was reused is no new evidence, and leaves no record.
-        if turn.live && has_evaluated {
-            let record = self.judge(&described, &mut scores);
+        // A turn on which every verdict was reused is no new evidence, and leaves no record. A judge has its own gate.
+        if turn.live
+            && (has_evaluated || self.judge().is_some())
+            && let Some(record) = self.decide(&described, &mut scores)
+        {
             self.state.record(record);
         }
         scores
@@ -182,27 +186,38 @@ impl TurnScorer<'_> {
         (scores, true)
     }
 
-    /// Lets the sidecar overrule the scores, if it is to judge, and records the decision.
-    fn judge(&self, turn: &Turn, scores: &mut [Score]) -> Record {
-        let may_judge = self.scorers.judges && self.target.favours_quality();
-        let judge = if may_judge { self.scorers.sidecar.as_ref() } else { None };
+    /// The sidecar, if it is to pick the images itself.
+    fn judge(&self) -> Option<&Client> {
+        if self.scorers.judges && self.target.favours_quality() {
+            self.scorers.sidecar.as_ref()
+        } else {
+            None
+        }
+    }
+
+    /// Lets the judge overrule the scores, if there is one. Returns the record, unless its verdict was reused.
+    fn decide(&self, turn: &Turn, scores: &mut [Score]) -> Option<Record> {
+        let judge = self.judge();
         let mut ranked: Vec<_> = scores.iter_mut().zip(&turn.earlier).collect();
         ranked.sort_by(|(a, _), (b, _)| b.value.total_cmp(&a.value));
         if judge.is_some() {
             ranked.truncate(MOST_CANDIDATES);
+            // The same images must make the same question, however their scores have moved.
+            ranked.sort_by_key(|(score, _)| score.image);
         }
         let candidates: Vec<_> = ranked
             .iter()
             .map(|(_, image)| Candidate { id: image.id.to_string(), description: image.description.into() })
             .collect();
-        let choice = UncheckedChoice::ask(
-            judge,
-            "images",
-            &turn.message,
-            candidates.clone(),
-            Pick::Any,
-            JUDGEMENT_HOLDS,
-        );
+        let question = Question {
+            purpose: "images",
+            task: turn.message.clone(),
+            candidates: candidates.clone(),
+            pick: Pick::Any,
+            fallback: "the scores".into(),
+            standing: None,
+        };
+        let choice = UncheckedChoice::ask(judge, question, JUDGEMENT_HOLDS);
         let mut record = choice.check(&candidates);
         for (score, _) in ranked {
             let id = score.image.to_string();
@@ -220,7 +235,7 @@ impl TurnScorer<'_> {
                 score.fallback = Some(format!("the sidecar's judgement was not used ({:?})", record.check));
             }
         }
-        record
+        if choice.is_reused { None } else { Some(record) }
     }
 }
 
@@ -249,7 +264,9 @@ fn evidence(turn: &Turn, image: &ImageToScore, source: &str, target: Target) -> 
     if looks_at(&["previous_reply"]) {
         evidence = evidence.and(turn.previous_reply);
     }
-    let age = if looks_at(&["\"age", "'age", "default_score", "in_focus"]) { Some(image.age) } else { None };
+    // The default score only falls with age, so an image that was idle stays so.
+    let minds_age = source != DEFAULT_SOURCE && looks_at(&["\"age", "'age", "default_score", "in_focus"]);
+    let age = if minds_age { Some(image.age) } else { None };
     let previous = if looks_at(&["previous_score", "in_focus"]) { image.previous_score } else { None };
     let message = Digest::of(&turn.message);
     let scorer = Digest::of(source);

@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use tersec::Exchanger;
 use tersec::exchange::Outcome;
 use tersec::store::SqliteStore;
+use tersec::{Exchanger, Record};
 
 use crate::ledger::{Ledger, Recording};
 use crate::server::Proxy;
@@ -25,6 +25,7 @@ pub(crate) struct LedgerWriter(SyncSender<Job>);
 
 enum Job {
     Write(Box<Outcome>, Option<Recording>),
+    AddRecords(Vec<Record>),
     /// The sender is dropped once all earlier jobs are done.
     Flush(Sender<()>),
 }
@@ -39,6 +40,12 @@ impl LedgerWriter {
     pub fn write(&self, outcome: Outcome, recording: Option<Recording>) {
         if self.0.try_send(Job::Write(Box::new(outcome), recording)).is_err() {
             tracing::warn!("the ledger cannot keep up, so an outcome is left out of it");
+        }
+    }
+
+    pub fn add_records(&self, records: &[Record]) {
+        if !records.is_empty() && self.0.try_send(Job::AddRecords(records.to_vec())).is_err() {
+            tracing::warn!("the ledger cannot keep up, so some records are left out of it");
         }
     }
 
@@ -93,6 +100,7 @@ fn write_ledger(
             Some(Ok(Job::Write(outcome, recording))) => ledger
                 .add(&outcome)
                 .and_then(|()| recording.map_or(Ok(()), |it| ledger.record(&outcome, &it))),
+            Some(Ok(Job::AddRecords(records))) => ledger.add_records(&records),
             Some(Ok(Job::Flush(_done))) => Ok(()),
             Some(Err(RecvTimeoutError::Disconnected)) => return,
             None | Some(Err(RecvTimeoutError::Timeout)) => {

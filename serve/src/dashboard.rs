@@ -7,7 +7,7 @@ use axum::Router;
 use axum::extract::{Path, Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS};
 use serde::Deserialize;
@@ -53,6 +53,7 @@ pub(crate) fn routes(proxy: &Arc<Proxy>) -> Router<Arc<Proxy>> {
         .route("/tersec/{*rest}", any(StatusCode::NOT_FOUND))
         .route_layer(middleware::from_fn_with_state(Arc::clone(proxy), guarded))
         .route("/tersec", get(Redirect::permanent("/tersec/")))
+        .route("/tersec/tasks/{id}", post(crate::tasks::end))
         .route("/tersec/health", get(health))
 }
 

@@ -24,6 +24,7 @@ mod server;
 mod signals;
 mod successor;
 mod summary;
+mod tasks;
 mod team;
 mod upstream;
 

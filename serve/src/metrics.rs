@@ -1,11 +1,13 @@
 //! Counters for Prometheus.
 
 use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, PoisonError};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use tersec::GateCounts;
 use tersec::exchange::Outcome;
 use tersec::store::Health;
 
@@ -22,6 +24,8 @@ pub(crate) struct Metrics {
     subscription_dollars: Counters,
     recall_dollars: Counters,
     recalls: Counters,
+    sidecar_dollars: Counters,
+    gate: Mutex<GateCounts>,
     reasoning_drops: Counters,
     dropped_reasoning: Counters,
     misses: Counters,
@@ -63,6 +67,8 @@ impl Metrics {
             add(&self.dropped_reasoning, None, outcome.dropped_reasoning.into());
         }
         add(&self.recall_dollars, None, outcome.recall_dollars);
+        add(&self.sidecar_dollars, None, outcome.sidecar_dollars);
+        *self.gate.lock().unwrap_or_else(PoisonError::into_inner) += outcome.gate;
         add(&self.recalls, None, outcome.recalls.into());
         if let Some(cause) = outcome.miss {
             add(&self.misses, Some(("cause", cause.to_string())), 1.0);
@@ -90,6 +96,7 @@ impl Metrics {
                 &self.subscription_dollars,
             ),
             ("recall_dollars", "What rounds of recall cost", &self.recall_dollars),
+            ("sidecar_dollars", "What the sidecar cost, besides what was billed", &self.sidecar_dollars),
             ("recalls", "Recalls that were answered", &self.recalls),
             ("reasoning_drops", "Requests that newly left out earlier reasoning", &self.reasoning_drops),
             ("dropped_reasoning_tokens", "The tokens of that reasoning", &self.dropped_reasoning),
@@ -98,9 +105,20 @@ impl Metrics {
         ] {
             registry.register(name, help, family.clone());
         }
-        let failures: Counter = Counter::default();
-        failures.inc_by(store.failures);
-        registry.register("store_failures", "Calls of the store that failed or stalled", failures);
+        let gate = *self.gate.lock().unwrap_or_else(PoisonError::into_inner);
+        registry.register(
+            "gate_fresh",
+            "Scorers run and questions put to the sidecar",
+            counter(gate.fresh.into()),
+        );
+        registry.register("gate_reused", "Those that the novelty gate spared", counter(gate.reused.into()));
+        let spared = format!("An estimate of the share that it spared: {}", GateCounts::FORMULA);
+        registry.register("gate_spared_ratio", spared, ConstGauge::new(gate.spared()));
+        registry.register(
+            "store_failures",
+            "Calls of the store that failed or stalled",
+            counter(store.failures),
+        );
         registry.register("store_up", "Whether the store works", gauge(store.failure.is_none().into()));
         registry.register(
             "store_unsaved_turns",
@@ -112,6 +130,12 @@ impl Metrics {
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
         text
     }
+}
+
+fn counter(value: u64) -> Counter {
+    let counter = Counter::default();
+    counter.inc_by(value);
+    counter
 }
 
 fn gauge(value: i64) -> Gauge {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use tersec::store::{RedisStore, SqliteStore};
-use tersec::{Compiler, Target};
+use tersec::{Compiler, Record, Target};
 
 use crate::ledger::{DAY, Ledger, now};
 use crate::summary::Period;
@@ -74,6 +74,16 @@ impl Data {
     /// The id, the model and the latest request of each conversation that was recorded.
     pub fn recorded(&self) -> Result<Vec<(String, String, Vec<u8>)>> {
         self.ledger()?.requests()
+    }
+
+    /// The records of choices, and of what was hidden and recalled.
+    pub fn records(&self) -> Result<Vec<Record>> {
+        self.ledger()?.records()
+    }
+
+    /// Adds to them.
+    pub fn add_records(&self, records: &[Record]) -> Result<()> {
+        self.ledger()?.add_records(records)
     }
 
     /// Erases all state, recordings and outcomes.

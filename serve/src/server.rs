@@ -177,6 +177,7 @@ impl Proxy {
         let payment = Payment::new(outcome.caller.is_subscription);
         self.totals.lock().unwrap_or_else(PoisonError::into_inner).entry(payment).or_default().add(outcome);
         self.ledger.write(outcome.clone(), recording);
+        self.ledger.add_records(exchange.records());
         if self.logs {
             log(outcome);
         }

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tersec_ir::Digest;
+use tersec_ir::{Digest, Result};
 
-use crate::client::{Client, Prompt};
+use crate::client::{Answered, Client, Prompt};
 use crate::record::{Check, Record};
 
 /// The most candidates in one choice. A small model picks badly among more.
@@ -29,13 +29,31 @@ pub enum Pick {
     Any,
 }
 
+/// What the model is asked to choose.
+#[derive(Clone, Debug)]
+pub struct Question {
+    /// What is chosen: `tools`, `model` or `images`.
+    pub purpose: &'static str,
+    /// What the model is told of the work at hand.
+    pub task: String,
+    /// What it may pick.
+    pub candidates: Vec<Candidate>,
+    /// How many of them.
+    pub pick: Pick,
+    /// What stands if its answer is not followed. It goes in records, so it must hold no content.
+    pub fallback: String,
+    /// The candidate that is in force already, so that picking it calls for no action.
+    pub standing: Option<String>,
+}
+
 /// A choice that the model has been asked for. Nothing may act on it before [`Self::check`].
 #[derive(Clone, Debug)]
 pub struct UncheckedChoice {
-    purpose: &'static str,
-    candidates: Vec<Candidate>,
+    question: Question,
     expires: Option<Instant>,
     answer: Answer,
+    /// The answer is an earlier one to the same question. That is no new evidence, and so is not to be recorded.
+    pub is_reused: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -51,29 +69,26 @@ enum Answer {
 }
 
 impl UncheckedChoice {
-    /// Asks `client` to pick among `candidates` for `task`.
-    pub fn ask(
-        client: Option<&Client>,
-        purpose: &'static str,
-        task: &str,
-        candidates: Vec<Candidate>,
-        pick: Pick,
-        valid_for: Duration,
-    ) -> Self {
+    /// Asks `client`, unless the novelty gate has its answer.
+    pub fn ask(client: Option<&Client>, question: Question, valid_for: Duration) -> Self {
         let expires = Instant::now().checked_add(valid_for);
-        let answer = match client {
-            Some(client) if (1..=MOST_CANDIDATES).contains(&candidates.len()) => {
-                ask(client, purpose, task, &candidates, pick)
+        let (answer, is_reused) = match client {
+            Some(client) if (1..=MOST_CANDIDATES).contains(&question.candidates.len()) => {
+                match ask(client, &question) {
+                    Ok(Answered { value, is_reused }) => (read(value, &question, client), is_reused),
+                    Err(_) => (Answer::Failed, false),
+                }
             }
-            _ => Answer::NeverAsked,
+            _ => (Answer::NeverAsked, false),
         };
-        Self { purpose, candidates, expires, answer }
+        Self { question, expires, answer, is_reused }
     }
 
     /// Checks the answer against the candidates as they are now. Only a passed record names a choice.
     pub fn check(&self, current: &[Candidate]) -> Record {
-        let ids: Vec<_> = self.candidates.iter().map(|candidate| candidate.id.clone()).collect();
-        let shown = fingerprint(&self.candidates);
+        let Question { purpose, candidates, fallback, .. } = &self.question;
+        let ids: Vec<_> = candidates.iter().map(|candidate| candidate.id.clone()).collect();
+        let shown = fingerprint(candidates);
         let check = match &self.answer {
             Answer::NeverAsked => Check::NeverAsked,
             Answer::Failed => Check::Failed,
@@ -83,9 +98,10 @@ impl UncheckedChoice {
             Answer::Chose(_) if self.expires.is_some_and(|expiry| Instant::now() >= expiry) => Check::Expired,
             Answer::Chose(_) => Check::Passed,
         };
-        let mut record = Record::new(self.purpose, ids, shown, check);
-        if let (Check::Passed, Answer::Chose(chosen)) = (check, &self.answer) {
-            record.chosen = chosen.clone();
+        let mut record = Record::new(purpose, ids, shown, check);
+        match (check, &self.answer) {
+            (Check::Passed, Answer::Chose(chosen)) => record.chosen = chosen.clone(),
+            _ => record.fallback = Some(fallback.clone()),
         }
         record
     }
@@ -97,7 +113,8 @@ fn fingerprint(candidates: &[Candidate]) -> Digest {
         .fold(Digest::default(), |all, candidate| all.and(&candidate.id).and(&candidate.description))
 }
 
-fn ask(client: &Client, purpose: &str, task: &str, candidates: &[Candidate], pick: Pick) -> Answer {
+fn ask(client: &Client, question: &Question) -> Result<Answered> {
+    let Question { purpose, task, candidates, pick, standing, .. } = question;
     let (wanted, shape) = match pick {
         Pick::One => ("the id of the candidate that suits the task best", json!({"type": "string"})),
         Pick::Any => (
@@ -114,10 +131,19 @@ fn ask(client: &Client, purpose: &str, task: &str, candidates: &[Candidate], pic
         .collect();
     let question = json!({"task": task, "candidates": candidates}).to_string();
     let prompt = Prompt { system: &system, turns: vec![question], image: None };
-    match (pick, client.ask_json(&prompt, &json!({"anyOf": [shape, {"type": "null"}]}))) {
-        (_, Ok(Value::Null)) => Answer::Abstained,
-        (Pick::One, Ok(Value::String(id))) => Answer::Chose(vec![id]),
-        (Pick::Any, Ok(ids)) => serde_json::from_value(ids).map_or(Answer::Failed, Answer::Chose),
-        _ => Answer::Failed,
+    client.ask_through_gate(&prompt, &json!({"anyOf": [shape, {"type": "null"}]}), &json!(standing))
+}
+
+fn read(value: Value, question: &Question, client: &Client) -> Answer {
+    let chosen: Option<Vec<String>> = match (question.pick, value) {
+        (_, Value::Null) => return Answer::Abstained,
+        (Pick::One, Value::String(id)) => Some(vec![id]),
+        (Pick::One, _) => None,
+        (Pick::Any, ids) => serde_json::from_value(ids).ok(),
+    };
+    let is_candidate = |id: &String| question.candidates.iter().any(|candidate| candidate.id == *id);
+    if !chosen.as_ref().is_some_and(|ids| ids.iter().all(is_candidate)) {
+        client.note_failure(format_args!("its choice of {} is not among the candidates", question.purpose));
     }
+    chosen.map_or(Answer::Failed, Answer::Chose)
 }

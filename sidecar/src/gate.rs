@@ -1,47 +1,101 @@
 //! The novelty gate: a verdict that calls for no action stands for as long as nothing that it depended on changes.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Serialize, Serializer};
 
 /// After this many reuses the subject is judged afresh, in case its key misses something that matters.
 const MOST_REUSES: u32 = 8;
+/// Past this many subjects, one is forgotten for each that is added.
+const MOST_SUBJECTS: usize = 4096;
 
 /// The last verdict on each subject, where that was to do nothing. Stored states hold this.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Gate {
-    verdicts: BTreeMap<String, Verdict>,
-    /// The evaluations that were not needed.
+pub struct Gate<Value = f32> {
+    verdicts: BTreeMap<String, Verdict<Value>>,
+    /// All the evaluations that were not needed.
     pub avoided: u64,
+    /// What it has let through and spared, until someone takes that.
+    #[serde(skip)]
+    pub counts: GateCounts,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Verdict {
+struct Verdict<Value> {
     /// All that it depended on. It is readable, so that a miss explains itself.
     key: String,
-    value: f32,
+    value: Value,
     reuses: u32,
 }
 
-impl Gate {
-    /// The verdict to reuse, if `key` is unchanged and no review is due.
-    pub fn reuse(&mut self, subject: &str, key: &str) -> Option<f32> {
-        let last = self.verdicts.get_mut(subject)?;
-        if last.key != key || last.reuses >= MOST_REUSES {
-            return None;
+/// The runs of scorers and the questions to the sidecar that came to the novelty gate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct GateCounts {
+    /// Those that were made.
+    pub fresh: u32,
+    /// Those for which an earlier verdict was reused.
+    pub reused: u32,
+}
+
+impl<Value: Clone> Gate<Value> {
+    /// The verdict to reuse, if `key` is unchanged and no review is due. Otherwise the subject must be judged.
+    pub fn reuse(&mut self, subject: &str, key: &str) -> Option<Value> {
+        match self.verdicts.get_mut(subject) {
+            Some(last) if last.key == key && last.reuses < MOST_REUSES => {
+                last.reuses += 1;
+                self.avoided += 1;
+                self.counts += GateCounts { fresh: 0, reused: 1 };
+                Some(last.value.clone())
+            }
+            _ => {
+                self.counts += GateCounts { fresh: 1, reused: 0 };
+                None
+            }
         }
-        last.reuses += 1;
-        self.avoided += 1;
-        Some(last.value)
     }
 
     /// Keeps a fresh verdict that calls for no action.
-    pub fn remember(&mut self, subject: &str, key: String, value: f32) {
+    pub fn remember(&mut self, subject: &str, key: String, value: Value) {
+        if self.verdicts.len() >= MOST_SUBJECTS {
+            self.verdicts.pop_first();
+        }
         self.verdicts.insert(subject.to_owned(), Verdict { key, value, reuses: 0 });
     }
 
     /// Has `subject` judged afresh next time: its verdict called for action, or its judge failed.
     pub fn forget(&mut self, subject: &str) {
         self.verdicts.remove(subject);
+    }
+}
+
+impl GateCounts {
+    /// How [`Self::spared`] is worked out.
+    pub const FORMULA: &str = "reused / (fresh + reused)";
+
+    /// An estimate of the share of that work which the gate spared. It takes each evaluation to be worth the same.
+    pub fn spared(self) -> f64 {
+        f64::from(self.reused) / (f64::from(self.fresh) + f64::from(self.reused)).max(1.0)
+    }
+}
+
+impl AddAssign for GateCounts {
+    fn add_assign(&mut self, more: Self) {
+        self.fresh = self.fresh.saturating_add(more.fresh);
+        self.reused = self.reused.saturating_add(more.reused);
+    }
+}
+
+/// The estimate goes wherever the counts go, and never without its formula.
+impl Serialize for GateCounts {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut counts = to.serialize_struct("GateCounts", 4)?;
+        counts.serialize_field("fresh", &self.fresh)?;
+        counts.serialize_field("reused", &self.reused)?;
+        counts.serialize_field("spared", &self.spared())?;
+        counts.serialize_field("formula", Self::FORMULA)?;
+        counts.end()
     }
 }

@@ -14,17 +14,40 @@ const MOST_QUEUED: usize = 1024;
 #[non_exhaustive]
 pub struct Record {
     version: u64,
-    /// `images`, `tools`, `model`, or `recall` for content that the model had to ask for.
+    /// A choice of `images`, `tools` or a `model`; content that was `hidden` or had a `recall`; or the end of a `task`.
     pub purpose: String,
-    /// The ids that could be chosen. For a recall, the tool whose content it was.
+    /// The conversation that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+    /// The ids that could be chosen. For content, the tool that returned it.
     pub candidates: Vec<String>,
     fingerprint: Digest,
     /// What became of the sidecar's answer. Unless it passed, the ordinary behaviour stood.
     pub check: Check,
     /// The ids that were acted on.
     pub chosen: Vec<String>,
+    /// What stood in place of the sidecar's answer, unless that passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
     /// Whether what followed went well, if the host has said.
     pub succeeded: Option<bool>,
+    /// What else is known of content that was hidden or recalled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Content>,
+}
+
+/// Some results of one tool, of which nothing but this is kept.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    /// That of the path in their calls.
+    pub extension: Option<String>,
+    /// How many there are.
+    pub count: u32,
+    /// Their size in all.
+    pub tokens: u32,
+    /// The replies that had followed the latest of them.
+    pub age: u32,
 }
 
 /// What became of the sidecar's answer.
@@ -46,9 +69,24 @@ pub enum Check {
     Stale,
     /// The answer was too old by then.
     Expired,
+    /// The provider refused the model that it named.
+    Refused,
 }
 
 impl Record {
+    /// The purpose of a record of content that was newly hidden.
+    pub const HIDDEN: &str = "hidden";
+    /// That of content which the model had to ask for.
+    pub const RECALL: &str = "recall";
+    /// That of the end of a task.
+    pub const TASK: &str = "task";
+
+    /// The record that says how the task in `conversation` went. It holds for the choices since the last such one.
+    pub fn task(conversation: &str, succeeded: bool) -> Self {
+        let record = Self::new(Self::TASK, Vec::new(), Digest::default(), Check::NeverAsked);
+        Self { conversation: Some(conversation.into()), succeeded: Some(succeeded), ..record }
+    }
+
     #[doc(hidden)]
     pub fn new(purpose: &str, candidates: Vec<String>, fingerprint: Digest, check: Check) -> Self {
         Self {
@@ -58,11 +96,14 @@ impl Record {
             fingerprint,
             check,
             chosen: Vec::new(),
+            conversation: None,
+            fallback: None,
             succeeded: None,
+            content: None,
         }
     }
 
-    /// A fingerprint of the candidates as they were shown. For a recall, one of its conversation.
+    /// A fingerprint of the candidates as they were shown. For content, one of how its conversation starts.
     #[doc(hidden)]
     pub fn fingerprint(&self) -> u64 {
         self.fingerprint.0
@@ -111,48 +152,5 @@ impl RecordQueue {
     /// The records since this was last called.
     pub fn take(&mut self) -> Vec<Record> {
         Arc::unwrap_or_clone(std::mem::take(&mut self.0))
-    }
-}
-
-/// Counts over records.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Summary {
-    /// Decisions in which the sidecar had no part.
-    pub never_asked: usize,
-    /// Its answers that were followed.
-    pub followed: usize,
-    /// Those of them after which things went well.
-    pub model_successes: usize,
-    /// Times that it declined.
-    pub abstained: usize,
-    /// Times that it failed, or its answer did not pass the check.
-    pub refused: usize,
-    /// Times that things went well without its answer, which is not to its credit.
-    pub fallback_successes: usize,
-    /// Recalls.
-    pub recalls: usize,
-}
-
-impl Summary {
-    /// Counts `records`.
-    pub fn of(records: &[Record]) -> Self {
-        let mut summary = Self::default();
-        for record in records {
-            match record.check {
-                _ if record.purpose == "recall" => summary.recalls += 1,
-                Check::Passed => summary.followed += 1,
-                Check::NeverAsked => summary.never_asked += 1,
-                Check::Abstained => summary.abstained += 1,
-                _ => summary.refused += 1,
-            }
-            if record.succeeded == Some(true) {
-                match record.check {
-                    Check::Passed => summary.model_successes += 1,
-                    _ => summary.fallback_successes += 1,
-                }
-            }
-        }
-        summary
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ureq::http::Response;
+use http::Response;
 
 use crate::sidecar::Api;
 

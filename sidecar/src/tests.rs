@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
 
 use crate::{
-    Api, Brief, Candidate, Check, Client, Gate, Pick, Prompt, Record, Sidecar, Summary, UncheckedChoice,
-    write_scorer,
+    Api, Brief, Candidate, Check, Client, Gate, Pick, Prompt, Question, Record, Sidecar, Summary,
+    UncheckedChoice, write_scorer,
 };
 
 const NOW: &str = "retry-after: 0";
@@ -43,6 +43,17 @@ fn says(text: &str) -> (u16, &'static str, String) {
         NO_HEADER,
         json!({"content": [{"text": text}], "choices": [{"message": {"content": text}}]}).to_string(),
     )
+}
+
+fn question(candidates: &[Candidate]) -> Question {
+    Question {
+        purpose: "tools",
+        task: "task".into(),
+        candidates: candidates.to_vec(),
+        pick: Pick::One,
+        fallback: "all tools".into(),
+        standing: Some("a".into()),
+    }
 }
 
 fn hello() -> Prompt<'static> {
@@ -121,9 +132,7 @@ fn only_a_checked_choice_counts_as_the_models() {
     let (minute, both) = (Duration::from_secs(60), candidates(&["a", "b"]));
     let record = |reply, valid_for, current: &[Candidate]| {
         let (client, _) = scripted(Api::OpenAi, vec![reply]);
-        let mut record =
-            UncheckedChoice::ask(Some(&client), "tools", "task", both.clone(), Pick::One, valid_for)
-                .check(current);
+        let mut record = UncheckedChoice::ask(Some(&client), question(&both), valid_for).check(current);
         record.succeeded = Some(true);
         record
     };
@@ -135,7 +144,7 @@ fn only_a_checked_choice_counts_as_the_models() {
         record(says(r#"{"answer": "b"}"#), Duration::ZERO, &both),
         record((404, NO_HEADER, String::new()), minute, &both),
         record(says(r#"{"answer": ["b"]}"#), minute, &both),
-        UncheckedChoice::ask(None, "tools", "task", both.clone(), Pick::One, minute).check(&both),
+        UncheckedChoice::ask(None, question(&both), minute).check(&both),
     ];
     let checks = [
         Check::Passed,
@@ -181,4 +190,48 @@ fn a_passive_verdict_is_reused_until_its_key_changes_or_a_review_is_due() {
     gate.remember("f1", "k".into(), 10.0);
     gate.forget("f1");
     assert_eq!((gate.reuse("f1", "k"), gate.avoided), (None, 8));
+}
+
+#[test]
+fn only_an_answer_that_changes_nothing_spares_the_next_question() {
+    let candidates = ["a", "b"].map(|id| Candidate { id: id.into(), description: String::new() });
+    for (answer, fresh) in [("null", 1), (r#""a""#, 1), (r#""b""#, 3), ("{", 3)] {
+        let (client, seen) = scripted(Api::OpenAi, vec![says(&format!(r#"{{"answer": {answer}}}"#)); 3]);
+        for _ in 0..3 {
+            UncheckedChoice::ask(Some(&client), question(&candidates), TIMEOUT);
+        }
+        let gate = client.take_activity(&Default::default()).gate;
+        assert_eq!((gate.fresh, gate.reused, seen.try_iter().count() as u32), (fresh, 3 - fresh, fresh));
+    }
+}
+
+#[test]
+fn a_request_waits_once_for_a_sidecar_that_stalls() {
+    let (client, seen) = scripted(Api::OpenAi, vec![(0, NO_HEADER, String::new()), says("Hi")]);
+    assert!(client.hurried().ask(&hello()).is_err());
+    assert!(client.hurried().ask(&hello()).unwrap_err().to_string().contains("stalled"));
+    assert!(seen.try_iter().count() <= 1 && client.take_activity(&Default::default()).warning.is_some());
+}
+
+#[test]
+fn the_end_of_a_task_holds_for_the_choices_of_its_own_conversation_before_it() {
+    let choice = |conversation: &str, check| {
+        let mut record = Record::new("tools", Vec::new(), Default::default(), check);
+        record.conversation = Some(conversation.into());
+        record
+    };
+    let summary = Summary::of(&[
+        choice("a", Check::Passed),
+        choice("b", Check::Passed),
+        choice("a", Check::Abstained),
+        Record::task("a", true),
+        choice("a", Check::Failed),
+        Record::task("b", false),
+    ]);
+    let Summary { model_successes, model_failures, fallback_successes, fallback_failures, unknown, .. } =
+        summary;
+    assert_eq!(
+        [model_successes, model_failures, fallback_successes, fallback_failures, unknown],
+        [1, 1, 1, 0, 1]
+    );
 }

@@ -71,7 +71,9 @@ pub fn draft_until_accepted(
         }
         prompt.turns.extend([reply, format!("Refused: {reason}. Reply with the corrected code alone.")]);
     }
-    Err(failure(format!("{MOST_DRAFTS} drafts were refused, the last for this: {reason}")))
+    let refusal = failure(format!("{MOST_DRAFTS} drafts were refused, the last for this: {reason}"));
+    client.note_failure(&refusal);
+    Err(refusal)
 }
 
 /// The first fenced block of a reply, or else all of it.

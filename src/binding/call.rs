@@ -1,6 +1,7 @@
 //! The driver of an exchange for a language that has its own HTTP client. The store's actions are carried out here.
 
 use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
@@ -11,8 +12,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use tersec_ir::{Error, ErrorKind, Result};
 
 use super::in_keywords;
-use crate::Compiled;
 use crate::exchange::{Action, Event, Exchange, Exchanger, NoticeCause, Outcome, Totals};
+use crate::{Compiled, Record, RecordFile};
 
 /// Names and values, as they are on the wire.
 pub type Headers = Vec<(Vec<u8>, Vec<u8>)>;
@@ -20,6 +21,7 @@ pub type Headers = Vec<(Vec<u8>, Vec<u8>)>;
 /// Begins the calls of one wrapped client, and adds up their outcomes.
 pub struct Client {
     exchanger: Exchanger,
+    records: Option<RecordFile>,
     shared: Arc<Mutex<Shared>>,
 }
 
@@ -34,6 +36,9 @@ struct Shared {
 pub struct Call {
     exchange: Exchange,
     client: Arc<Mutex<Shared>>,
+    records: Option<RecordFile>,
+    /// Why its records could not be written.
+    unrecorded: Option<Error>,
     /// The actions for the other language that came up during [`Self::work`].
     ready: VecDeque<Action>,
     given_warnings: HashSet<String>,
@@ -55,9 +60,14 @@ pub enum Step {
 }
 
 impl Client {
-    /// A client whose calls are exchanges of `exchanger`'s.
-    pub fn new(exchanger: Exchanger) -> Self {
-        Self { exchanger: exchanger.keep_bodies(false), shared: Arc::default() }
+    /// A client whose calls are exchanges of `exchanger`'s. Their choices are added to the file `records`.
+    pub fn new(exchanger: Exchanger, records: Option<PathBuf>) -> Result<Self> {
+        let records = records.map(RecordFile::new);
+        if let Some(file) = &records {
+            // A file that cannot be written is better found now than at the first choice.
+            file.append(&[])?;
+        }
+        Ok(Self { exchanger: exchanger.keep_bodies(false), records, shared: Arc::default() })
     }
 
     /// Whether a request needs a [`Call`]. Any other is sent as it is.
@@ -74,6 +84,8 @@ impl Client {
         Ok(Call {
             exchange: self.exchanger.begin(request, SystemTime::now()),
             client: Arc::clone(&self.shared),
+            records: self.records.clone(),
+            unrecorded: None,
             ready: VecDeque::new(),
             given_warnings: HashSet::new(),
             given_reports: 0,
@@ -82,7 +94,17 @@ impl Client {
 
     /// The sums of the calls that have ended.
     pub fn totals(&self) -> Totals {
-        lock(&self.shared).totals
+        let mut shared = lock(&self.shared);
+        self.exchanger.settle(&mut shared.totals);
+        shared.totals
+    }
+
+    /// Adds to the records how the task of a conversation went.
+    pub fn record_task(&self, conversation: &str, succeeded: bool) -> Result<()> {
+        let Some(file) = &self.records else {
+            return Err(Error::new(ErrorKind::Settings, "this client keeps no records; give it `records`"));
+        };
+        file.append(&[Record::task(conversation, succeeded)])
     }
 }
 
@@ -140,6 +162,11 @@ impl Call {
         if let Some(save) = self.exchange.abort() {
             on_thread(|| Event::Saved(save.run()));
         }
+        if let Some(file) = self.records.take()
+            && !self.exchange.records().is_empty()
+        {
+            self.unrecorded = file.append(self.exchange.records()).err();
+        }
         let mut outcome = self.exchange.outcome()?.clone();
         lock(&self.client).totals.add(&outcome);
         if let Some(notice) = &mut outcome.notice {
@@ -163,6 +190,7 @@ impl Call {
                 new.push(in_keywords(&warning));
             }
         }
+        new.extend(self.unrecorded.take().map(|cause| format!("records were lost: {cause}")));
         new
     }
 

@@ -6,6 +6,7 @@ use tersec_backends::{Call, Document, Lowered};
 use tersec_ir::{Error, ErrorKind, RecallId, Result, Role};
 use tersec_planner::{Past, Target};
 
+use crate::compile::bundle;
 use crate::compile::compiled::Compiled;
 use crate::compile::pipeline::{self, Mode};
 use crate::config::options::Options;
@@ -55,8 +56,14 @@ impl Conversation {
 
     /// The safest body to send after [`Self::compile`] failed: the prefix as last sent, and the rest as it stands.
     pub fn fallback(&mut self, body: &str) -> String {
+        self.fallback_within(None, body)
+    }
+
+    /// The same, narrowed to the tools of a `bundle`.
+    pub(crate) fn fallback_within(&mut self, bundle: Option<&Vec<String>>, body: &str) -> String {
         let mut attempt = || {
-            let (readable, mut rest) = self.reader(&self.state.hidden).salvage(body)?;
+            let (mut readable, mut rest) = self.reader(&self.state.hidden).salvage(body)?;
+            readable.bundle = bundle.cloned();
             let key = readable.model.format.messages_key();
             let mut sent =
                 Document::parse(self.send(readable, Mode::Verbatim).ok()?.body(), &Document::default())
@@ -80,7 +87,8 @@ impl Conversation {
 
     /// Whether a call that the model made is for tersec to answer, and must not be run.
     ///
-    /// That holds for a recall, a call of a deferred tool that is yet to be loaded, and a call into whose `arguments` the model has copied one of
+    /// That holds for a recall, a call outside the request's bundle, a call of a deferred tool that is yet to be
+    /// loaded, and a call into whose `arguments` the model has copied one of
     /// tersec's notes: run as it is, it would write the note in place of the text that it stands for.
     pub fn intercepts(&self, tool: &str, arguments: &str) -> bool {
         self.is_recall(tool)
@@ -119,7 +127,7 @@ impl Conversation {
     /// Whether the last request's bundle takes in a call of `tool`. This grants nothing.
     pub fn within_bundle(&self, tool: &str) -> bool {
         let bundle = self.last.as_ref().and_then(|last| last.bundle.as_ref());
-        bundle.is_none_or(|tools| tools.iter().any(|name| name == tool)) || self.is_recall(tool)
+        bundle.is_none_or(|tools| bundle::takes_in(tools, tool)) || self.is_recall(tool)
     }
 
     /// Whether a recall asks for what the caller has hidden, as a tersec does that stands in front of this one.
@@ -189,8 +197,7 @@ impl Conversation {
         self.state.save()
     }
 
-    /// The records of image decisions and recalls since this was last called.
-    #[cfg(feature = "sidecar")]
+    /// The records of image decisions, and of what was hidden and recalled, since this was last called.
     pub fn take_records(&mut self) -> Vec<tersec_sidecar::Record> {
         self.state.scoring.take_records()
     }

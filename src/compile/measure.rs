@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Lowered, Reply, Tokenizer};
 use tersec_ir::{Fragment, FragmentId, Profile, Result, Tokens};
-pub use tersec_passes::{PASSES, path_in};
+pub use tersec_passes::{Action, PASSES, Rule};
 
 use crate::compile::compiled::Compiled;
 use crate::compile::compiler::Compiler;
+use crate::config::options::Options;
 use crate::context::Annotations;
 use crate::read::request::{Request, Timing};
 use crate::recall;
 use crate::report::account::Account;
+pub use crate::rules::counts::Subject;
 pub use crate::rules::file::{VERSION as RULES_VERSION, parse as parse_rules};
 
 /// A request as a compiler reads it, with nothing planned.
@@ -90,7 +92,16 @@ pub fn answer_recalls(compiled: &Compiled, reply: &Reply) -> Option<Vec<Arc<str>
 }
 
 /// The client of the compiler's sidecar, if it has one.
-#[cfg(feature = "sidecar")]
 pub fn sidecar(compiler: &Compiler) -> Option<&tersec_sidecar::Client> {
     compiler.options.scorers.client()
+}
+
+/// This compiler, but its reports leave the sidecar's activity to [`take_sidecar_activity`].
+pub fn deferring_sidecar_bill(compiler: &Compiler) -> Compiler {
+    Compiler { options: Arc::new(Options { defers_sidecar_bill: true, ..Options::clone(&compiler.options) }) }
+}
+
+/// What that sidecar has done since this was last called.
+pub fn take_sidecar_activity(compiler: &Compiler) -> tersec_sidecar::Activity {
+    compiler.options.take_sidecar_activity()
 }

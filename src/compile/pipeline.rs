@@ -14,6 +14,7 @@ use crate::config::options::Options;
 use crate::config::{Markers, Overflow, Recall};
 use crate::read::prepared::Prepared;
 use crate::report::account::Account;
+use crate::rules::counts;
 use crate::scoring::{self, ScoringState};
 use crate::state::State;
 use crate::state::feedback;
@@ -42,7 +43,9 @@ pub(crate) fn run(
     let decision = plan(request, state, &mut scoring, options, mode)?;
     let Emitted { body, betas } = emit(request, state, options);
 
-    scoring::record_recalls(&mut scoring, state.planner.history(), request);
+    for record in counts::records(&state.planner, request) {
+        scoring.record(record);
+    }
     state.scoring = scoring;
     state.hidden.switch_to(&request.hidden, &mut state.left);
     state.feedback.sent(request, edit, state.planner.journal());
@@ -66,7 +69,7 @@ fn plan(
         fingerprint: options.fingerprint,
     };
     let (fragments, trailing) = request.fragments.split_at(request.stable);
-    let unwanted = bundle::unwanted_tools(request);
+    let unwanted = if options.keeps_all_tools { None } else { bundle::unwanted_tools(request) };
     let bare_input = lowered.bare_input();
     let input = PlanInput {
         fragments,

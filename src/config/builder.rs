@@ -268,6 +268,12 @@ impl Builder {
         self
     }
 
+    /// Names a model that the sidecar may choose for a new conversation whose caller asks for that.
+    pub fn candidate(mut self, model: &str, good_for: &str) -> Self {
+        self.options.config.candidates.insert(model.into(), good_for.into());
+        self
+    }
+
     /// Adds the rules in the text of a rules file, such as `keep(tool="read_file", path="*.sql")`.
     pub fn rules(self, source: &str) -> Self {
         self.checking(rules::file::parse(source), |options, rules| options.rules.extend(rules))

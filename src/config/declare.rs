@@ -32,6 +32,8 @@ pub enum Form {
     List(&'static str),
     /// `NAME=A,B` each time that the flag is given.
     NamedLists(&'static str),
+    /// `NAME=TEXT`, or `NAME` alone, each time that the flag is given.
+    NamedTexts(&'static str),
 }
 
 /// A value that one from a later source is laid over.

@@ -6,6 +6,7 @@ use tersec_backends::{Catalogue, Hosts, Tokenizer};
 use tersec_ir::{Digest, Horizon, Tokens};
 use tersec_passes::{Action, Agents, CustomPass, Policy, Rule};
 use tersec_planner::{Pauses, Settings, Siblings};
+use tersec_sidecar::Activity;
 
 use crate::config::{Config, Overflow, Reasoning};
 use crate::scoring::Scorers;
@@ -28,6 +29,10 @@ pub(crate) struct Options {
     pub keeps_lifetimes: bool,
     /// The pauses of the user's other conversations.
     pub habits: Pauses,
+    /// Whoever compiles takes the sidecar's bill itself, so no report has it.
+    pub defers_sidecar_bill: bool,
+    /// No tool is left out for a bundle, since it would soon have to come back.
+    pub keeps_all_tools: bool,
     pub catalogue: Catalogue,
     pub hosts: Hosts,
     pub agents: Agents,
@@ -42,6 +47,11 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// What the sidecar has done since this was last called.
+    pub fn take_sidecar_activity(&self) -> Activity {
+        self.scorers.client().map(|client| client.take_activity(&self.catalogue)).unwrap_or_default()
+    }
+
     /// Works out `settings` and `fingerprint` from the rest.
     pub fn resolved(mut self) -> Self {
         let config = &self.config;

@@ -7,7 +7,7 @@ use tersec_backends::Format;
 use tersec_ir::Lifetime;
 use tersec_planner::{Past, Target};
 
-use super::declare::Form::{List, NamedLists, Number, OneOf, Switch, Text};
+use super::declare::Form::{List, NamedLists, NamedTexts, Number, OneOf, Switch, Text};
 use super::declare::{Layer, Setting, settings};
 use super::values::{self, Markers, Overflow, Reasoning, Recall, SidecarApi};
 
@@ -75,8 +75,11 @@ settings! {
             rules: Option<String>;
             /// Switch off a pass.
             without: Vec<String> = "without" List("PASS");
-            /// Name a set of tools that a request can be narrowed to.
+            /// Name a set of tools that a request can be narrowed to; * is a wildcard.
             bundles: BTreeMap<String, Vec<String>> = "define-bundle" NamedLists("NAME=TOOL,TOOL");
+            /// A model that the sidecar may choose for a new conversation, and what it is good for.
+            #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+            candidates: BTreeMap<String, String> = "candidate" NamedTexts("MODEL=PURPOSE");
             /// Take an image as needed from a score of 65, in place of pricing its score.
             threshold: Option<bool> = "threshold" Switch;
             /// Let new images shrink to this many pixels a side; that shifts coordinates in them.

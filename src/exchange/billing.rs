@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Charges, Lowered, Meter, Response};
-use tersec_ir::{Tokens, Usage};
+use tersec_ir::{Profile, Tokens, Usage};
 
 use super::outcome::{Billed, Mode, Outcome};
 use crate::compile::compiled::Compiled;
@@ -15,6 +15,8 @@ const THOUGHT_AGAIN: f64 = 0.2;
 
 pub(super) struct Billing {
     model: Model,
+    /// The model that the caller named, if another was chosen in its place.
+    callers_model: Option<Model>,
     /// For any other model that a reply is billed for.
     catalogue: Catalogue,
     /// `None` until the conversation is found.
@@ -49,7 +51,21 @@ impl Reply {
 
 impl Billing {
     pub fn new(model: Model, catalogue: Catalogue) -> Self {
-        Self { model, catalogue, counterfactual: None, last_output_dollars: 0.0, plain_output_dollars: 0.0 }
+        Self {
+            model,
+            callers_model: None,
+            catalogue,
+            counterfactual: None,
+            last_output_dollars: 0.0,
+            plain_output_dollars: 0.0,
+        }
+    }
+
+    /// The rounds go to another model. The plain bill stays that of the caller's.
+    pub fn switch_to(&mut self, name: &str) {
+        let chosen = Model::find(name, self.model.format, &self.catalogue);
+        let replaced = std::mem::replace(&mut self.model, chosen);
+        self.callers_model.get_or_insert(replaced);
     }
 
     /// Adds a round to `outcome`. `compiled` is its request, if that was compiled.
@@ -87,6 +103,10 @@ impl Billing {
         if is_first_round {
             outcome.plain_tokens = charges.input().total().0;
             outcome.plain_dollars = cost.request;
+            // The caller's model is taken to have read and written as many tokens.
+            if let Some(own) = &self.callers_model {
+                outcome.plain_dollars += listed(&own.profile, &charges) - listed(profile, &charges);
+            }
         } else {
             outcome.recall_dollars += self.last_output_dollars + cost.request;
         }
@@ -98,7 +118,7 @@ impl Billing {
                 outcome.plain_tokens = (charges.input().total() + unsent.total() - sent.total()).0;
                 outcome.plain_dollars += more;
             } else if outcome.mode == Mode::Shadow {
-                outcome.saved_dollars = -more - compiled.account.summary().expected_recall_dollars;
+                outcome.saved_dollars -= more + compiled.account.summary().expected_recall_dollars;
             }
         }
 
@@ -108,7 +128,7 @@ impl Billing {
             cost.output * (1.0 - share(thought_again.float(), output.float())) + cost.other_input;
         outcome.plain_dollars += plain_output - self.plain_output_dollars;
         if outcome.mode != Mode::Shadow {
-            outcome.saved_dollars = outcome.plain_dollars - outcome.billed.dollars;
+            outcome.saved_dollars = outcome.plain_dollars - outcome.billed.dollars - outcome.sidecar_dollars;
         }
         self.plain_output_dollars = plain_output;
         self.last_output_dollars = cost.output + cost.other_input;
@@ -126,6 +146,11 @@ impl Billed {
         self.output = self.output.saturating_add(output.0);
         self.dollars += dollars;
     }
+}
+
+/// What `charges` come to at a model's listed prices.
+fn listed(profile: &Profile, charges: &Charges) -> f64 {
+    profile.dollars(charges.input()) + profile.output_dollars(charges.output(), charges.input().total())
 }
 
 /// Our count of the `messages` that answer a compiled request.

@@ -8,10 +8,10 @@ use http::{Method, Request, Uri};
 use tersec_backends::Route;
 use tersec_planner::Pauses;
 
-use super::Exchange;
 use super::applications::Applications;
 use super::hosts::Refusals;
 use super::recent::RecentRequests;
+use super::{Exchange, Mode, Totals};
 use crate::compile::compiler::Compiler;
 use crate::report::counterfactual::Caches;
 use crate::state::log::Log;
@@ -151,6 +151,21 @@ impl Exchanger {
     /// In shadow nothing is compiled, so there is nothing to hold a session out of.
     pub(super) fn held_out_share(&self) -> f64 {
         if self.shadow { 0.0 } else { self.holdout }
+    }
+
+    /// Adds to `totals` what the sidecar has done in the background since the last exchange.
+    pub fn settle(&self, totals: &mut Totals) {
+        let options = &self.compiler.options;
+        let Some(sidecar) = options.scorers.client() else { return };
+        let activity = sidecar.take_bill(&options.catalogue);
+        totals.add_sidecar(activity.dollars, activity.gate);
+        *totals.saving_in(if self.shadow { Mode::Shadow } else { Mode::Compiled }) -= activity.dollars;
+    }
+
+    /// Whether it has bundles or models to choose among. Computing may then wait for the sidecar.
+    pub(super) fn makes_choices(&self) -> bool {
+        let config = &self.compiler.options.config;
+        !config.bundles.is_empty() || !config.candidates.is_empty()
     }
 
     /// Whether a request asks a model for something. Any other can be sent without an exchange, and unread.

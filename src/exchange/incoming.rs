@@ -14,6 +14,7 @@ use super::exchanger::Exchanger;
 use super::notices::{self, Notice};
 use super::recent::Start;
 use super::tally::Tally;
+use super::wishes::Wishes;
 use crate::context::{Annotations, Context};
 use crate::read::prepared::Model;
 use crate::state::log::{Missing, Origin, Search};
@@ -29,6 +30,7 @@ pub(super) struct CallerRequest {
     pub time: SystemTime,
     /// How it asks for the reply to be framed, once it has been read.
     pub framing: Option<Framing>,
+    pub wishes: Wishes,
     /// The body without what a context has added to it, if one has.
     plain: Option<Bytes>,
 }
@@ -56,7 +58,7 @@ impl CallerRequest {
                 head.headers.remove(name);
             }
         }
-        Self { head, body, time, framing: None, plain: None }
+        Self { head, body, time, framing: None, wishes: Wishes::default(), plain: None }
     }
 
     /// The request to send if it is not compiled.
@@ -118,6 +120,7 @@ impl Incoming {
         if let Some(notice) = sealed {
             return Err(notice);
         }
+        request.wishes = Wishes::take(&mut request.head.headers);
         if !exchanger.runs_request_scorers && Annotations::remove_scorers(&mut document) {
             request.rewrite(&document);
             tally.warn(SCORERS_IGNORED);

@@ -21,6 +21,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::{Request, Response, StatusCode};
 use tersec_backends::{Joiner, Round, Route};
 use tersec_ir::{Error, ErrorKind};
+use tersec_sidecar::Record;
 
 use super::action::{Action, Event};
 use super::caller::Caller;
@@ -34,6 +35,7 @@ use super::retry::Attempt;
 use super::tally::Tally;
 use super::timers::{Timer, Timers};
 use super::turn::{Next, Turn};
+use super::wishes;
 use crate::compile::compiled::Compiled;
 use crate::state::log::{Save, Saved};
 use crate::store::link::{Access, NO_ANSWER};
@@ -211,6 +213,11 @@ impl Exchange {
         if self.has_outcome { self.tally.warnings() } else { Vec::new() }
     }
 
+    /// The records of its choices, and of what it hid and was asked to recall. They hold no content.
+    pub fn records(&self) -> &[Record] {
+        if self.has_outcome { &self.tally.records } else { &[] }
+    }
+
     /// Each request that has been compiled so far, for its report.
     pub fn compiled(&self) -> &[Arc<Compiled>] {
         if self.has_outcome { &self.tally.compiled } else { &[] }
@@ -302,6 +309,11 @@ impl Exchange {
                 .fail(StatusCode::BAD_GATEWAY, "the provider's reply is compressed, and cannot be read");
         }
         head.headers_mut().remove(CONTENT_LENGTH);
+        if self.exchanger.makes_choices()
+            && let Ok(id) = self.tally.outcome.conversation.parse()
+        {
+            head.headers_mut().insert(wishes::CONVERSATION, id);
+        }
         if self.delivery.streams() {
             self.delivery.give_head(head.clone());
         }

@@ -106,6 +106,7 @@ impl reqwest_middleware::Middleware for Attached {
             on_end: self.middleware.on_end.clone(),
             signer: self.middleware.signer.clone(),
             client: self.client.clone(),
+            takes_turns: !self.middleware.exchanger.makes_choices(),
             template: request,
             operation: None,
             response: None,
@@ -132,6 +133,8 @@ struct Driver {
     on_end: Option<Callback>,
     signer: Option<Signer>,
     client: Client,
+    /// Its computing waits for no sidecar, and so cannot keep others from theirs for long.
+    takes_turns: bool,
     /// The caller's request without its headers and body, for its URL and timeout.
     template: Request,
     operation: Option<Operation>,
@@ -144,7 +147,7 @@ impl Driver {
         while let Some(action) = self.exchange.poll(SystemTime::now()) {
             match action {
                 Action::Compute => {
-                    let _permit = COMPUTING.acquire().await;
+                    let _permit = if self.takes_turns { Some(COMPUTING.acquire().await) } else { None };
                     let compute = move || {
                         self.exchange.compute();
                         self

@@ -57,6 +57,7 @@ mod tally;
 mod timers;
 mod totals;
 mod turn;
+mod wishes;
 
 pub use action::{Action, Event};
 pub use caller::Caller;

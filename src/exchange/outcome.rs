@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use tersec_backends::Format;
 use tersec_planner::Wait;
+use tersec_sidecar::GateCounts;
 
 use super::caller::Caller;
 use super::notices::Notice;
@@ -29,6 +30,8 @@ pub struct Outcome {
     pub is_side_call: bool,
     /// The model.
     pub model: String,
+    /// The bundle that the request was narrowed to.
+    pub bundle: Option<String>,
     /// The API, if it is known.
     pub format: Option<Format>,
     /// What was sent.
@@ -47,11 +50,15 @@ pub struct Outcome {
     pub billed: Billed,
     /// What the rounds that the caller never saw added to that.
     pub recall_dollars: f64,
+    /// What the sidecar has cost since the last exchange, its work in the background included.
+    pub sidecar_dollars: f64,
+    /// What came to the novelty gate in that time.
+    pub gate: GateCounts,
     /// An estimate of the input tokens of the caller's own request.
     pub plain_tokens: u32,
     /// An estimate of what the caller alone would have paid for it and its reply, with its own markers and lifetimes.
     pub plain_dollars: f64,
-    /// `plain_dollars` less the bill: negative for a loss. In [`Mode::Shadow`], what compiling would have saved.
+    /// `plain_dollars` less the bill and the sidecar: negative for a loss. In [`Mode::Shadow`], what compiling would have saved.
     pub saved_dollars: f64,
     /// The tokens of earlier reasoning that were left out for the first time. They cannot be recalled.
     pub dropped_reasoning: u32,

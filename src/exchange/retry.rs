@@ -11,6 +11,8 @@ use tersec_planner::Past;
 #[derive(Clone)]
 pub(super) enum Attempt {
     First,
+    /// The same again, for the caller's own model in place of the one that the sidecar chose.
+    CallersModel,
     /// The same again, with the requests that the state does not know taken the other way.
     OtherPast(Past),
     /// The same again, without something that tersec added to it.
@@ -42,6 +44,8 @@ pub(super) struct Refusal<'a> {
     pub past: Option<Past>,
     /// What tersec added to it that may be the cause.
     pub suspect: Option<Extra>,
+    /// It is the first for a model that the sidecar chose.
+    pub tries_chosen_model: bool,
 }
 
 struct Objection {
@@ -64,6 +68,10 @@ impl Retries {
         // The caller may have seen some of the reply, so it cannot be begun anew.
         if matches!(refusal.attempt, Attempt::AfterRecall | Attempt::Without(Extra::Member(_))) {
             return without_suspect;
+        }
+        // The key may not reach that model, or the model may not take one of the request's settings.
+        if refusal.tries_chosen_model && matches!(refusal.status.as_u16(), 400 | 403 | 404 | 422) {
+            return Some(Attempt::CallersModel);
         }
         if let Some(response) = Response::parse(refusal.error).ok().filter(|response| response.unbound) {
             let from = response.unbound_from.unwrap_or_default();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tersec_backends::{Catalogue, Format, Lowered, Round};
 use tersec_ir::Error;
+use tersec_sidecar::{Activity, Record};
 
 use super::billing::{Billing, Reply};
 use super::caller::{Caller, Sender};
@@ -18,6 +19,7 @@ use crate::state::log::Origin;
 pub(super) struct Tally {
     pub outcome: Outcome,
     pub compiled: Vec<Arc<Compiled>>,
+    pub records: Vec<Record>,
     pub sender: Sender,
     warnings: Vec<String>,
     /// `None` until the model is known.
@@ -27,12 +29,41 @@ pub(super) struct Tally {
 impl Tally {
     pub fn new(format: Option<Format>, caller: Caller, sender: Sender) -> Self {
         let outcome = Outcome { format, caller, ..Outcome::default() };
-        Self { outcome, compiled: Vec::new(), sender, warnings: Vec::new(), billing: None }
+        Self {
+            outcome,
+            compiled: Vec::new(),
+            records: Vec::new(),
+            sender,
+            warnings: Vec::new(),
+            billing: None,
+        }
     }
 
     pub fn price_for(&mut self, model: Model, catalogue: &Catalogue) {
         self.outcome.model.clone_from(&model.name);
         self.billing = Some(Billing::new(model, catalogue.clone()));
+    }
+
+    /// Prices the rounds for a model that stands in for the caller's.
+    pub fn price_chosen(&mut self, model: &str) {
+        self.outcome.model = model.into();
+        if let Some(billing) = &mut self.billing {
+            billing.switch_to(model);
+        }
+    }
+
+    pub fn record(&mut self, mut record: Record) {
+        record.conversation = Some(self.outcome.conversation.to_string());
+        self.records.push(record);
+    }
+
+    pub fn add_sidecar(&mut self, activity: Activity) {
+        self.outcome.sidecar_dollars += activity.dollars;
+        self.outcome.saved_dollars -= activity.dollars;
+        self.outcome.gate += activity.gate;
+        if let Some(warning) = activity.warning {
+            self.warn(warning);
+        }
     }
 
     /// Takes the conversation that the request goes on from, and what bills the request that will not be sent.

@@ -1,6 +1,7 @@
 //! The sums of outcomes. Every front that shows a total gets it from here.
 
 use serde::{Deserialize, Serialize};
+use tersec_sidecar::GateCounts;
 
 use super::outcome::{Mode, Outcome};
 
@@ -20,7 +21,7 @@ pub struct Totals {
     pub estimated: u32,
     /// Those whose model's prices are a guess.
     pub guessed: u32,
-    /// What was billed, for recalls and renewals too.
+    /// What was billed, for recalls, renewals and the sidecar too.
     pub dollars: f64,
     /// What the callers alone would have paid, less that. A loss is negative.
     pub saved_dollars: f64,
@@ -30,7 +31,11 @@ pub struct Totals {
     pub recalls: u32,
     /// What they cost.
     pub recall_dollars: f64,
-    /// Those that missed the cache.
+    /// What the sidecar cost.
+    pub sidecar_dollars: f64,
+    /// What came to the novelty gate.
+    pub gate: GateCounts,
+    /// The requests that missed the cache.
     pub misses: u32,
     /// The requests of the proxy's own that kept a cache alive.
     pub renewals: u32,
@@ -46,10 +51,8 @@ impl Totals {
     /// Adds an exchange.
     pub fn add(&mut self, outcome: &Outcome) {
         self.dollars += outcome.billed.dollars;
-        match outcome.mode {
-            Mode::Shadow => self.would_save_dollars += outcome.saved_dollars,
-            _ => self.saved_dollars += outcome.saved_dollars,
-        }
+        self.add_sidecar(outcome.sidecar_dollars, outcome.gate);
+        *self.saving_in(outcome.mode) += outcome.saved_dollars;
         if outcome.mode == Mode::Renewal {
             self.renewals += 1;
             self.renewal_dollars += outcome.billed.dollars;
@@ -67,6 +70,16 @@ impl Totals {
         self.misses += u32::from(outcome.miss.is_some());
     }
 
+    pub(super) fn add_sidecar(&mut self, dollars: f64, gate: GateCounts) {
+        self.dollars += dollars;
+        self.sidecar_dollars += dollars;
+        self.gate += gate;
+    }
+
+    pub(super) fn saving_in(&mut self, mode: Mode) -> &mut f64 {
+        if mode == Mode::Shadow { &mut self.would_save_dollars } else { &mut self.saved_dollars }
+    }
+
     /// Adds the exchanges that `other` sums.
     pub fn merge(&mut self, other: &Self) {
         self.requests += other.requests;
@@ -79,6 +92,8 @@ impl Totals {
         self.would_save_dollars += other.would_save_dollars;
         self.recalls += other.recalls;
         self.recall_dollars += other.recall_dollars;
+        self.sidecar_dollars += other.sidecar_dollars;
+        self.gate += other.gate;
         self.misses += other.misses;
         self.renewals += other.renewals;
         self.renewal_dollars += other.renewal_dollars;

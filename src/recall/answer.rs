@@ -9,6 +9,7 @@ use tersec_passes::Script;
 
 use super::lookup::{Found, Lookup, Query};
 use super::{Sources, copies, deferred};
+use crate::compile::bundle;
 
 const COPIED: &str = "This call was not run: its arguments hold a part of a tersec note, which only stands for text. \
     Recall that text if you need it, and make the call again with the real text.";
@@ -100,6 +101,9 @@ fn interception(tool: &str, arguments: &str, sources: Sources) -> Option<Interce
     let recall = &sources.request.recall;
     if recall.matches(tool) {
         return Some(Interception::Recall(Query::parse(arguments)));
+    }
+    if let Some(refusal) = bundle::refusal(sources.request, tool) {
+        return Some(Interception::Refusal(refusal));
     }
     // An agent may tell the model to reach all tools from scripts. It does not know ours, so such a script would throw.
     if let Some(script) = Script::read(tool, arguments, sources.agents)

@@ -33,7 +33,9 @@ pub struct Report {
     pub expected_recalls: f64,
     /// This request's share of what they would cost.
     pub expected_recall_dollars: f64,
-    /// `plain` less `sent` and expected recalls. It is negative while a rewrite is being paid for.
+    /// What the sidecar has cost since the compiler's last request. An exchange has that in its outcome instead.
+    pub sidecar_dollars: f64,
+    /// `plain` less `sent`, expected recalls and the sidecar. It is negative while a rewrite is being paid for.
     pub saved_dollars: f64,
     /// The predicted bill of the conversation so far, without recalls.
     pub conversation_dollars: f64,

@@ -1,15 +1,22 @@
 //! Checked choices of a tool bundle and of a model.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tersec_ir::{Dollars, Error, ErrorKind, Kind, Result, Role, excerpt};
+use tersec_ir::{Dollars, Error, ErrorKind, Result, Role, excerpt};
 use tersec_planner::Past;
-use tersec_sidecar::{Candidate, MOST_CANDIDATES, Pick, Record, UncheckedChoice};
+use tersec_sidecar::{Candidate, Client, MOST_CANDIDATES, Pick, Question, Record, UncheckedChoice};
 
+use super::{counts, steps};
+use crate::compile::bundle;
 use crate::compile::compiler::Compiler;
+use crate::config::options::Options;
+use crate::read::prepared::Prepared;
 use crate::read::request::Request;
 
 const CHOICE_HOLDS: Duration = Duration::from_secs(60);
+/// The characters in which the sidecar is told a bundle's tools.
+const LONGEST_LIST: usize = 1000;
 
 /// The outcome of a checked choice.
 #[derive(Clone, Debug)]
@@ -17,23 +24,25 @@ const CHOICE_HOLDS: Duration = Duration::from_secs(60);
 pub struct Choice {
     /// The bundle or model to use. `None` means that the ordinary behaviour stands.
     pub chosen: Option<String>,
-    /// What happened. Set its `succeeded` once that is known, and keep it.
+    /// What happened. Keep it, and [`Record::task`] once you know how the task went.
     pub record: Record,
-    unchecked: UncheckedChoice,
-    question: Question,
+    pub(crate) unchecked: UncheckedChoice,
+    among: Among,
 }
 
+/// What is chosen.
 #[derive(Clone, Debug)]
-enum Question {
-    Bundle,
+pub(crate) enum Among {
+    /// The compiler's bundles, of which one may be in force.
+    Bundles { standing: Option<String> },
     /// Each model's name, and what it is good for.
-    Model(Vec<(String, String)>),
+    Models(Vec<(String, String)>),
 }
 
 impl Compiler {
     /// Lets the sidecar pick the bundle for `request`, to be passed to [`Request::bundle`].
     pub fn choose_bundle<'a>(&self, request: impl Into<Request<'a>>) -> Result<Choice> {
-        self.choose("tools", Question::Bundle, request.into())
+        self.read_and_choose(Among::Bundles { standing: None }, request.into())
     }
 
     /// Lets the sidecar pick among `models`, each a name and what it is good for, for a new conversation.
@@ -48,67 +57,76 @@ impl Compiler {
             ));
         }
         let models = models.iter().map(|&(name, purpose)| (name.into(), purpose.into()));
-        self.choose("model", Question::Model(models.collect()), request.into())
+        self.read_and_choose(Among::Models(models.collect()), request.into())
     }
 
     /// Checks an earlier choice against the request that is now to be sent, without asking again.
     ///
     /// Nothing is chosen if the candidates or their costs have changed since, or the answer is too old.
     pub fn confirm<'a>(&self, choice: Choice, request: impl Into<Request<'a>>) -> Result<Choice> {
-        let record = choice.unchecked.check(&self.candidates(&choice.question, request.into())?);
+        let request = request.into();
+        let candidates = self.candidates(&choice.among, request, &self.read(request)?);
+        let mut record = choice.unchecked.check(&candidates);
+        record.conversation = choice.record.conversation;
         Ok(Choice { chosen: record.chosen.first().cloned(), record, ..choice })
     }
 
-    fn choose(&self, purpose: &'static str, question: Question, request: Request) -> Result<Choice> {
-        let task = self.task(request)?;
-        let candidates = self.candidates(&question, request)?;
-        let client = self.options.scorers.client();
-        let unchecked =
-            UncheckedChoice::ask(client, purpose, &task, candidates.clone(), Pick::One, CHOICE_HOLDS);
-        let record = unchecked.check(&candidates);
-        Ok(Choice { chosen: record.chosen.first().cloned(), record, unchecked, question })
+    /// Puts a question to `client`. `prepared` is `request` as it has been read.
+    pub(crate) fn choose(
+        &self,
+        client: Option<&Client>,
+        among: Among,
+        request: Request,
+        prepared: &Prepared,
+    ) -> Choice {
+        let candidates = self.candidates(&among, request, prepared);
+        let (purpose, fallback, standing) = match &among {
+            Among::Bundles { standing } => ("tools", "all tools".into(), standing.clone()),
+            Among::Models(_) => ("model", prepared.model.name.clone(), Some(prepared.model.name.clone())),
+        };
+        let task = steps::describe(&prepared.fragments);
+        let question =
+            Question { purpose, task, candidates: candidates.clone(), pick: Pick::One, fallback, standing };
+        let unchecked = UncheckedChoice::ask(client, question, CHOICE_HOLDS);
+        let mut record = unchecked.check(&candidates);
+        record.conversation = Some(counts::opening(prepared).to_string());
+        Choice { chosen: record.chosen.first().cloned(), record, unchecked, among }
     }
 
-    /// What the sidecar is told of a request: the start of each of its last three messages.
-    fn task(&self, request: Request) -> Result<String> {
-        let fragments = self.read(request)?.fragments;
-        let latest = fragments.iter().filter(|fragment| fragment.kind == Kind::Message).rev().take(3);
-        let mut lines: Vec<_> = latest
-            .map(|message| format!("{}: {}", message.role.name(), excerpt(&message.text, 1500)))
-            .collect();
-        lines.reverse();
-        Ok(lines.join("\n"))
+    fn read_and_choose(&self, among: Among, request: Request) -> Result<Choice> {
+        Ok(self.choose(self.options.scorers.client(), among, request, &self.read(request)?))
     }
 
-    fn candidates(&self, question: &Question, request: Request) -> Result<Vec<Candidate>> {
-        match question {
-            Question::Bundle => Ok(self.bundle_candidates()),
-            Question::Model(models) => self.model_candidates(models, request),
+    fn candidates(&self, among: &Among, request: Request, prepared: &Prepared) -> Vec<Candidate> {
+        match among {
+            Among::Bundles { .. } => self.bundle_candidates(prepared),
+            Among::Models(_) if is_under_way(prepared) || self.options.config.model.is_some() => Vec::new(),
+            Among::Models(models) => models
+                .iter()
+                .filter_map(|(name, purpose)| self.model_candidate(name, purpose, request))
+                .collect(),
         }
     }
 
-    fn bundle_candidates(&self) -> Vec<Candidate> {
-        let bundles = self.options.config.bundles.iter();
-        bundles
-            .map(|(name, tools)| Candidate { id: name.clone(), description: format!("The tools {tools:?}") })
-            .collect()
-    }
-
-    fn model_candidates(&self, models: &[(String, String)], request: Request) -> Result<Vec<Candidate>> {
-        let prepared = self.read(request)?;
-        // Changing the model of a conversation that is under way would forfeit its cache.
-        let is_under_way = prepared.lowered.frame.server_held
-            || prepared.fragments.iter().any(|fragment| fragment.role == Role::Assistant);
-        if is_under_way || self.options.config.model.is_some() {
-            return Ok(Vec::new());
-        }
-        Ok(models.iter().filter_map(|(name, purpose)| self.model_candidate(name, purpose, request)).collect())
+    /// Each bundle with those of its tools that the request declares.
+    fn bundle_candidates(&self, prepared: &Prepared) -> Vec<Candidate> {
+        let bundles = &self.options.config.bundles;
+        let candidate = |(name, patterns): (&String, &Vec<String>)| {
+            let tools: Vec<_> = bundle::tools(patterns, prepared).collect();
+            Candidate {
+                id: name.clone(),
+                description: excerpt(&format!("The tools {tools:?}"), LONGEST_LIST),
+            }
+        };
+        bundles.iter().map(candidate).collect()
     }
 
     /// `None` if the request cannot be compiled for the model, or does not fit it.
     fn model_candidate(&self, name: &str, purpose: &str, request: Request) -> Option<Candidate> {
-        let compiler = self.to_builder().model(name).past(Past::Replay).build().ok()?;
-        let compiled = compiler.compile(request).ok()?;
+        let mut options = Options { defers_sidecar_bill: true, ..Options::clone(&self.options) };
+        options.config.model = Some(name.into());
+        options.config.past = Some(Past::Replay);
+        let compiled = Self { options: Arc::new(options) }.compile(request).ok()?;
         let bill = compiled.report().sent;
         if bill.tokens > compiled.account.request.model.profile.limits.input.0 {
             return None;
@@ -120,4 +138,10 @@ impl Compiler {
         );
         Some(Candidate { id: name.into(), description })
     }
+}
+
+/// Changing the model of a conversation that is under way would forfeit its cache.
+fn is_under_way(request: &Prepared) -> bool {
+    request.lowered.frame.server_held
+        || request.fragments.iter().any(|fragment| fragment.role == Role::Assistant)
 }

@@ -1,5 +1,6 @@
-//! Rules files, and the choices that a sidecar may make.
+//! Rules files, the counts that rules are learnt from, and the choices that a sidecar may make.
 
-#[cfg(feature = "sidecar")]
 pub(crate) mod choices;
+pub(crate) mod counts;
 pub(crate) mod file;
+mod steps;

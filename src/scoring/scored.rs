@@ -16,7 +16,7 @@ impl ScorersConfig {
         if let Some(folder) = &self.models {
             scorers = scorers.models(folder);
         }
-        if let Some(sidecar) = super::sidecar::configured(self) {
+        if let Some(sidecar) = super::sidecar(self) {
             scorers = scorers.sidecar(sidecar);
         }
         if let Some(bytes) = self.inference_budget {

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tersec_ir::{Digest, Error, ErrorKind, ImageScorer, Result, Score, Turn};
 use tersec_planner::Target;
-#[cfg(feature = "sidecar")]
-use tersec_sidecar::{Client, Record, RecordQueue, Sidecar};
+use tersec_sidecar::{Client, GateCounts, Record, RecordQueue, Sidecar};
 
 use super::HOW_TO_GET_SCORERS;
 use crate::config::ScorersConfig;
@@ -13,7 +12,6 @@ use crate::read::prepared::Prepared;
 #[derive(Clone, Default)]
 pub(crate) struct Scorers {
     /// It makes choices, but writes no scorers.
-    #[cfg(feature = "sidecar")]
     sidecar: Option<Client>,
 }
 
@@ -22,7 +20,6 @@ pub(crate) struct Scorers {
 pub(crate) struct ScoringState {
     /// What a build with scorers stored, which such a build must find again.
     stored: serde_json::Map<String, serde_json::Value>,
-    #[cfg(feature = "sidecar")]
     #[serde(skip)]
     records: RecordQueue,
 }
@@ -43,10 +40,7 @@ pub(crate) fn configured(config: &ScorersConfig) -> Result<Scorers> {
             "a sidecar needs the `sidecar` feature of the tersec crate, and to write scorers, `scorers`";
         return Err(Error::new(ErrorKind::Settings, message));
     }
-    Ok(Scorers {
-        #[cfg(feature = "sidecar")]
-        sidecar: super::sidecar::configured(config).map(Sidecar::client),
-    })
+    Ok(Scorers { sidecar: super::sidecar(config).map(Sidecar::client) })
 }
 
 impl Scorers {
@@ -54,7 +48,6 @@ impl Scorers {
         None
     }
 
-    #[cfg(feature = "sidecar")]
     pub fn client(&self) -> Option<&Client> {
         self.sidecar.as_ref()
     }
@@ -65,12 +58,14 @@ impl ScoringState {
         None
     }
 
-    #[cfg(feature = "sidecar")]
     pub fn record(&mut self, record: Record) {
         self.records.push(record);
     }
 
-    #[cfg(feature = "sidecar")]
+    pub fn take_gate_counts(&mut self) -> GateCounts {
+        GateCounts::default()
+    }
+
     pub fn take_records(&mut self) -> Vec<Record> {
         self.records.take()
     }
@@ -91,6 +86,3 @@ pub(crate) fn with_scorer<T>(
 ) -> T {
     work(state)
 }
-
-#[cfg(not(feature = "sidecar"))]
-pub(crate) fn record_recalls(_: &mut ScoringState, _: &tersec_ir::History, _: &Prepared) {}

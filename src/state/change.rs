@@ -6,6 +6,7 @@ use tersec_ir::Result;
 use tersec_planner::JournalChange;
 
 use super::State;
+use super::choices::Choices;
 use super::envelope::{SortedJson, damaged};
 use super::feedback::Feedback;
 use crate::recall::hidden_rounds::{HiddenChange, HiddenRounds};
@@ -20,6 +21,8 @@ pub(crate) struct Change {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     hidden: Option<HiddenChange>,
     feedback: Feedback,
+    #[serde(default, skip_serializing_if = "Choices::is_empty")]
+    choices: Choices,
     /// A merge patch (RFC 7386), since a build without scorers keeps their state unread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     scoring: Option<SortedJson>,
@@ -100,6 +103,7 @@ impl State {
             self.hidden.apply(hidden);
         }
         self.feedback.clone_from(&change.feedback);
+        self.choices.clone_from(&change.choices);
     }
 
     fn change_since(&self, logged: &Logged, journal: JournalChange) -> Change {
@@ -108,6 +112,7 @@ impl State {
             journal,
             hidden: self.hidden.change_since(&logged.hidden),
             feedback: self.feedback.clone(),
+            choices: self.choices.clone(),
             scoring: patch(&logged.scoring, &json!(self.scoring)).map(SortedJson::from),
         }
     }

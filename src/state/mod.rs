@@ -3,6 +3,7 @@
 //! A caller that compiles by hand saves it whole (`saved`). An exchange keeps it as a `log` of `change`s.
 
 pub(crate) mod change;
+pub(crate) mod choices;
 mod envelope;
 pub(crate) mod feedback;
 pub(crate) mod log;
@@ -14,6 +15,7 @@ use crate::recall::hidden_rounds::HiddenRounds;
 use crate::recall::tool::Definition;
 use crate::scoring::ScoringState;
 use crate::state::change::Logged;
+use crate::state::choices::Choices;
 use crate::state::feedback::Feedback;
 
 /// All that a history cannot tell.
@@ -25,6 +27,8 @@ pub(crate) struct State {
     pub left: Vec<HiddenRounds>,
     pub feedback: Feedback,
     pub scoring: ScoringState,
+    /// Only an exchange makes these, so only a log holds them.
+    pub choices: Choices,
     pub recall_tool: Definition,
     /// What the log has of it. `None` if the next change must hold everything.
     logged: Option<Logged>,

@@ -77,6 +77,7 @@ impl State {
             feedback: saved.feedback,
             scoring: serde_json::from_value(saved.scoring.0).map_err(damaged)?,
             recall_tool: saved.recall_tool.unwrap_or_else(Definition::first),
+            choices: Default::default(),
             logged: None,
         };
         if !state.is_sound() {

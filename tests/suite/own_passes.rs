@@ -18,7 +18,7 @@ fn row(builder: Builder) -> (tersec::report::Fragment, Vec<String>) {
 
 #[test]
 fn an_offer_is_priced_named_and_undone_by_a_recall() {
-    let mut conversation = builder().horizon(20).pass("head", first_line).build().unwrap().conversation();
+    let mut conversation = builder().pass("head", first_line).build().unwrap().conversation();
     let compiled = conversation.compile(&Agent::fetches(1, 60).body(FORMATS[0])).unwrap();
     let report = compiled.report();
     assert!(report.passes.iter().any(|pass| pass.name == "head" && pass.taken), "{report}");

@@ -178,6 +178,51 @@ fn a_correction_that_recurs_becomes_a_rule_that_helps_elsewhere() {
 }
 
 #[test]
+fn what_users_keep_correcting_is_kept_at_a_price_and_no_draft_drops_a_rule() {
+    let (url, say, _requests) = server();
+    let compiler = builder().horizon(60).scorers(with_sidecar(&url)).build().unwrap();
+    let recording = |seed: usize| {
+        let mut agent = Agent::new();
+        agent.call("read", json!({}), prose(200 + seed, 340));
+        (0..6).for_each(|_| _ = agent.fetch(30));
+        agent.push(Piece::assistant("Done.")).push(Piece::user("You forgot what you read."));
+        Recording::read(&agent.body(FORMATS[1]), &compiler).unwrap()
+    };
+    let complaint = r#"{"answer": ["read"]}"#;
+    for text in [complaint, complaint, "shorten(tool='*')", "keep(tool='rea*')\nshorten(tool='fetch')"] {
+        say.send(text).unwrap();
+    }
+    let own = "shorten(tool='read')  # mine\n";
+    let found = tersec_eval::suggest(&compiler, own, &[0, 1, 2, 3].map(recording), &[]).unwrap();
+    assert!(found.sidecar_dollars > 0.0, "{found:?}");
+    assert!(found.drafted && found.rules.starts_with(&format!("{own}keep(tool='rea*')")), "{found:?}");
+    assert!(found.notes.iter().any(|note| note.contains("\"read\") raises the bill")), "{found:?}");
+}
+
+#[test]
+fn the_gate_spares_the_default_scorer_and_a_judge_that_wanted_nothing() {
+    for (answer, asked) in [(r#"{"answer": []}"#, 1), (r#"{"answer": ["f0"]}"#, 4)] {
+        let (url, say, _requests) = server();
+        (0..20).for_each(|_| say.send(answer).unwrap());
+        let builder = builder().target(Target::QUALITY).scorers(with_sidecar(&url).judge_each_turn(true));
+        let mut conversation = builder.build().unwrap().conversation();
+        let mut context = tersec::Context::new("gpt-5.4");
+        for (shade, description) in [(1, "Chart of rain"), (2, "Photo of a cat")] {
+            context.push(Piece::image(&png(900, 900, shade)).description(description));
+            context.push(Piece::assistant("Yes."));
+        }
+        for _ in 0..4 {
+            context.push(Piece::user("Describe the cat."));
+            conversation.compile(&context).unwrap();
+            context.push(Piece::assistant("Yes."));
+        }
+        let records = conversation.take_records();
+        assert_eq!(records.iter().filter(|record| record.purpose == "images").count(), asked);
+        assert!(conversation.evaluations_avoided() > 0);
+    }
+}
+
+#[test]
 fn a_live_trial_reports_billed_usage_and_agreement() {
     let (url, say, requests) = server();
     let (compiler, mut trial) = (builder().build().unwrap(), Trial::default());

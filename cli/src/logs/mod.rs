@@ -45,6 +45,11 @@ impl Sources {
         Self { paths: paths.to_vec(), ..Self::default() }
     }
 
+    /// What the proxy with this folder has recorded.
+    pub fn of_proxy(folder: Folder) -> Self {
+        Self { proxy: true, folder, ..Self::default() }
+    }
+
     /// Nothing is filled in, since nothing made up, such as reasoning, may go to a real endpoint.
     pub fn as_recorded(&self) -> Self {
         Self { as_recorded: true, ..self.clone() }

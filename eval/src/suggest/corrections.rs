@@ -1,10 +1,10 @@
 //! Finds in one conversation what was hidden, and what of that turned out to be needed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use rustc_hash::FxHashSet;
 use serde_json::json;
+use tersec::measure::Subject;
 use tersec::{Compiler, measure};
 use tersec_ir::{Fragment, FragmentId, History, Kind, RecallId, Result, Role, excerpt};
 use tersec_sidecar::{Client, Prompt};
@@ -14,18 +14,12 @@ use crate::recording::Recording;
 const FIND_COMPLAINTS: &str = "These are a user's messages to an agent. List the tools whose earlier output the user \
     says the agent forgot or could not see.";
 
-/// What a rule can single out.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Subject {
-    pub tool: String,
-    /// That of the path in its call.
-    pub extension: Option<String>,
-}
-
 /// How often content of each subject was hidden, and how often it was then needed.
 pub(super) struct Findings {
     pub hidden: BTreeMap<Subject, usize>,
     pub needed: BTreeMap<Subject, usize>,
+    /// The tools whose output the user says the model lost sight of.
+    pub corrected: BTreeSet<String>,
 }
 
 pub(super) fn find(recording: &Recording, compiler: &Compiler) -> Result<Findings> {
@@ -51,14 +45,13 @@ pub(super) fn find(recording: &Recording, compiler: &Compiler) -> Result<Finding
         hidden.extend(hidden_now);
     })?;
 
-    let mut findings =
-        Findings { hidden: by_subject(hidden, &history), needed: by_subject(needed, &history) };
-    if let Some(sidecar) = measure::sidecar(compiler) {
-        for tool in complaints(sidecar, &history) {
-            *findings.needed.entry(Subject { tool, extension: None }).or_default() += 1;
-        }
-    }
-    Ok(findings)
+    Ok(Findings {
+        hidden: by_subject(hidden, &history),
+        needed: by_subject(needed, &history),
+        corrected: measure::sidecar(compiler)
+            .map(|sidecar| complaints(sidecar, &history))
+            .unwrap_or_default(),
+    })
 }
 
 /// The hidden fragment that a new `result` merely repeats: the model made the call again to see it.
@@ -68,22 +61,13 @@ fn fetched_again(result: &Fragment, hidden: &[FragmentId], history: &History) ->
 
 fn by_subject(ids: FxHashSet<FragmentId>, history: &History) -> BTreeMap<Subject, usize> {
     let mut counts = BTreeMap::new();
-    for subject in ids.into_iter().filter_map(|id| subject(history, id)) {
+    for subject in ids.into_iter().filter_map(|id| Subject::of(history, id)) {
         *counts.entry(subject).or_default() += 1;
     }
     counts
 }
 
-fn subject(history: &History, id: FragmentId) -> Option<Subject> {
-    let tool = history.tool_of(id)?.to_owned();
-    let path = measure::path_in(&history[history.call_of(id).unwrap_or(id)].text);
-    let extension = path.as_deref().and_then(|path| Path::new(path).extension()?.to_str());
-    // It is written into a rule, so it may hold no quote or wildcard.
-    let extension = extension.filter(|extension| extension.chars().all(char::is_alphanumeric));
-    Some(Subject { tool, extension: extension.map(str::to_owned) })
-}
-
-/// The tools whose output the user says the model lost sight of. A sidecar that fails finds none.
+/// A sidecar that fails finds none, and its activity tells of that.
 fn complaints(sidecar: &Client, history: &History) -> BTreeSet<String> {
     let calls = history.ids().filter(|&id| history[id].kind == Kind::Call);
     let tools: BTreeSet<_> = calls.filter_map(|id| history.tool_of(id)).collect();

@@ -1,68 +1,56 @@
-//! Tallies corrections across conversations, and proposes rules with a replay as evidence.
+//! Proposes rules from what many conversations show, with a replay as evidence where there are logs.
 
 mod corrections;
+mod tally;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use corrections::Subject;
 use serde::Serialize;
 use serde_json::json;
-use tersec::{Compiler, measure};
-use tersec_ir::{Error, ErrorKind, Result};
-use tersec_sidecar::{Client, Prompt, Record};
+use tally::{Proposal, Tallies};
+use tersec::{Compiler, Record, measure};
+use tersec_ir::{Dollars, Error, ErrorKind, Result};
+use tersec_sidecar::{Client, Prompt};
 
 use crate::outcome::Outcome;
 use crate::recording::Recording;
 
-/// One occurrence makes no rule.
-const LEAST_CONVERSATIONS: usize = 2;
-/// Content is kept once this share of what was hidden of it was needed after all.
-const KEEP_FROM: f64 = 0.25;
-/// Content is shortened sooner once this much of it was hidden and none of it needed.
-const SHORTEN_FROM: usize = 8;
-
-const DRAFT: &str = "Edit a rules file for a context compiler. Its statements are keep(tool=, path=, image=) and shorten(tool=, path=, after=), \
-    with string patterns in which * is a wildcard. Keep the current rules, add those that the evidence supports, merge rules that say the same, \
-    and reply with the whole file alone.";
+const DRAFT: &str = "These rules are to be added to the rules file of a context compiler. Its statements are keep(tool=, path=, image=) and \
+    shorten(tool=, path=, after=), with string patterns in which * is a wildcard. Merge rules that say the same, keep their comments, \
+    and reply with the rules alone.";
 
 /// A proposed rules file, and what it did on conversations that had no part in making it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Suggestion {
-    /// The whole file. It equals the current one if there is nothing to propose.
+    /// The whole file: the current one as it stands, and after that any rules to add.
     pub rules: String,
-    /// The sidecar drafted it.
+    /// The sidecar drafted those.
     pub drafted: bool,
     /// The conversations that were tallied.
     pub tallied: usize,
-    /// Those that were replayed.
+    /// Those that were replayed. Records cannot be, since they hold no content.
     pub replayed: usize,
     /// Their outcome under the current rules.
     pub before: Outcome,
     /// Their outcome under the proposed ones.
     pub after: Outcome,
+    /// What each proposed rule costs, if it does, and why any other was passed over.
+    pub notes: Vec<String>,
+    /// What the sidecar cost for this.
+    pub sidecar_dollars: f64,
+    /// How it failed, if it did.
+    pub warning: Option<String>,
 }
 
-/// What happened to the content of one subject.
+/// The proposals that have been weighed.
 #[derive(Default)]
-struct Tally {
-    hidden: Count,
-    needed: Count,
+struct Additions {
+    taken: Vec<Proposal>,
+    /// Their lines for the file.
+    lines: String,
+    notes: Vec<String>,
 }
 
-#[derive(Default)]
-struct Count {
-    times: usize,
-    conversations: usize,
-}
-
-/// A rule that the evidence supports.
-struct Proposal {
-    rule: String,
-    evidence: String,
-}
-
-/// Proposes an edit to the rules file `current`, from every other one of `recordings` and from `records`.
+/// Proposes rules to add to the file `current`, from every other one of `recordings` and from `records`.
 ///
 /// `compiler` must not hold those rules already. Nothing is changed.
 pub fn suggest(
@@ -71,118 +59,100 @@ pub fn suggest(
     recordings: &[Recording],
     records: &[Record],
 ) -> Result<Suggestion> {
-    if recordings.len() < 2 {
-        let message = "give at least two conversations: some to learn from, and others to check on";
+    if recordings.len() < 2 && records.is_empty() {
+        let message =
+            "give records, or at least two conversations: some to learn from, and others to check on";
         return Err(Error::new(ErrorKind::Input, message));
     }
-    let tallied: Vec<_> = recordings.iter().step_by(2).collect();
+    let compiler = &measure::deferring_sidecar_bill(compiler);
+    let learnt_from: Vec<_> = recordings.iter().step_by(2).collect();
     let held_out: Vec<_> = recordings.iter().skip(1).step_by(2).collect();
-    let tallies = tally(&tallied, records, &compiler.to_builder().rules(current).build()?)?;
-    let start = match current.trim_end() {
-        "" => format!("rules(version={})", measure::RULES_VERSION),
-        rules => rules.to_owned(),
-    };
-
-    // A rule that spares recalls can cost more than they did, so each must earn its place.
-    let mut added = String::new();
-    let mut lowest_bill = replay(&tallied, compiler, current)?.cautious_dollars();
-    for Proposal { rule, evidence } in tallies.iter().filter_map(|(subject, tally)| tally.proposal(subject)) {
-        if current.contains(&rule) {
-            continue;
-        }
-        let line = format!("{rule}  # {evidence}\n");
-        let bill = replay(&tallied, compiler, &format!("{start}\n{added}{line}"))?.cautious_dollars();
-        if bill <= lowest_bill {
-            added += &line;
-            lowest_bill = bill;
-        }
-    }
+    let logged = tally::of_recordings(&learnt_from, &compiler.to_builder().rules(current).build()?)?;
+    let (recorded, recorded_conversations) = tally::of_records(records);
+    let additions = weigh(&tally::join(recorded, logged), &learnt_from, compiler, current)?;
 
     let mut rules = current.to_owned();
     let mut drafted = false;
-    if !added.is_empty() {
-        let draft = measure::sidecar(compiler).and_then(|sidecar| draft(sidecar, &start, &added));
+    if !additions.taken.is_empty() {
+        let draft = measure::sidecar(compiler).and_then(|sidecar| draft(sidecar, &additions));
         drafted = draft.is_some();
-        rules = draft.unwrap_or(format!("{start}\n{added}"));
+        rules = with_lines(current, &draft.unwrap_or(additions.lines));
     }
     let before = replay(&held_out, compiler, current)?;
     let after = replay(&held_out, compiler, &rules)?;
-    Ok(Suggestion { rules, drafted, tallied: tallied.len(), replayed: held_out.len(), before, after })
+    let sidecar = measure::take_sidecar_activity(compiler);
+    Ok(Suggestion {
+        rules,
+        drafted,
+        tallied: learnt_from.len().max(recorded_conversations),
+        replayed: held_out.len(),
+        before,
+        after,
+        notes: additions.notes,
+        sidecar_dollars: sidecar.dollars,
+        warning: sidecar.warning,
+    })
 }
 
-fn tally(
+/// A rule that spares recalls can cost more than they did, so each must earn its place, unless users asked for it.
+fn weigh(
+    tallies: &Tallies,
     recordings: &[&Recording],
-    records: &[Record],
     compiler: &Compiler,
-) -> Result<BTreeMap<Subject, Tally>> {
-    let mut tallies = BTreeMap::<Subject, Tally>::new();
-    for recording in recordings {
-        let findings = corrections::find(recording, compiler)?;
-        for (subject, times) in findings.hidden {
-            tallies.entry(subject).or_default().hidden.add_conversation(times);
+    current: &str,
+) -> Result<Additions> {
+    let own_rules = measure::parse_rules(current)?;
+    let mut additions = Additions::default();
+    let mut bill = replay(recordings, compiler, current)?.cautious_dollars();
+    for proposal in tallies.iter().filter_map(|(subject, tally)| tally.proposal(subject)) {
+        if proposal.is_met_by(&own_rules) || proposal.is_met_by(&measure::parse_rules(&additions.lines)?) {
+            continue;
         }
-        for (subject, times) in findings.needed {
-            tallies.entry(subject).or_default().needed.add_conversation(times);
+        let rule = proposal.rule();
+        let lines = format!("{}{rule}  # {}\n", additions.lines, proposal.evidence);
+        let new_bill = replay(recordings, compiler, &with_lines(current, &lines))?.cautious_dollars();
+        if new_bill > bill {
+            let rise = format!("raises the bill from {} to {}", Dollars(bill), Dollars(new_bill));
+            if !proposal.is_correction {
+                additions.notes.push(format!("{rule} is not proposed, since it {rise}."));
+                continue;
+            }
+            additions.notes.push(format!("{rule} {rise}. It is proposed since users keep asking for it."));
+        } else if let Some(tokens) = proposal.tokens_each {
+            additions
+                .notes
+                .push(format!("{rule} adds about {tokens} tokens to later requests for each result."));
         }
+        bill = new_bill;
+        additions.lines = lines;
+        additions.taken.push(proposal);
     }
-    // A record's fingerprint is that of its conversation, so each tool counts once in each.
-    let recalls = records.iter().filter(|record| record.purpose == "recall");
-    let recalled: BTreeSet<_> =
-        recalls.filter_map(|record| Some((record.candidates.first()?, record.fingerprint()))).collect();
-    for (tool, _) in recalled {
-        tallies
-            .entry(Subject { tool: tool.clone(), extension: None })
-            .or_default()
-            .needed
-            .add_conversation(1);
-    }
-    Ok(tallies)
+    Ok(additions)
 }
 
-/// The sidecar's own version of the file, if it can write one that is valid.
-fn draft(sidecar: &Client, current: &str, added: &str) -> Option<String> {
-    let task = json!({"current": current, "evidence": added}).to_string();
-    let check = |draft: &str| match measure::parse_rules(draft) {
-        Ok(rules) if rules.is_empty() => Err("the file has no rule".to_owned()),
-        Ok(_) => Ok(()),
-        Err(error) => Err(error.to_string()),
+/// The file `current`, letter for letter, with `lines` after it.
+fn with_lines(current: &str, lines: &str) -> String {
+    match current.trim_end() {
+        "" => format!("rules(version={})\n{lines}", measure::RULES_VERSION),
+        rules => format!("{rules}\n{lines}"),
+    }
+}
+
+/// The sidecar's own wording of the rules to add, if it can write one that does all that they do.
+fn draft(sidecar: &Client, additions: &Additions) -> Option<String> {
+    let check = |draft: &str| {
+        let rules = measure::parse_rules(draft).map_err(|error| error.to_string())?;
+        match additions.taken.iter().find(|proposal| !proposal.is_met_by(&rules)) {
+            Some(lost) => Err(format!("nothing in it does what {} does", lost.rule())),
+            None => Ok(()),
+        }
     };
-    let prompt = Prompt { system: DRAFT, turns: vec![task], image: None };
+    let prompt =
+        Prompt { system: DRAFT, turns: vec![json!({"rules": additions.lines}).to_string()], image: None };
     Some(tersec_sidecar::draft_until_accepted(sidecar, prompt, check).ok()? + "\n")
 }
 
 fn replay(recordings: &[&Recording], compiler: &Compiler, rules: &str) -> Result<Outcome> {
     let compiler = compiler.to_builder().rules(rules).build()?;
     recordings.iter().map(|recording| recording.replay(&compiler, |_, _| {})).sum()
-}
-
-impl Count {
-    fn add_conversation(&mut self, times: usize) {
-        self.times += times;
-        self.conversations += 1;
-    }
-}
-
-impl Tally {
-    fn proposal(&self, subject: &Subject) -> Option<Proposal> {
-        let Self { hidden, needed } = self;
-        let mut pattern = format!("tool={}", json!(subject.tool));
-        if let Some(extension) = &subject.extension {
-            pattern += &format!(", path=\"*.{extension}\"");
-        }
-        if needed.conversations >= LEAST_CONVERSATIONS
-            && needed.times as f64 >= KEEP_FROM * hidden.times as f64
-        {
-            let Count { times, conversations } = needed;
-            let evidence =
-                format!("needed {times} times after being hidden, in {conversations} conversations");
-            return Some(Proposal { rule: format!("keep({pattern})"), evidence });
-        }
-        if needed.times == 0 && hidden.times >= SHORTEN_FROM && hidden.conversations >= LEAST_CONVERSATIONS {
-            let Count { times, conversations } = hidden;
-            let evidence = format!("hidden {times} times in {conversations} conversations, never needed");
-            return Some(Proposal { rule: format!("shorten({pattern}, after=2)"), evidence });
-        }
-        None
-    }
 }

@@ -29,6 +29,7 @@ impl Client {
         store: Option<&Store>,
         max_recalls: Option<u32>,
         shadow: bool,
+        records: Option<String>,
     ) -> Result<Self> {
         let mut exchanger = tersec::Exchanger::new(compiler(&settings, file)?).shadow(shadow);
         if let Some(most) = max_recalls {
@@ -37,7 +38,7 @@ impl Client {
         if let Some(store) = store {
             exchanger = exchanger.store(Arc::clone(&store.inner));
         }
-        Ok(Self { inner: binding::Client::new(exchanger) })
+        Ok(Self { inner: binding::Client::new(exchanger, records.map(Into::into)).map_err(thrown)? })
     }
 
     #[napi]
@@ -53,6 +54,11 @@ impl Client {
         };
         let call = self.inner.begin(&url, as_bytes(headers), body.into()).map_err(thrown)?;
         Ok(Call { inner: Arc::new(Mutex::new(call)) })
+    }
+
+    #[napi]
+    pub fn record_task(&self, conversation: String, succeeded: bool) -> Result<()> {
+        self.inner.record_task(&conversation, succeeded).map_err(thrown)
     }
 
     #[napi]

@@ -14,7 +14,7 @@ use super::{HOUR, Ledger, local_day};
 const COLUMNS: &str =
     "time, coalesce(session, conversation), arm, agent, project, person, subscription, side_call,
     model, mode, miss, notice, complete, recalls, input, read, output, estimated, guessed,
-    dollars, recall_dollars, saved_dollars, dropped_reasoning";
+    dollars, recall_dollars, saved_dollars, dropped_reasoning, sidecar_dollars, gate_fresh, gate_reused";
 /// No time zone begins its day in the middle of such a stretch.
 const QUARTER_HOUR: i64 = HOUR / 4;
 
@@ -163,6 +163,9 @@ impl Entry {
         outcome.recall_dollars = columns.next()?;
         outcome.saved_dollars = columns.next()?;
         outcome.dropped_reasoning = columns.next()?;
+        outcome.sidecar_dollars = columns.next()?;
+        outcome.gate.fresh = columns.next()?;
+        outcome.gate.reused = columns.next()?;
         let mut totals = Totals::default();
         totals.add(&outcome);
         Ok(Self { line: Line { time, seconds: 0, kind, totals }, input, read, output })

@@ -3,6 +3,7 @@
 mod lines;
 mod pauses;
 mod recordings;
+mod records;
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -36,10 +37,16 @@ const UPGRADES: [&str; 1] = ["
     ALTER TABLE outcomes ADD guessed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE outcomes ADD dropped_reasoning INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE outcomes ADD awaits TEXT;
+    ALTER TABLE outcomes ADD sidecar_dollars REAL NOT NULL DEFAULT 0;
+    ALTER TABLE outcomes ADD gate_fresh INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE outcomes ADD gate_reused INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE records (time INTEGER, record TEXT);
     ALTER TABLE requests ADD sent BLOB;
     ALTER TABLE requests ADD pieces TEXT;"];
 /// Outcomes hold no content, and outlast a year so that one can be set beside the last.
 pub(crate) const OUTCOME_DAYS: u32 = 400;
+/// Nor do records, but rules should follow how the tools are used now.
+const RECORD_DAYS: u32 = 90;
 pub(crate) const HOUR: i64 = 3600;
 pub(crate) const DAY: i64 = 24 * HOUR;
 
@@ -78,6 +85,9 @@ impl Ledger {
             "guessed": billed.guessed,
             "dollars": billed.dollars,
             "recall_dollars": outcome.recall_dollars,
+            "sidecar_dollars": outcome.sidecar_dollars,
+            "gate_fresh": outcome.gate.fresh,
+            "gate_reused": outcome.gate.reused,
             "saved_dollars": outcome.saved_dollars,
             "dropped_reasoning": outcome.dropped_reasoning,
             "awaits": outcome.awaits.map(|wait| wait.to_string()),
@@ -119,20 +129,21 @@ impl Ledger {
         self.with(|connection| local_day(connection, now()))
     }
 
-    /// Erases the recordings that are older than `lifetime`, and very old outcomes.
+    /// Erases the recordings that are older than `lifetime`, and very old outcomes and records.
     pub fn expire(&self, lifetime: Duration) -> Result<()> {
         self.with(|connection| {
             connection
                 .execute("DELETE FROM requests WHERE time <= unixepoch() - ?", [lifetime.as_secs_f64()])?;
             connection
                 .execute("DELETE FROM outcomes WHERE time <= unixepoch() - ? * 86400", [OUTCOME_DAYS])?;
+            connection.execute("DELETE FROM records WHERE time <= unixepoch() - ? * 86400", [RECORD_DAYS])?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
         })?;
         self.0.erase_damaged(lifetime).map_err(|cause| anyhow!(cause))
     }
 
     pub fn purge(&self) -> Result<()> {
-        let erase = "DELETE FROM outcomes; DELETE FROM requests; DELETE FROM identity; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
+        let erase = "DELETE FROM outcomes; DELETE FROM requests; DELETE FROM records; DELETE FROM identity; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
         self.with(|connection| connection.execute_batch(erase))?;
         self.0.erase_damaged(Duration::ZERO).map_err(|cause| anyhow!(cause))
     }

@@ -1,5 +1,6 @@
 //! The conversation's side of an exchange: compiling for it, answering recalls, and keeping it.
 
+mod choose;
 mod keep;
 mod pause;
 mod recalls;
@@ -26,6 +27,7 @@ use crate::compile::conversation::Conversation;
 use crate::recall::Recalled;
 use crate::recall::hidden_rounds::Ending;
 use crate::report::counterfactual::{Counterfactual, Sends};
+use crate::state::choices::Choices;
 use crate::state::log::Origin;
 
 const BOUND_IN_SHADOW: &str = "a conversation's reasoning is bound to requests that were compiled, so its history \
@@ -55,6 +57,7 @@ pub(super) struct Turn {
     is_bound: bool,
     sends: Sends,
     conversation: Conversation,
+    choices: Choices,
     approach: Approach,
     retries: Retries,
     outgoing: Outgoing,
@@ -177,6 +180,7 @@ impl Turn {
             origin,
             continues_reply,
             conversation: exchanger.compiler.conversation(),
+            choices: Choices::default(),
             approach,
             retries,
             outgoing: Outgoing::Fallback(String::new()),
@@ -188,6 +192,7 @@ impl Turn {
             Some(warm) => turn.conversation = warm,
             None => turn.restore(tally),
         }
+        turn.choose(&request.wishes, tally);
         let compiled = match turn.compile() {
             Err(error) if error.kind() == ErrorKind::Settings && turn.approach.past.is_none() => {
                 turn.guess_past(tally)
@@ -195,6 +200,7 @@ impl Turn {
             compiled => compiled,
         };
         turn.set_outgoing(compiled, tally);
+        turn.account_for_helpers(tally);
         turn
     }
 
@@ -238,8 +244,14 @@ impl Turn {
         error: &str,
         tally: &mut Tally,
     ) -> Option<Attempt> {
-        let refusal =
-            Refusal { attempt, status, error, past: self.approach.past, suspect: self.suspect(error) };
+        let refusal = Refusal {
+            attempt,
+            status,
+            error,
+            past: self.approach.past,
+            suspect: self.suspect(error),
+            tries_chosen_model: self.tries_chosen_model(),
+        };
         let retry = self.retries.after_refusal(refusal)?;
         self.prepare(&retry, tally);
         Some(retry)
@@ -262,6 +274,10 @@ impl Turn {
             tally.warn("the provider dropped earlier reasoning, which no longer matches the history");
         }
         self.retries.other_past = None;
+        self.account_for_helpers(tally);
+        for record in self.conversation.take_records() {
+            tally.record(record);
+        }
 
         // Asking again in secret would hide a refusal from the caller, so its recalls go unanswered.
         if round.is_refusal && !round.hidden.is_empty() {

@@ -22,7 +22,7 @@ impl Turn {
             1 => Some(NO_MORE_RECALLS),
             _ => {
                 return Next::Fail(format!(
-                    "the model kept recalling after {most} rounds and a refusal, so its reply is cut short; \
+                    "the model kept recalling, or calling tools that it may not, after {most} rounds and a refusal, so its reply is cut short; \
                      raise `max_recalls`"
                 ));
             }

@@ -47,6 +47,7 @@ impl Turn {
     pub(super) fn prepare(&mut self, retry: &Attempt, tally: &mut Tally) {
         match retry {
             Attempt::First | Attempt::AfterRecall => return,
+            Attempt::CallersModel => self.give_up_model(tally),
             Attempt::OtherPast(past) => self.approach.past = Some(*past),
             Attempt::Without(extra) => {
                 self.approach.rules.refuse(extra.clone());
@@ -106,7 +107,10 @@ impl Turn {
         self.conversation.read_with(self.options());
         let timing =
             Timing { at: Some(self.seconds()), renewed: self.origin.renewed, may_renew: self.renews };
-        let request = Request { parsed: Some(&self.document), timing, ..Request::from(text(&self.given)) };
+        self.conversation.state.choices = self.choices.clone();
+        let bundle = self.choices.bundle.as_deref();
+        let request =
+            Request { parsed: Some(&self.document), timing, bundle, ..Request::from(text(&self.given)) };
         match self.conversation.compile(request) {
             // The steps after a lost one may not fit what was worked out in its place. They are tried only once.
             Err(error) if error.kind() == ErrorKind::Bug && self.origin.has_gap() => {
@@ -117,13 +121,19 @@ impl Turn {
     }
 
     /// The compiler's options, with what the route and the approach say. A reply comes in the request's own format.
-    fn options(&self) -> Arc<Options> {
+    pub(super) fn options(&self) -> Arc<Options> {
         let mut options = Options::clone(&self.exchanger.compiler.options);
         options.addressed_model.clone_from(&self.route.model);
         options.config.format = Some(self.route.format);
         options.config.to = None;
         options.keeps_archives = true;
         options.intercepts_calls = true;
+        options.defers_sidecar_bill = true;
+        // Each return of a tool would forfeit the whole cache.
+        options.keeps_all_tools = self.choices.has_switched_bundle;
+        if let Some(chosen) = &self.choices.model {
+            options.config.model = Some(chosen.name.clone());
+        }
         if !self.route.counts {
             options.siblings = Some(self.exchanger.applications.siblings(&self.trail, &self.host.model));
         }
@@ -206,7 +216,10 @@ impl Turn {
                 self.outgoing = Outgoing::Compiled(compiled);
             }
             Err(error) => {
-                self.outgoing = Outgoing::Fallback(self.conversation.fallback(text(&self.given)));
+                let bundles = &self.exchanger.compiler.options.config.bundles;
+                let bundle = self.choices.bundle.as_ref().and_then(|name| bundles.get(name));
+                self.outgoing =
+                    Outgoing::Fallback(self.conversation.fallback_within(bundle, text(&self.given)));
                 tally.sending_fallback(&error, self.conversation.last_lowered());
             }
         }
@@ -221,6 +234,6 @@ impl Turn {
 }
 
 /// A request that is not text never gets this far.
-fn text(body: &[u8]) -> &str {
+pub(super) fn text(body: &[u8]) -> &str {
     str::from_utf8(body).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ pub(crate) use fragments::{CacheEnds, Fate};
 use tersec_ir::{FragmentId, History, Lifetime, Loss, Plan, Tokens};
 use tersec_passes::PassFailure;
 use tersec_planner::{Decision, LedgerEntry, PricedRewrite, Step};
+use tersec_sidecar::Activity;
 
 use crate::config::options::Options;
 use crate::read::prepared::Prepared;
@@ -38,6 +39,8 @@ pub(crate) struct Account {
     /// In order.
     images: Vec<(FragmentId, report::Image)>,
     pass_failures: Vec<PassFailure>,
+    /// What the sidecar has done since the compiler's last request.
+    sidecar: Activity,
 }
 
 impl Account {
@@ -59,6 +62,11 @@ impl Account {
             tool_tokens: planner.recall_tokens(),
             tool: if has_added_tool { Some(state.recall_tool.clone()) } else { None },
             images: images(&request, state, &options),
+            sidecar: if options.defers_sidecar_bill {
+                Activity::default()
+            } else {
+                options.take_sidecar_activity()
+            },
             pass_failures: planner.pass_failures().to_vec(),
             request,
             step: planner.journal().steps.last().cloned().unwrap_or_default(),
@@ -113,7 +121,8 @@ impl Account {
             given: bill(self.step.given.unwrap_or(self.step.plain)),
             expected_recalls: decision.map_or(0.0, |decision| decision.recalls),
             expected_recall_dollars,
-            saved_dollars: plain.dollars - sent.dollars - expected_recall_dollars,
+            sidecar_dollars: self.sidecar.dollars,
+            saved_dollars: plain.dollars - sent.dollars - expected_recall_dollars - self.sidecar.dollars,
             conversation_dollars: self.spent[0] * self.scale,
             conversation_plain_dollars: self.spent[1] * self.scale,
             conversation_given_dollars: self.spent[2] * self.scale,

@@ -59,6 +59,7 @@ impl Account {
         }
         warnings.extend(self.failed_scorer());
         warnings.extend(self.failed_passes());
+        warnings.extend(self.sidecar.warning.clone());
         if self.was_compiled_before() {
             warnings.push(COMPILED_TWICE.into());
         }
