@@ -7,8 +7,9 @@ use tersec_ir::{Body, FragmentId, Role};
 
 use crate::choose::{Attempt, Chooser};
 
-/// The fewest replies from one drop to the next. A model that loses its reasoning at every turn goes in circles.
-const REPLIES_BETWEEN_DROPS: usize = 10;
+/// The fewest replies before the first drop, and from one to the next. After each, a model takes nearly two more requests
+/// to find its place, so this keeps those to an eighth.
+const REPLIES_BETWEEN_DROPS: usize = 15;
 
 impl Chooser<'_> {
     /// Whether the caller allows it, the request starts a turn of the user's that is no call for a summary, and the last drop is long ago.
@@ -22,7 +23,7 @@ impl Chooser<'_> {
             && self.input.recall.summary.is_none()
             && tail().any(|role| role == Role::User)
             && tail().all(|role| role != Role::Tool)
-            && state.last_drop.is_none_or(|turn| history.turns() >= turn + REPLIES_BETWEEN_DROPS)
+            && history.turns() >= state.last_drop.unwrap_or(0) + REPLIES_BETWEEN_DROPS
             && state.frozen(history.len()) > 0
     }
 

@@ -166,6 +166,7 @@ impl Proxy {
         for warning in exchange.warnings() {
             self.warn(&warning);
         }
+        self.ledger.add_records(exchange.records());
         self.renewals.replace(&outcome.conversation, exchange.renewal(), self);
         self.count(outcome, if self.options.record { Some(Recording::of(exchange)) } else { None });
     }
@@ -177,7 +178,6 @@ impl Proxy {
         let payment = Payment::new(outcome.caller.is_subscription);
         self.totals.lock().unwrap_or_else(PoisonError::into_inner).entry(payment).or_default().add(outcome);
         self.ledger.write(outcome.clone(), recording);
-        self.ledger.add_records(exchange.records());
         if self.logs {
             log(outcome);
         }

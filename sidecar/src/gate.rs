@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use serde::ser::SerializeStruct;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 /// After this many reuses the subject is judged afresh, in case its key misses something that matters.
 const MOST_REUSES: u32 = 8;
@@ -31,8 +30,9 @@ struct Verdict<Value> {
 }
 
 /// The runs of scorers and the questions to the sidecar that came to the novelty gate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(as = "ShownCounts"))]
+#[serde(default, into = "ShownCounts")]
 pub struct GateCounts {
     /// Those that were made.
     pub fresh: u32,
@@ -88,14 +88,19 @@ impl AddAssign for GateCounts {
     }
 }
 
-/// The estimate goes wherever the counts go, and never without its formula.
-impl Serialize for GateCounts {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut counts = to.serialize_struct("GateCounts", 4)?;
-        counts.serialize_field("fresh", &self.fresh)?;
-        counts.serialize_field("reused", &self.reused)?;
-        counts.serialize_field("spared", &self.spared())?;
-        counts.serialize_field("formula", Self::FORMULA)?;
-        counts.end()
+/// The counts as they are shown. The estimate goes wherever they go, and never without its formula.
+#[derive(Serialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+struct ShownCounts {
+    fresh: u32,
+    reused: u32,
+    spared: f64,
+    formula: &'static str,
+}
+
+impl From<GateCounts> for ShownCounts {
+    fn from(counts: GateCounts) -> Self {
+        let GateCounts { fresh, reused } = counts;
+        Self { fresh, reused, spared: counts.spared(), formula: GateCounts::FORMULA }
     }
 }

@@ -67,7 +67,7 @@ fn reasoning_is_counted_by_the_length_of_its_seal() {
 fn it_is_dropped_at_a_users_turn_and_never_at_each() {
     let drops = drops(may_drop(), 300, 4000);
     assert!(drops.len() >= 2 && drops.iter().all(|number| number % TURN == 0), "{drops:?}");
-    assert!(drops.windows(2).all(|pair| pair[1] - pair[0] >= 10), "{drops:?}");
+    assert!(drops[0] >= 15 && drops.windows(2).all(|pair| pair[1] - pair[0] >= 15), "{drops:?}");
 }
 
 #[test]
