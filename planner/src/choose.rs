@@ -244,7 +244,7 @@ impl<'a> Chooser<'a> {
             ahead: (self.pricer.state.upto(first, self.input) - self.read(first.min(cached))).float(),
             allowance: match self.risk_budget() {
                 Some(budget) if may_wait && scope.may_drop_reasoning => {
-                    Allowance::UpTo(budget - self.rethinking())
+                    Allowance::UpTo(budget - self.rethinking() * self.pricer.rates.output)
                 }
                 Some(budget) if may_wait => Allowance::UpTo(budget),
                 _ => Allowance::Any,

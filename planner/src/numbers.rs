@@ -22,7 +22,7 @@ pub struct Numbers {
     pub(crate) moved_on: f64,
     /// What a real reader's recalls cost, over those that a recorded reply shows by quoting.
     pub(crate) reader: f64,
-    /// The output tokens that dropping reasoning is taken to cost, in thinking again and in finding the place.
+    /// The most output tokens that dropping reasoning is taken to cost, in thinking again and in finding the place.
     pub(crate) rethinking: f64,
     /// The size in tokens for which the curves hold. Larger content is needed more, but not in proportion.
     pub(crate) typical_size: f64,

@@ -3,7 +3,7 @@
 //! Reasoning is paid for as input at every request, and where it is bound it keeps the past from being shortened. But
 //! it cannot be recalled, so the model has to find its place again. Hence a drop is priced, and rare.
 
-use tersec_ir::{Body, FragmentId, Role};
+use tersec_ir::{Body, FragmentId, Role, Tokens};
 
 use crate::choose::{Attempt, Chooser};
 
@@ -27,9 +27,13 @@ impl Chooser<'_> {
             && state.frozen(history.len()) > 0
     }
 
-    /// What the model is expected to write besides after a drop, at this request's prices.
+    /// The tokens that the model is expected to write besides after a drop. It does not think more again than it had.
     pub(crate) fn rethinking(&self) -> f64 {
-        self.env.settings.numbers.rethinking * self.pricer.rates.output
+        let state = self.pricer.state;
+        let sent =
+            state.analysis.reasoning.iter().filter(|&&id| state.plan.sends_reasoning(&state.history, id));
+        let thought: Tokens = sent.map(|&id| state.history[id].tokens).sum();
+        thought.float().min(self.env.settings.numbers.rethinking)
     }
 
     /// What an attempt is charged for the reasoning that it drops. The new thoughts are carried as input too.
@@ -37,7 +41,7 @@ impl Chooser<'_> {
         if self.dropped_reasoning(attempt).iter().all(|&id| self.pricer.state.history[id].unseen) {
             return 0.0;
         }
-        self.rethinking() + self.env.settings.numbers.rethinking * self.pricer.rates.fresh
+        self.rethinking() * (self.pricer.rates.output + self.pricer.rates.fresh)
     }
 
     /// The reasoning that an attempt gives up: what it leaves out, what is bound to text that it changes, and what the

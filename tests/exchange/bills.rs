@@ -178,7 +178,8 @@ fn a_clients_keep_alive_keeps_the_plain_cache_too() {
 
 #[test]
 fn an_entry_that_the_provider_keeps_longer_is_kept_for_both() {
-    check(exchanger("lifetime = 'short'\nhorizon = 2"), |run| {
+    // Only a request that is not rewritten can show it.
+    check(exchanger("lifetime = 'short'\nrecall = 'off'"), |run| {
         run.work(&[10; 5]);
         for (_, lifetime) in run.till.entries.values_mut() {
             *lifetime = 3600;

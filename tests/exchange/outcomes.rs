@@ -117,7 +117,7 @@ fn whatever_is_left_alone_says_why() {
         "history_on_server",
         "whole history",
     );
-    check(Format::Anthropic, json!({"tools": []}), |_| {}, "no_tools", "--recall on");
+    check(Format::Anthropic, json!({"tools": []}), |_| {}, "no_tools", "`document`");
     check(Format::OpenAiChat, json!({"n": 2}), |_| {}, "unsupported", "`n`");
     check(Format::OpenAiResponses, json!({"background": true}), |_| {}, "unsupported", "background");
     check(Format::Gemini, json!({}), |it| *it.body_mut() = "{".into(), "unreadable", "not JSON");

@@ -82,7 +82,7 @@ fn a_session_without_a_name_is_known_by_its_summary() {
 fn an_agents_side_call_brings_no_warning_notice_or_miss() {
     let mut agent =
         Agent { extra: json!({"tools": []}), model: "claude-new", ..Agent::new(Format::Anthropic, eager()) };
-    assert!(ask(&mut agent, &[]).warned("--recall on"));
+    assert!(ask(&mut agent, &[]).warned("no tools"));
     let got = ask(&mut agent, &[("user-agent", "claude-cli/2.1.0 (external, cli)")]);
     assert_eq!((got.exchange.warnings(), &got.outcome().notice, got.outcome().miss), (vec![], &None, None));
     assert!(got.outcome().billed.guessed);

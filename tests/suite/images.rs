@@ -152,7 +152,7 @@ fn an_idle_image_that_has_left_does_not_come_back_unasked() {
             fates(&conversation.compile(&context).unwrap()).iter().filter(|&&it| it == "hidden").count(),
         );
         let thinking =
-            serde_json::json!({"type": "thinking", "thinking": "", "signature": format!("{turn:03000}")});
+            serde_json::json!({"type": "thinking", "thinking": "", "signature": format!("{turn:064}")});
         context.push(Piece::reply(&format!(
             r#"{{"content": [{thinking}, {{"type": "text", "text": "Yes."}}]}}"#
         )));

@@ -39,7 +39,10 @@ fn claude_behind_a_gateway_gets_its_own_markers() {
 fn no_marker_joins_the_callers_or_goes_to_an_automatic_cache() {
     let block = json!({"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}});
     let body = json!({"system": [block], "messages": []});
-    assert_eq!(marked(&body, &[(0, Long)], CacheKind::Marked, false), body);
+    assert_eq!(marked(&body, &[(0, Short)], CacheKind::Marked, false), body);
+    let mut lasting = body.clone();
+    lasting["system"][0]["cache_control"]["ttl"] = "1h".into();
+    assert_eq!(marked(&body, &[(0, Long)], CacheKind::Marked, false), lasting);
     assert_eq!(marked(&two_inputs(), &[(0, Short)], CacheKind::Automatic, true), two_inputs());
 }
 
