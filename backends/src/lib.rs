@@ -50,6 +50,7 @@ mod openai_responses;
 mod picture;
 mod reply;
 mod response;
+mod source;
 mod wire;
 
 pub use catalogue::{Catalogue, Found, NewPrices};

@@ -2,6 +2,7 @@
 
 import { type Context as NativeContext, asText, native } from "./native.js";
 import type { Format, Notes as AllNotes } from "./types.js";
+import { valueJson } from "./values.js";
 
 /** JSON whose shape is a provider's. It fits the arguments of any SDK. */
 export type Json = any;
@@ -38,14 +39,14 @@ export class Context {
     return this.#add("example", [input, output], notes);
   }
 
-  /** Adds any value that JSON can hold. */
+  /** Adds JSON values, maps, sets, dates, big integers or NaN. */
   data(name: string, value: unknown, notes?: Notes): this {
-    return this.#add("data", [name, JSON.stringify(value)], notes);
+    return this.#add("data", [name, valueJson(value)], notes);
   }
 
   /** Adds rows of data. */
   table(name: string, columns: string[], rows: unknown[][], notes?: Notes): this {
-    return this.#add("table", [name, JSON.stringify(rows), ...columns], notes);
+    return this.#add("table", [name, valueJson(rows), ...columns], notes);
   }
 
   document(name: string, text: string, notes?: Notes): this {

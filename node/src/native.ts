@@ -77,6 +77,13 @@ export function asText(value: unknown): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
+const HOUR = 3_600_000;
+const recentWarnings = new Set<string>();
+
+/** The same warning is given at most once an hour. */
 export function warn(message: string): void {
+  if (recentWarnings.has(message)) return;
+  recentWarnings.add(message);
+  setTimeout(() => recentWarnings.delete(message), HOUR).unref();
   process.emitWarning(message, "TersecWarning");
 }

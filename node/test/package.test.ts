@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { mkdtempSync, readFileSync } from "node:fs";
 import { type ServerResponse, createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { type TestContext, test } from "node:test";
 
@@ -111,6 +114,20 @@ test("a context is sent through an SDK, and takes its reply", async (t) => {
   context.reply(await client.messages.create(await context.request()));
   assert.deepEqual([bodies[0].system[0].text, bodies[0].tersec], ["Be exact.", undefined]);
   assert.equal(tersec.Context.load(await context.save()).answer, "Hello");
+});
+
+test("data keeps what JSON alone would lose, and refuses what is no data", async () => {
+  const held = { map: new Map([["key", 1]]), set: new Set(["member"]), odd: NaN, big: 10n ** 20n };
+  const request = JSON.stringify(await new tersec.Context(MODEL).data("held", held).user("Well?").request());
+  for (const word of ["key", "member", "NaN", "100000000000000000000"]) assert.ok(request.includes(word), word);
+  assert.throws(() => new tersec.Context(MODEL).data("later", Promise.resolve(1)), { code: "InputError" });
+});
+
+test("a task's result goes into the records", async () => {
+  const records = join(mkdtempSync(join(tmpdir(), "tersec-")), "records.jsonl");
+  tersec.fetch({ records }).recordTask("c1", true);
+  assert.match(readFileSync(records, "utf8"), /"c1"/);
+  assert.throws(() => tersec.fetch().recordTask("c1", true), { code: "SettingsError" });
 });
 
 test("a conversation is compiled by hand, recalled from and restored", async () => {

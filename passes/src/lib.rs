@@ -42,3 +42,4 @@ pub use policy::{Action, Policy, Rule};
 pub use round::Round;
 pub use text::note::{OPENING, definition_of};
 pub use text::{index, numbering};
+pub use tools::MANY_TOOLS;

@@ -11,8 +11,8 @@ use crate::input::Resources;
 use crate::policy::Action;
 
 /// A set with fewer tools and fewer tokens than these was most likely put together for the task.
-const LEAST_TOOLS: usize = 30;
-const LEAST_TOKENS: Tokens = Tokens(8000);
+pub const MANY_TOOLS: usize = 30;
+const MANY_TOKENS: Tokens = Tokens(8000);
 /// The tools outside its own that a model turns to in its first request. Later requests add fewer and fewer.
 const CALLED_AT_FIRST: f32 = 1.0;
 
@@ -42,7 +42,7 @@ pub(crate) fn unlikely(history: &History, resources: Resources) -> Vec<(Fragment
         }
     }
     let tokens: Tokens = unlikely.iter().map(|&id| history[id].tokens).sum();
-    if unlikely.len() < LEAST_TOOLS && tokens < LEAST_TOKENS {
+    if unlikely.len() < MANY_TOOLS && tokens < MANY_TOKENS {
         return Vec::new();
     }
     let chance = CALLED_AT_FIRST / unlikely.len() as f32;

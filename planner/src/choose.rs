@@ -116,9 +116,7 @@ impl<'a> Chooser<'a> {
         let scopes = self.scopes();
         let limit = self.limit();
         let mut attempts: Vec<_> = scopes.iter().map(|scope| self.within(scope.clone(), limit)).collect();
-        if !self.pricer.state.analysis.documents.are_retrieved() {
-            attempts.retain(|attempt| !self.overspends_on_tool(attempt, limit));
-        }
+        attempts.retain(|attempt| !self.overspends_on_tool(attempt, limit));
         // A request just over a price tier may be cheaper if it is pressed under it.
         let tier = self.env.profile.tier.map(|tier| self.unscaled(tier.above));
         if let Some(tier) = tier.filter(|&tier| attempts[0].tokens > tier && tier < limit) {

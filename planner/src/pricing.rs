@@ -113,7 +113,8 @@ impl<'a> Pricer<'a> {
         let fragment = &self.state.history[id];
         let is_uninsured = match fragment.kind {
             Kind::Image if self.state.analysis[id].score.is_some() => scope.uninsured_images.contains(&id),
-            Kind::Data if retrieval::is_passage(self.state, id) => false,
+            // Old passages are taken to be done with, until the model has gone back to one.
+            Kind::Data if retrieval::is_passage(self.state, id) && self.state.analysis.recalls == 0 => false,
             _ => scope.insured.is_some_and(|most| fragment.tokens > most),
         };
         is_uninsured && self.state.analysis[id].rule.is_none()

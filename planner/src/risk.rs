@@ -99,7 +99,7 @@ impl Chooser<'_> {
         each.max(0.0) * self.pricer.state.history[image].tokens.float()
     }
 
-    /// Whether an attempt declares the recall tool for a chat's images, at a cost and a risk that the budget does not cover.
+    /// Whether an attempt declares the recall tool for a chat's attachments, at a cost and a risk that the budget does not cover.
     pub(crate) fn overspends_on_tool(&self, attempt: &Attempt, limit: f64) -> bool {
         let state = self.pricer.state;
         let price = &self.env.profile.price;
@@ -110,12 +110,16 @@ impl Chooser<'_> {
         let hidden = picks.filter(|&(_, &pick)| {
             attempt.priced.renderings[pick].is_some_and(|sent| sent.loss == Loss::Pixels)
         });
+        let Some(budget) = self.risk_budget() else { return false };
+        let image_risk = hidden.map(|(image, _)| self.cost_of_return(image)).sum::<f64>() * TOOL_RISK;
+        // Retrieved passages repay within a request or two, so they may stake as much again as this question brings.
+        let sent = state.upto(state.plan.renderings.len(), self.input).float();
+        let advance =
+            if state.analysis.documents.are_retrieved() { (context - sent) * price.write } else { 0.0 };
         self.input.recall.for_attachments
             && attempt.scope.declares
             && context <= limit
-            && self.risk_budget().is_some_and(|budget| {
-                outlay + hidden.map(|(image, _)| self.cost_of_return(image)).sum::<f64>() * TOOL_RISK > budget
-            })
+            && outlay + image_risk > budget + advance
     }
 
     /// Under quality, whether to declare that tool with the first images, while there is no cache to lose.

@@ -37,7 +37,19 @@ def send(context: _native.Context, client: Any, format: str | None, options: Jso
     for keyword, member in CONTENT.items():
         if options.get(keyword) and body.get(member):
             raise InputError(f"`{keyword}` would replace what the context holds; add it to the context", keyword)
+    if twice := _tool_names(body.get("tools", [])) & _tool_names(options.get("tools") or []):
+        raise InputError(f"the context already has the tool `{min(twice)}`; declare it in one place", "tools")
     return METHODS[format][1](client, context.model(), body, options), format
+
+
+def _tool_names(tools: list[Any]) -> set[str]:
+    """The names of the functions among the tools of any API."""
+    names = set()
+    for tool in tools:
+        if isinstance(tool, dict):
+            declared = tool.get("functionDeclarations") or tool.get("function_declarations")
+            names |= _tool_names(declared) if declared else {tool.get("function", tool).get("name", "")}
+    return names - {""}
 
 
 def _sdk_of(client: Any, is_async: bool) -> Any:

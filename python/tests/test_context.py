@@ -151,6 +151,8 @@ def test_keywords_add_tools_and_replace_nothing(provider, api):
     tool = {"name": "look", "input_schema": {}} if api == "anthropic" else {"function_declarations": [{"name": "look"}]}
     context.send(wrapped, tools=[tool])
     assert all(name in json.dumps(provider.bodies[0]["tools"]) for name in ("fetch", "look"))
+    with pytest.raises(tersec.InputError, match="already has the tool `look`"):
+        context.tool("look", "Looks.", {"type": "object"}).user("Again.").send(wrapped, tools=[tool])
 
 
 def test_data_takes_what_programs_hold_and_refuses_what_it_would_lose():

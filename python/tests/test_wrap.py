@@ -189,7 +189,7 @@ def test_what_cannot_be_wrapped_is_an_error_at_once(thing):
 @pytest.mark.parametrize(
     ("extra", "cure"),
     [
-        ({"tools": []}, 'recall="on"'),
+        ({"tools": []}, "Context.document"),
         ({"extra_body": {"thread": {"type": "create"}}}, "thread=False"),
         ({"model": "claude-of-the-future"}, "catalogue_file="),
     ],

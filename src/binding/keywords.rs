@@ -5,6 +5,7 @@ use std::path::Path;
 use tersec_ir::{Error, ErrorKind, Result};
 
 use crate::Config;
+use crate::config::ScorersConfig;
 
 /// The settings of a `file`, of the environment and of `keywords` in JSON, each laid over the last.
 pub fn config(keywords: &str, file: Option<&Path>) -> Result<Config> {
@@ -46,5 +47,16 @@ fn keyword(flag: &str) -> Option<String> {
     let (name, value) =
         flag.split_once(' ').map_or((flag, "...".into()), |(name, it)| (name, format!("{it:?}")));
     let setting = Config::settings().find(|setting| setting.flag.is_some_and(|(own, _)| own == name))?;
-    Some(format!("{}={value}", setting.key))
+    let key = setting.key;
+    let is_nested = ScorersConfig::SETTINGS.iter().any(|nested| nested.key == key);
+    Some(if is_nested { format!("scorers={{{key:?}: {value}}}") } else { format!("{key}={value}") })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_flag_becomes_the_keyword_that_sets_it() {
+        let said = super::in_keywords("one (--recall on) or another (--sidecar)");
+        assert_eq!(said, r#"one (recall="on") or another (scorers={"sidecar": ...})"#);
+    }
 }

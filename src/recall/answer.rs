@@ -22,6 +22,8 @@ pub struct Recalled {
     pub(crate) result: ToolResult,
     /// The call asked for hidden content. Otherwise it was only kept from running.
     pub(crate) is_recall: bool,
+    /// It loads a deferred tool.
+    pub(crate) is_definition: bool,
     format: Format,
 }
 
@@ -132,7 +134,8 @@ fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
         Interception::Refusal(why) => Err(why),
     };
     let failed = found.is_err();
-    let Found { text, images, tools } = found.unwrap_or_else(|text| Found { text, ..Found::default() });
+    let Found { text, images, tools, is_definition } =
+        found.unwrap_or_else(|text| Found { text, ..Found::default() });
     let result = ToolResult {
         id: call.id.clone(),
         name: call.name.clone(),
@@ -143,5 +146,5 @@ fn answer(call: &Call, sources: Sources) -> Option<Recalled> {
         has_hosts_id: true,
         is_custom: call.is_custom,
     };
-    Some(Recalled { result, is_recall, format: sources.request.model.format })
+    Some(Recalled { result, is_recall, is_definition, format: sources.request.model.format })
 }

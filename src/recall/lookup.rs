@@ -32,6 +32,8 @@ pub(super) struct Found {
     pub images: Vec<ImageSource>,
     /// Tools that the provider is to load, in place of the text.
     pub tools: Vec<String>,
+    /// It is the definition of a deferred tool.
+    pub is_definition: bool,
 }
 
 pub(super) struct Lookup<'a> {

@@ -14,6 +14,8 @@ const CONTEXT_BYTES: usize = 300;
 /// The bytes of findings after which further hits are only counted.
 const ROOM: usize = 12_000;
 const LONGEST_WANTED: usize = 4000;
+/// A quoted line may have the wrong indentation. Around anything shorter, as in pytest's `E  `, the spaces are meant.
+const SHORTEST_QUOTE: usize = 8;
 
 pub(super) struct Search {
     pattern: Regex,
@@ -29,7 +31,9 @@ impl Search {
         if wanted.chars().count() > LONGEST_WANTED {
             return Err(too_long());
         }
-        let source: String = wanted.trim().replace("\r\n", "\n").chars().map(spellings).collect();
+        let trimmed = wanted.trim();
+        let wanted = if trimmed.len() < SHORTEST_QUOTE { wanted.trim_matches(['\r', '\n']) } else { trimmed };
+        let source: String = wanted.replace("\r\n", "\n").chars().map(spellings).collect();
         let pattern = RegexBuilder::new(&source).case_insensitive(true).build().map_err(|_| too_long())?;
         Ok(Self { pattern, findings: String::new(), unshown: 0 })
     }

@@ -110,6 +110,8 @@ impl Feedback {
         Some(match self.miss.clone().filter(explains) {
             Some(foreseen) => foreseen,
             None if is_short => under_minimum("the request is", rule),
+            // What tersec did not write to the cache was not lost by the provider.
+            None if !falls_short_of(predicted.read) => return None,
             None => Miss::new(
                 MissCause::Expired,
                 "nothing in the request explains it, so the provider must have dropped its entry",

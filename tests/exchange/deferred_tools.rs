@@ -147,3 +147,25 @@ fn a_host_that_refuses_the_providers_deferral_gets_names_and_lines() {
         assert!(provider.last().contains("secret7") && !provider.last().contains("secret8"));
     }
 }
+
+#[test]
+fn many_tools_can_be_loaded_one_after_another() {
+    let mut provider = Provider::default();
+    let loads: [&[&str]; 2] = [&["load mcp__s1__send"], &["load mcp__s7__send"]];
+    provider.expect(&[&loads[..], &loads, &loads, &[&[MAIL]]].concat());
+    let got = claude("", 60).ask(&mut provider);
+    assert!(got.status == 200 && got.text.contains(MAIL) && !provider.last().contains("No more recalls"));
+}
+
+#[test]
+fn a_caller_is_told_what_keeps_its_many_tools_whole() {
+    let mut forcing = claude("", 60);
+    forcing.extra["tool_choice"] = json!({"type": "tool", "name": MAIL});
+    let mut strict = equipped(Agent::new(OpenAiResponses, exchanger("")), 60);
+    for tool in strict.extra["tools"].as_array_mut().unwrap() {
+        tool["strict"] = json!(true);
+    }
+    assert!(forcing.ask(&mut Provider::default()).warned("forces a call"));
+    assert!(strict.ask(&mut Provider::default()).warned("they are strict"));
+    assert!(!claude("", 60).ask(&mut Provider::default()).warned("sent whole"));
+}

@@ -1,6 +1,7 @@
 //! Documents and search results are hidden and recalled like results, and their citations stay right.
 
 use serde_json::{Value, json};
+use tersec::report::MissCause;
 use tersec::{Compiled, Context, Conversation, Format, Piece, Recall};
 
 use crate::common::*;
@@ -119,6 +120,65 @@ fn a_recalled_passage_is_whole_again_in_its_own_place_so_that_it_can_be_cited() 
     chat.messages.push(json!({"role": "assistant", "content": [parsed(&call)]}));
     chat.messages.extend(chat.conversation.recall(&call).unwrap().messages());
     assert_eq!(texts(&parsed(chat.compile().body())["messages"][0]["content"][0]), paragraphs(0));
+}
+
+#[test]
+fn a_late_rewrite_for_passages_stays_within_the_budget_for_risk() {
+    let mut chat = Chat::new(0);
+    for turn in 0..30 {
+        let compiled = chat.ask(3);
+        let report = compiled.report();
+        assert!(turn < 5 || report.conversation_dollars < 1.1 * report.conversation_plain_dollars, "{turn}");
+        // Little of a passage can go once most of it is cited.
+        let cite = |number| {
+            let end = paragraphs(number).concat().len() * 6 / 10;
+            json!({"type": "char_location", "document_index": number, "end_char_index": end})
+        };
+        chat.messages[2 * turn + 1]["content"][0]["citations"] = (3 * turn..3 * turn + 3).map(cite).collect();
+    }
+}
+
+#[test]
+fn a_passage_that_was_never_written_to_the_cache_is_no_miss() {
+    let mut chat = Chat::new(0);
+    for turn in 0..10 {
+        let compiled = chat.ask(3);
+        let sent = &compiled.report().sent;
+        let usage = json!({"input_tokens": sent.tokens - sent.read - sent.written, "output_tokens": 1,
+            "cache_read_input_tokens": sent.read, "cache_creation_input_tokens": sent.written});
+        let miss =
+            chat.conversation.observe(&json!({"content": [], "usage": usage}).to_string()).unwrap().miss;
+        assert!(miss.is_none_or(|miss| miss.cause != MissCause::Expired), "{turn}");
+    }
+}
+
+#[test]
+fn converses_passages_are_hidden_up_to_what_was_cited() {
+    let mut conversation = builder().recall(Recall::Images).build().unwrap().conversation();
+    let mut messages = Vec::new();
+    let mut body = Value::Null;
+    for turn in 0..12 {
+        let [cited, rest] = paragraphs(turn);
+        let document = json!({"name": "A", "source": {"text": format!("{cited}\n{rest}")}});
+        let result = json!({"source": "kb://b", "title": "B", "content": [{"text": cited}, {"text": rest}]});
+        let content = json!([{"document": document}, {"searchResult": result}, {"text": "Well?"}]);
+        messages.push(json!({"role": "user", "content": content}));
+        let request = json!({"modelId": "us.anthropic.claude-sonnet-5", "messages": messages});
+        body = parsed(conversation.compile(&request.to_string()).unwrap().body());
+        let citations = json!([
+            {"location": {"documentChar": {"documentIndex": turn, "start": 0, "end": cited.chars().count()}}},
+            {"location": {"searchResultLocation": {"searchResultIndex": turn, "start": 0, "end": 1}}},
+        ]);
+        let answer = json!({"citationsContent": {"content": [{"text": "Yes."}], "citations": citations}});
+        messages.push(json!({"role": "assistant", "content": [answer]}));
+    }
+    let [cited, rest] = paragraphs(0);
+    let first = &body["messages"][0]["content"];
+    let document = first[0]["document"]["source"]["text"].as_str().unwrap();
+    assert!(document.starts_with(&cited) && !first.to_string().contains(&rest));
+    assert_eq!(first[1]["searchResult"]["content"][0], json!({"text": cited}));
+    let call = recall_call(Format::BedrockConverse, &json!({"id": id_in(document)}));
+    assert!(conversation.recall(&call).unwrap().text().contains(&rest));
 }
 
 #[test]

@@ -97,6 +97,14 @@ fn find_takes_any_case_and_counts_the_hits_that_it_has_no_room_for() {
 }
 
 #[test]
+fn find_keeps_the_spaces_around_a_short_text() {
+    let mut lines: Vec<_> = (1..=40).map(|row| format!("the line {row}")).collect();
+    lines.push("E   AssertionError".into());
+    let found = recall(&history(Place::Result, &lines), json!({"find": "E  "}));
+    assert!(found.contains("AssertionError") && !found.contains("line 20"), "{found}");
+}
+
+#[test]
 fn a_few_numbered_lines_do_not_number_the_rest() {
     let mut lines: Vec<_> = (1..=40).map(|row| format!("row{row}")).collect();
     lines.extend((1..=5).map(|frame| format!("   {frame}: frame")));

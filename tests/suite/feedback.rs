@@ -24,7 +24,7 @@ fn billed_usage_corrects_the_estimate_across_a_restore() {
 #[test]
 fn a_miss_is_explained() {
     let explain = |lines, edit: &dyn Fn(String) -> String| {
-        let mut conversation = builder().horizon(1).build().unwrap().conversation();
+        let mut conversation = builder().horizon(2).build().unwrap().conversation();
         conversation.compile(&Agent::fetches(2, lines).body(FORMATS[0])).unwrap();
         let sent = conversation
             .compile(&edit(Agent::fetches(3, lines).body(FORMATS[0])))

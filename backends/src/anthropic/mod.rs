@@ -1,8 +1,8 @@
 //! Anthropic Messages.
 
-mod documents;
 mod read;
 mod reply;
+mod sources;
 mod stream;
 mod usage;
 mod write;

@@ -2,7 +2,7 @@
 
 use tersec_ir::{ErrorKind, Result, Role, Series};
 
-use super::{Anthropic, documents};
+use super::{Anthropic, sources};
 use crate::count::Detail;
 use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
@@ -168,7 +168,7 @@ impl Anthropic {
                     lowering.understood(&block, &["type", "text"]);
                     let (fragment, _) =
                         lowering.text(role, block.whole, lowering.required(&block, "text")?)?;
-                    fragment.citations = documents::citations(&block);
+                    fragment.citations = sources::citations(&block);
                 }
                 (Some("image"), Some(source)) => {
                     lowering.understood(&block, &["type", "source"]);
@@ -189,8 +189,8 @@ impl Anthropic {
                     }
                     lowering.opaque(role, &block);
                 }
-                (Some("document"), _) => documents::lower(Series::Documents, role, &block, lowering),
-                (Some("search_result"), _) => documents::lower(Series::SearchResults, role, &block, lowering),
+                (Some("document"), _) => sources::lower(Series::Documents, role, &block, lowering),
+                (Some("search_result"), _) => sources::lower(Series::SearchResults, role, &block, lowering),
                 (Some("tool_reference"), _) if role == Role::Tool => {
                     let (fragment, _) = lowering.opaque(role, &block);
                     fragment.tool = block.string("tool_name");

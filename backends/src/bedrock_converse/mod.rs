@@ -2,6 +2,7 @@
 
 mod read;
 mod reply;
+mod sources;
 mod stream;
 mod usage;
 mod write;

@@ -1,8 +1,8 @@
 //! Lowers a Converse request.
 
-use tersec_ir::{ErrorKind, Kind, Result, Role};
+use tersec_ir::{ErrorKind, Kind, Result, Role, Series};
 
-use super::{Converse, MODEL_FIELDS, SCHEMA_OPTIONS, TOOL_CONFIG};
+use super::{Converse, MODEL_FIELDS, SCHEMA_OPTIONS, TOOL_CONFIG, sources};
 use crate::count::Detail;
 use crate::dialect::{Header, ReadRequest, Section, Sign};
 use crate::document::Document;
@@ -139,7 +139,15 @@ impl Converse {
                     lowering.reasoning(block.whole, visible.unwrap_or_default(), seal);
                 }
                 Some(("cachePoint", _)) => cache_point(role, &block, lowering),
-                Some(("image" | "document" | "video" | "audio", file)) if !is_written_out(file) => {
+                Some(("document", inner)) => sources::lower(Series::Documents, role, &block, inner, lowering),
+                Some(("searchResult", inner)) => {
+                    sources::lower(Series::SearchResults, role, &block, inner, lowering)
+                }
+                Some(("citationsContent", content)) => {
+                    let (fragment, _) = lowering.opaque(role, &block);
+                    fragment.citations = sources::citations(content);
+                }
+                Some(("image" | "video" | "audio", file)) => {
                     lowering.file(role, &block, file.at(&["source", "bytes"]));
                 }
                 _ => _ = lowering.opaque(role, &block),
@@ -193,11 +201,6 @@ fn cache_point<'a>(role: Role, block: &Object<'a>, lowering: &mut Lowering<'a>) 
             site.element = Some(marked.start..end);
         }
     }
-}
-
-/// Whether a document's source is text, and not a file.
-fn is_written_out(file: Json) -> bool {
-    file.at(&["source", "text"]).or(file.at(&["source", "content"])).is_some()
 }
 
 /// The name and the value of an object's only member.

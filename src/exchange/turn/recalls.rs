@@ -12,12 +12,17 @@ use crate::recall::{self, Recalled};
 
 const NO_MORE_RECALLS: &str =
     "No more recalls are answered in this turn. Go on with your other tools, or with what you have.";
+/// So many rounds that only load tools do not count as recalls. A model may look at several before it picks one.
+const FREE_LOADS: usize = 8;
 
 impl Turn {
     /// Answers a round of nothing but recalls, and makes the request for the next.
     pub(super) fn go_round(&mut self, round: &Round, tally: &mut Tally) -> Next {
         let most = self.exchanger.max_recalls;
-        let refusal = match (self.recall_rounds.len() + 1).saturating_sub(most as usize) {
+        let only_loads = |round: &&RecallRound| round.answers.iter().all(|answer| answer.is_definition);
+        let counted =
+            self.recall_rounds.len() - self.recall_rounds.iter().filter(only_loads).take(FREE_LOADS).count();
+        let refusal = match (counted + 1).saturating_sub(most as usize) {
             0 => None,
             1 => Some(NO_MORE_RECALLS),
             _ => {

@@ -1,7 +1,7 @@
 //! What the caller should know of a compiled request, each with its cure.
 
 use tersec_ir::{Body, Fragment, Kind, Rendering, Role, THRESHOLD};
-use tersec_passes::PassFailure;
+use tersec_passes::{MANY_TOOLS, PassFailure};
 use tersec_planner::{Target, Verdict};
 
 use super::Account;
@@ -27,6 +27,10 @@ const BECAUSE_BOUND: &str = "this model refuses its earlier reasoning if the his
     give that reasoning up where it pays (--reasoning may-drop)";
 const BECAUSE_NO_TOOLS: &str = "the request has no tools, so the model could not ask for one back; send it through \
     `wrap` or the proxy, or add the recall tool (--recall on) and answer its calls yourself";
+const BECAUSE_FORCED: &str =
+    "the first request forces a call, so the model could not load one; let it choose there";
+const BECAUSE_STRICT: &str = "they are strict, and a name and a line would lose the check of their arguments; leave \
+    `strict` off those that are rarely called";
 
 impl Account {
     pub fn warnings(&self) -> Vec<String> {
@@ -36,6 +40,9 @@ impl Account {
             warnings.push(CANNOT_RECALL.into());
         }
         warnings.extend(self.why_history_is_not_cached().map(str::to_owned));
+        if let Some(why) = self.why_tools_stay_whole() {
+            warnings.push(format!("this conversation's many tools are all sent whole, because {why}"));
+        }
         // The request's own hold the one about its model.
         let others = self.warnings_cured_by_settings();
         warnings.extend(others.into_iter().filter(|warning| !self.request.warnings.contains(warning)));
@@ -88,6 +95,27 @@ impl Account {
             (_, Role::System) => CHANGING_PROMPT,
             _ => SLIDING_WINDOW,
         })
+    }
+
+    /// Tools are deferred in the first request or never, so this is said once.
+    fn why_tools_stay_whole(&self) -> Option<&'static str> {
+        let request = &self.request;
+        let frame = &request.lowered.frame;
+        let functions = || request.fragments.iter().filter_map(|fragment| fragment.function.as_ref());
+        let is_wanted = self.options.settings.target == Target::COST
+            && !self.is_recall_off()
+            && !frame.defers_tools
+            && !self.options.config.without.iter().any(|pass| pass == "defer");
+        let is_first = request.fragments.iter().all(|fragment| fragment.role != Role::Assistant);
+        if !is_wanted || !is_first || functions().count() < MANY_TOOLS {
+            None
+        } else if !frame.choice.allows(&request.recall.name) {
+            Some(BECAUSE_FORCED)
+        } else if !request.provider_defers && functions().all(|function| function.is_strict) {
+            Some(BECAUSE_STRICT)
+        } else {
+            None
+        }
     }
 
     fn is_recall_off(&self) -> bool {
