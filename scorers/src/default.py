@@ -3,30 +3,37 @@ def score(message, image):
     descriptions = [image["description"], *image["rivals"]]
     now = text_similarity(message, descriptions)
     before = text_similarity(image["previous_message"], descriptions)
-    words, own = set(text_tokens(message)), set(text_tokens(image["description"]))
+    rank_now = 1 + len([other for other in now if other > now[0]])
+    rank_before = 1 + len([other for other in before if other > before[0]])
+    spoken = message.lower()
+    for mark in "?!.,:;'()":
+        spoken = spoken.replace(mark, " ")
+    words = spoken.split()
 
-    odds = 1.095 + 2.5 * (now[0] - max(now))
-    if image["newer"] > image["arriving"]:
-        odds += 1.8 * (now[0] - now[-1])
-    rare = image["rare_words"] / (1 + image["rare_words"])
-    shortfall = (image["rare_words"] - image["best_rare_words"]) / (1 + image["best_rare_words"])
-    odds += 1.5 * rare + (0.7 + 2.8 * rare) * shortfall
+    odds = 0.12 + 3.0 * (now[0] - max(now)) + 2.9 * image["word_match"] + 0.5 / image["age"]
+    if image["named"]:
+        odds += 5.0
 
-    # A long description matches anything a little, and counts for less as it ages.
-    odds -= len(own) / (len(own) + 10) * (3.3 - 1.9 * image["age"] ** -0.25)
+    # A long description matches anything a little.
+    length = len(set(text_tokens(image["description"])))
+    odds -= 2.0 * length / (length + 10)
 
     if "?" in message:
         # A question that matches nothing well goes on with the last subject.
-        odds += 1.3 * (1 - max(now)) / (1 + len([other for other in before if other > before[0]]))
-        spoken = message.lower().replace("?", " ").replace(",", " ").replace("'", " ").replace(".", " ").split()
-        if {"it", "its", "that", "this", "those", "these", "they", "them", "one"}.intersection(spoken):
-            odds += 0.5
+        odds += 1.2 * (1 - max(now)) / rank_before
+        if set("it its that this those these they them one".split()).intersection(words):
+            odds += 0.6
 
-    # The latest images stay the subject until others arrive. An older one that was just discussed is done with.
     if image["latest"]:
-        odds += 0.6 + 1.1 / (1 + len([other for other in now if other > now[0]]))
-        odds += 2.6 * len(words & own) / (len(words) + 1) - 0.9 * before[0]
-        odds -= 3.2 if image["arriving"] else 0
+        # The latest images stay the subject until others arrive, above all for a short message.
+        odds += 1.3 / rank_now + 2.9 / (1 + len(words) / 5)
+        if image["arriving"]:
+            odds -= 3.7
     else:
-        odds -= 2.8 * before[0]
+        # An older one is not needed for what the newest can answer, unless the user compares or looks back.
+        odds -= 4.3 * now[-1]
+        compares = "compare compared comparison versus vs than both each all same match"
+        looks_back = "before earlier previous back again original"
+        if set(compares.split() + looks_back.split()).intersection(words):
+            odds += 1.8
     return 100 / (1 + 2.71828**-odds)
