@@ -1,6 +1,6 @@
 //! Lossless forms of text that comes in lines.
 //!
-//! - `gutter`: line numbers lose their padding, and empty lines their numbers.
+//! - `gutter`: line numbers lose their padding.
 //! - `prefix`: a start that many lines share, such as a folder or the label of a task, is written once.
 //!
 //! No line's own text changes in a file, so code can still be quoted in an edit.
@@ -92,10 +92,7 @@ impl Listing {
     /// A tab after the number joins the indentation's token, where any other separator is one of its own.
     fn renumbered(&mut self, lines: &[Line], shown: Range<usize>) {
         for line in &lines[shown.clone()] {
-            let _ = match line.number {
-                Some(number) if !line.body.is_empty() => writeln!(self.text, "{number}\t{}", line.body),
-                _ => writeln!(self.text),
-            };
+            let _ = writeln!(self.text, "{}\t{}", line.number.unwrap_or_default(), line.body);
         }
         self.shows(shown);
     }

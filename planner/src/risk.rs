@@ -18,6 +18,11 @@ pub(crate) fn savings(state: &State, env: &Environment) -> f64 {
     in_tokens(state.totals.plain_dollars - state.totals.dollars, env)
 }
 
+/// What may be staked after the requests so far, in the same measure.
+pub(crate) fn budget(state: &State, env: &Environment) -> f64 {
+    savings(state, env) + env.settings.numbers.risk * in_tokens(state.totals.plain_dollars, env)
+}
+
 fn in_tokens(dollars: f64, env: &Environment) -> f64 {
     let each = env.profile.price.input.of(Tokens(1));
     if each > 0.0 { dollars / each } else { 0.0 }
@@ -43,9 +48,8 @@ impl Chooser<'_> {
         let new = context - state.upto(state.plan.renderings.len(), self.input).float();
         let to_come = new * price.write + context * price.read * self.pricer.need.horizon.requests();
         // Quality gains at once by what it leaves out, and so may draw on the requests still expected.
-        let plain =
-            in_tokens(state.totals.plain_dollars, self.env) + to_come * self.env.settings.target.quality;
-        Some((savings(state, self.env) + numbers.risk * plain).max(0.0))
+        let advance = numbers.risk * to_come * self.env.settings.target.quality;
+        Some((budget(state, self.env) + advance).max(0.0))
     }
 
     /// The largest text whose recall the budget covers.

@@ -69,7 +69,11 @@ impl Upkeep<'_> {
             return if never_pause(input.habits) { Lifetime::Short } else { given };
         }
         let is_long = state.plan.markers.last().is_some_and(|last| last.lifetime == Lifetime::Long);
-        if is_long || self.long_lifetime_pays() { Lifetime::Long } else { given }
+        if is_long || self.long_lifetime_pays() && self.can_afford_long_lifetime() {
+            Lifetime::Long
+        } else {
+            given
+        }
     }
 
     /// What each later request is expected to add to a token's read. Until a conversation has paused, nothing.
@@ -121,6 +125,20 @@ impl Upkeep<'_> {
         let premium = price.write_long - if rewrites { price.read } else { price.write };
         let saving = self.per_request(Lifetime::Short) - self.per_request(Lifetime::Long);
         saving > premium * self.mean(|forecast| forecast.abandoned)
+    }
+
+    /// Whether the budget for risk covers the change to the long lifetime.
+    ///
+    /// A request that only adds to a warm entry stakes next to nothing. Any other writes the whole history at the dearer price.
+    fn can_afford_long_lifetime(&self) -> bool {
+        let Self { state, env, input } = self;
+        let price = &env.profile.price;
+        let sent = state.plan.renderings.len();
+        let rule = &env.profile.cache;
+        let only_adds =
+            rule.kind == CacheKind::Marked && state.cache.hit(sent, rule) > state.history.preamble();
+        only_adds
+            || state.upto(sent, input).float() * (price.write_long - price.write) <= risk::budget(state, env)
     }
 
     fn bridge(&self, forecast: Forecast, lifetime: Lifetime) -> Bridge {

@@ -40,7 +40,7 @@ impl Options {
         if !self.renews || self.shadow || self.compiler.config().target == Some(Target::NONE) {
             return "";
         }
-        " (with an API key, a cache that is about to expire is renewed where that pays; --renewals off stops that)"
+        " (with the provider's own API key, a cache that is about to expire is renewed where that pays; --renewals off stops that)"
     }
 }
 

@@ -105,13 +105,14 @@ impl Feedback {
         if !is_short && !falls_short_of(cached.unwrap_or_default().min(predicted.total())) {
             return None;
         }
+        let follows_replay = last.at.is_some() && earlier.last().is_some_and(|before| before.at.is_none());
         // A rewrite explains no more of a miss than was predicted.
         let explains = |miss: &Miss| miss.cause != MissCause::Rewritten || !falls_short_of(predicted.read);
         Some(match self.miss.clone().filter(explains) {
             Some(foreseen) => foreseen,
             None if is_short => under_minimum("the request is", rule),
-            // What tersec did not write to the cache was not lost by the provider.
-            None if !falls_short_of(predicted.read) => return None,
+            // The provider cannot have lost what was not written, or a request that was only worked out.
+            None if !falls_short_of(predicted.read) || follows_replay => return None,
             None => Miss::new(
                 MissCause::Expired,
                 "nothing in the request explains it, so the provider must have dropped its entry",

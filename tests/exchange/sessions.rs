@@ -61,6 +61,29 @@ fn side_calls_subagents_and_what_follows_a_summary_share_their_sessions_arm() {
 }
 
 #[test]
+fn the_recall_tool_outlasts_a_summary_beside_which_reasoning_is_kept() {
+    let session = Some("session");
+    let mut agent = Agent { model: "claude-opus-5-5", session, ..Agent::new(Format::Anthropic, eager()) };
+    let mut provider = Provider { binds: true, ..Provider::default() };
+    agent.run(&mut provider, &[&["fetch"]]);
+    agent.say("Write a detailed summary of the conversation.");
+    agent.step(&mut provider);
+    let kept = agent.history.iter().rfind(|message| message["role"] == "assistant").unwrap().clone();
+    agent.history = vec![json!({"role": "user", "content": "So far, little."}), kept];
+    agent.say("Go on.");
+
+    // Some providers let stale reasoning pass.
+    provider.binds = false;
+    let got = agent.step(&mut provider);
+    assert!(
+        provider.last().contains("tersec_recall") && provider.last().contains("thinking"),
+        "{}",
+        provider.last()
+    );
+    assert_eq!(got.outcome().notice, None);
+}
+
+#[test]
 fn a_session_without_a_name_is_known_by_its_summary() {
     let mut arms = HashSet::new();
     for _ in 0..24 {

@@ -95,6 +95,16 @@ fn the_callers_own_markers_last_an_hour_once_its_user_has_paused() {
 }
 
 #[test]
+fn a_whole_history_is_not_written_at_the_long_price_on_a_bet() {
+    let mut session = Session::new(builder());
+    session.run(14, 10);
+    let cold = session.run(1, 20 * MINUTE);
+    assert_eq!((cold.report().sent.read, markers(&cold)[1]), (0, 0));
+    let [all, long] = markers(&session.run(1, 10));
+    assert_eq!(all, long);
+}
+
+#[test]
 fn a_lifetime_that_was_asked_for_is_kept() {
     let none = builder().target(Target::NONE);
     for builder in [none, builder().lifetime(Lifetime::Short)] {

@@ -1,4 +1,4 @@
-//! Line numbers without their padding, and empty lines without their numbers.
+//! Line numbers without their padding.
 
 use tersec_ir::{Kind, Rendering};
 

@@ -73,14 +73,14 @@ impl Unit {
         if totals.reasoning_drops > 0 {
             cautions.push(format!(
                 "The model's earlier reasoning was left out {}, {} tokens in all. It cannot be recalled, and the saving \
-                 assumes that the model thought a fifth of it again. To keep it all, use --reasoning keep.",
+                 assumes that the model thought up to a fifth of it again. To keep it all, use --reasoning keep.",
                 counted(totals.reasoning_drops, "time"),
                 grouped(totals.dropped_reasoning)
             ));
         }
         if totals.guessed > 0 && self == Self::Dollars {
             cautions.push(format!(
-                "The prices of {} are a guess, since no price list confirms their model's. To set them, use --catalogue.",
+                "The prices of {} are a guess, since no price list confirms their model's. `tersec prices` loads a newer list.",
                 counted(totals.guessed, "request")
             ));
         }
@@ -122,9 +122,9 @@ impl Verdict {
             Some(saving) if saving.high < 0.0 => "No, as measured",
             _ if totals.requests < FEWEST_REQUESTS => "Too early to tell",
             _ if estimate.abs() < NEGLIGIBLE => "It makes little difference",
-            _ if estimate < 0.0 => "Probably not",
+            _ if estimate < 0.0 => "Probably not, by its own estimate",
             _ if is_shadow => "Worth turning on",
-            _ => "Probably",
+            _ => "Probably, by its own estimate",
         };
         let estimated = format!("By its own estimate, it {}.", unit.gains(totals));
         Self { answer, estimated, measured: measured(holdout, unit) }

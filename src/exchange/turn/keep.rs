@@ -25,7 +25,7 @@ impl Turn {
         if self.conversation.asks_for_summary() {
             let reply = shared(&shown.messages);
             summary = self.summary(&reply);
-            session_notes = self.origin.session.notes_on(SummarySample::of(&reply), &self.trail);
+            session_notes = self.origin.session_notes(SummarySample::of(&reply), &self.trail);
         }
         // The caller will hold the pieces of a reply that was continued as one.
         let mut whole_reply = shown.messages.clone();

@@ -128,7 +128,9 @@ impl Turn {
         }
         // What a state does not know went through tersec too, most likely.
         let given_past = exchanger.compiler.options.config.past;
-        let is_known = origin.has_state() || exchanger.shadow;
+        // So did the last replies that an agent keeps beside its summary.
+        let went_through = origin.has_state() || origin.follows_summary;
+        let is_known = went_through || exchanger.shadow;
         let approach = Approach {
             past: given_past.or(is_known.then_some(Past::Replay)),
             rules,
@@ -136,7 +138,7 @@ impl Turn {
             refused_reasoning: None,
         };
         let mut retries = Retries::default();
-        if origin.has_state() && !origin.is_current && given_past.is_none() {
+        if went_through && !origin.is_current && given_past.is_none() {
             retries.other_past = Some(Past::Adopt);
         }
         // A count is followed by the real request, which needs the warm conversation more.

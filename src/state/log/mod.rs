@@ -89,7 +89,7 @@ impl Log {
         let last_checkpoint = parent.as_ref().map(|parent| parent.step.checkpointed);
         let needs_checkpoint = last_checkpoint.is_some_and(|last| self.is_checkpoint_due(last, depth, at));
         let mut session_notes = turn.session_notes;
-        if parent.is_none() || needs_checkpoint {
+        if session_notes.is_empty() && (parent.is_none() || needs_checkpoint) {
             session_notes.extend(origin.session_key.map(|key| origin.session.note(key)));
         }
         let step = Arc::new(Step {

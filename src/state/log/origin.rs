@@ -24,6 +24,8 @@ pub(crate) struct Origin {
     pub session: Session,
     /// The key of the name that the request gives to that.
     pub(super) session_key: Option<HistoryKey>,
+    /// It has no state, but goes on from the summary of a conversation that had.
+    pub follows_summary: bool,
     /// It is the state after the last reply in the history, with nothing lost.
     pub is_current: bool,
     /// The latest proof that the provider gave in the conversation.
@@ -54,6 +56,7 @@ impl Origin {
             id: session.id.clone(),
             session,
             session_key: None,
+            follows_summary: false,
             is_current: false,
             proof: None,
             prompt: trail.prompt(),
@@ -81,6 +84,7 @@ impl Origin {
                 is_drawn: latest.step.is_drawn,
             },
             session_key: None,
+            follows_summary: false,
             is_current: is_current && latest.is_intact,
             proof: latest.step.proof,
             prompt,

@@ -24,6 +24,9 @@ struct SessionNote {
     session: Session,
     /// The summary, if the note is stored under a phrase of one.
     sample: Option<SummarySample>,
+    /// The agent has just had its history summed up.
+    #[serde(default)]
+    has_summary: bool,
 }
 
 impl Session {
@@ -41,14 +44,21 @@ impl Session {
 
     /// The entry by which a request that names it finds it.
     pub(super) fn note(&self, key: HistoryKey) -> Entry {
-        Entry::new(Key::Session(key), &SessionNote { session: self.clone(), sample: None })
+        Entry::new(
+            Key::Session(key),
+            &SessionNote { session: self.clone(), sample: None, has_summary: false },
+        )
     }
+}
 
-    /// The entries by which a history finds it that goes on from a summary, which a request with `trail` asked for.
-    pub fn notes_on(&self, summary: SummarySample, trail: &Trail) -> Vec<Entry> {
+impl Origin {
+    /// The entries by which a history that goes on from `summary` finds this session. `trail` is that of the request for it.
+    pub fn session_notes(&self, summary: SummarySample, trail: &Trail) -> Vec<Entry> {
+        let note = |sample| SessionNote { session: self.session.clone(), sample, has_summary: true };
         let keys: Vec<_> = summary.clues().iter().map(|&phrase| trail.key_of_phrase(phrase)).collect();
-        let note = SessionNote { session: self.clone(), sample: Some(summary) };
-        keys.into_iter().map(|key| Entry::new(Key::Session(key), &note)).collect()
+        let with_sample = note(Some(summary));
+        let by_phrase = keys.into_iter().map(|key| Entry::new(Key::Session(key), &with_sample));
+        by_phrase.chain(self.session_key.map(|key| Entry::new(Key::Session(key), &note(None)))).collect()
     }
 }
 
@@ -76,6 +86,7 @@ impl Search {
         let applies = |note: &SessionNote| note.sample.as_ref().is_none_or(|sample| phrases.hold(sample));
         if let Some(note) = notes.into_iter().find(applies) {
             origin.session = note.session;
+            origin.follows_summary = note.has_summary;
         } else if let Some(name) = name {
             origin.session = Session::new(Digest::of(name).0, trail, holdout);
         }
