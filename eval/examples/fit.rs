@@ -15,7 +15,7 @@ use tersec_eval::{Outcome, Recording};
 use toml::{Table, Value};
 
 /// The numbers that a replay under COST says something about. The others are measured or chosen elsewhere.
-const FITTED: [&str; 10] = [
+const FITTED: [&str; 9] = [
     "read",
     "output",
     "written",
@@ -24,7 +24,6 @@ const FITTED: [&str; 10] = [
     "recency",
     "size_power",
     "each_quote",
-    "shortest_horizon",
     "longest_horizon",
 ];
 /// Those that are shares, and so stay at or under 1.

@@ -54,6 +54,8 @@ pub struct Numbers {
     pub(crate) longest_bound_horizon: f64,
     /// The share of the plain bill that the budget for risk holds besides the savings.
     pub(crate) risk: f64,
+    /// The same under quality.
+    pub(crate) quality_risk: f64,
     /// What hiding something that is needed is charged under quality.
     pub(crate) miss: f64,
     /// And under any target, on a turn that cannot recall it.

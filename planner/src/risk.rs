@@ -20,7 +20,12 @@ pub(crate) fn savings(state: &State, env: &Environment) -> f64 {
 
 /// What may be staked after the requests so far, in the same measure.
 pub(crate) fn budget(state: &State, env: &Environment) -> f64 {
-    savings(state, env) + env.settings.numbers.risk * in_tokens(state.totals.plain_dollars, env)
+    savings(state, env) + share_at_risk(env.settings) * in_tokens(state.totals.plain_dollars, env)
+}
+
+/// Cost mostly wins its bets back. Quality spends the budget on a cleaner context, and so gets less.
+fn share_at_risk(Settings { numbers, target, .. }: &Settings) -> f64 {
+    if target.favours_quality() { numbers.quality_risk } else { numbers.risk }
 }
 
 fn in_tokens(dollars: f64, env: &Environment) -> f64 {
@@ -43,12 +48,11 @@ impl Chooser<'_> {
         }
         let state = self.pricer.state;
         let price = &self.env.profile.price;
-        let numbers = &self.env.settings.numbers;
         let context = self.pricer.context;
         let new = context - state.upto(state.plan.renderings.len(), self.input).float();
         let to_come = new * price.write + context * price.read * self.pricer.need.horizon.requests();
         // Quality gains at once by what it leaves out, and so may draw on the requests still expected.
-        let advance = numbers.risk * to_come * self.env.settings.target.quality;
+        let advance = share_at_risk(self.env.settings) * to_come * self.env.settings.target.quality;
         Some((budget(state, self.env) + advance).max(0.0))
     }
 
