@@ -88,10 +88,12 @@ pub fn markers(request: &Lowered, cacheable: usize, kind: CacheKind) -> Vec<Mark
     let given =
         frame.markers.iter().map(|given| Marker { index: given.after.index(), lifetime: given.lifetime });
     let mut markers: Vec<_> = given.filter(|marker| marker.index < cacheable).collect();
-    // Such a provider marks the end by itself, unless the request tells it not to.
+    // Such a provider marks the end by itself, unless the request tells it not to. That does not cut short a long-lived
+    // marker in the same place.
     if kind == CacheKind::Implicit
         && !frame.manual_cache
         && let Some(index) = cacheable.checked_sub(1)
+        && !markers.iter().any(|marker| marker.index == index && marker.lifetime == Lifetime::Long)
     {
         markers.push(Marker { index, lifetime: frame.lifetime.unwrap_or(Lifetime::Short) });
     }
