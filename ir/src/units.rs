@@ -67,16 +67,39 @@ impl Price {
     }
 }
 
-/// An amount of US dollars, as people are shown it everywhere: `$12.30`, `$0.0412` or `-$0.5000`.
+/// An amount of US dollars, as people are shown it everywhere: `$12.30`, `-$0.50`, `<$0.01` or `$0`.
+///
+/// The decimals never depend on the amount, so a column lines up. A sum has two, and one request has
+/// [four](Self::precise).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Dollars(pub f64);
 
+impl Dollars {
+    /// Less than this is only what rounding has left of a difference.
+    const NOTHING: f64 = 1e-9;
+
+    /// As `$0.0412`. It is for the figures of one request, which often costs less than a cent.
+    pub fn precise(self) -> String {
+        self.with_decimals(4)
+    }
+
+    fn with_decimals(self, decimals: usize) -> String {
+        let size = self.0.abs();
+        let least = 0.1_f64.powi(decimals as i32);
+        let sign = if self.0 < 0.0 { "-" } else { "" };
+        if size < Self::NOTHING {
+            "$0".into()
+        } else if size < least / 2.0 {
+            format!("{sign}<${least:.decimals$}")
+        } else {
+            format!("{sign}${size:.decimals$}")
+        }
+    }
+}
+
 impl fmt::Display for Dollars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // One request often costs less than a cent.
-        let decimals = if self.0.abs() < 1.0 { 4 } else { 2 };
-        let sign = if self.0 <= -0.00005 { "-" } else { "" };
-        f.pad(&format!("{sign}${:.decimals$}", self.0.abs()))
+        f.pad(&self.with_decimals(2))
     }
 }
 
@@ -161,5 +184,17 @@ impl TryFrom<String> for Digest {
     type Error = std::num::ParseIntError;
     fn try_from(hex: String) -> Result<Self, Self::Error> {
         u64::from_str_radix(&hex, 16).map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dollars_have_the_same_decimals_at_any_size_and_zero_has_none() {
+        let amounts = [1.15, 0.5215, -0.5, 0.002, -1e-15].map(Dollars);
+        assert_eq!(amounts.map(|it| it.to_string()), ["$1.15", "$0.52", "-$0.50", "<$0.01", "$0"]);
+        assert_eq!(amounts.map(Dollars::precise), ["$1.1500", "$0.5215", "-$0.5000", "$0.0020", "$0"]);
     }
 }

@@ -13,6 +13,7 @@ use crate::context::Annotations;
 use crate::read::request::{Request, Timing};
 use crate::recall;
 use crate::report::account::Account;
+pub use crate::report::account::thought_again;
 pub use crate::rules::counts::Subject;
 pub use crate::rules::file::{VERSION as RULES_VERSION, parse as parse_rules};
 

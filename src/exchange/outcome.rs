@@ -154,7 +154,12 @@ impl fmt::Display for Outcome {
             write!(f, "{verb} {:.0}% of its usage", 100.0 * share)?;
         } else {
             let guess = if billed.guessed { " at guessed prices" } else { "" };
-            write!(f, "{}{guess}, {verb} {}", Dollars(billed.dollars), Dollars(self.saved_dollars.abs()))?;
+            write!(
+                f,
+                "{}{guess}, {verb} {}",
+                Dollars(billed.dollars).precise(),
+                Dollars(self.saved_dollars.abs()).precise()
+            )?;
         }
         write!(f, ", {recalls} recalled")?;
         if self.dropped_reasoning > 0 {

@@ -87,6 +87,8 @@ pub struct Rewrite {
     pub sum: f64,
     /// What it adds to this request's bill. It is negative if the rewrite is cheaper at once.
     pub dollars_now: f64,
+    /// The part of that which is output: the model is assumed to think some dropped reasoning again.
+    pub rethinking_dollars: f64,
     /// What it takes off the bill of each later request.
     pub dollars_each: f64,
     /// The later requests that it takes to earn that back, if it ever does.
@@ -260,16 +262,20 @@ impl fmt::Display for Report {
             writeln!(
                 f,
                 "{name:>9}: {tokens:>7} tokens, {read:>7} read from the cache, {}",
-                Dollars(dollars)
+                Dollars(dollars).precise()
             )?;
         }
         let verb = if self.saved_dollars < 0.0 { "loses" } else { "saves" };
-        write!(f, "This request {verb} {} after expected recalls", Dollars(self.saved_dollars.abs()))?;
+        write!(
+            f,
+            "This request {verb} {} after expected recalls",
+            Dollars(self.saved_dollars.abs()).precise()
+        )?;
         write!(
             f,
             ".\nSo far, without recalls, the input costs {} against {} plain. All are estimates.",
-            Dollars(self.conversation_dollars),
-            Dollars(self.conversation_plain_dollars)
+            Dollars(self.conversation_dollars).precise(),
+            Dollars(self.conversation_plain_dollars).precise()
         )?;
         for Fragment { id, image, reason, .. } in &self.fragments {
             let Some(Image { description, score, scorer, fate, .. }) = image else { continue };
@@ -292,8 +298,15 @@ impl fmt::Display for Rewrite {
         let Self { from, tokens_saved, dollars_now, dollars_each, .. } = self;
         write!(f, "The history was rewritten from f{from} on, which took out {tokens_saved} tokens. ")?;
         let verb = if *dollars_now > 0.0 { "costs" } else { "saves" };
-        let now = Dollars(dollars_now.abs());
-        write!(f, "That {verb} {now} now, and saves {} on each later request", Dollars(*dollars_each))?;
+        write!(f, "That {verb} {} now", Dollars(dollars_now.abs()).precise())?;
+        if self.rethinking_dollars > 0.0 {
+            let rethinking = Dollars(self.rethinking_dollars).precise();
+            write!(
+                f,
+                ", counting {rethinking} for the model to think again after its old reasoning was left out"
+            )?;
+        }
+        write!(f, ". It saves {} on each later request", Dollars(*dollars_each).precise())?;
         match self.pays_back_after {
             Some(0) => f.write_str("."),
             Some(1) => f.write_str(", so the next request pays it back."),

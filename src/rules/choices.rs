@@ -133,7 +133,7 @@ impl Compiler {
         }
         let description = format!(
             "{purpose} This request costs {} for {} input tokens.",
-            Dollars(bill.dollars),
+            Dollars(bill.dollars).precise(),
             bill.tokens
         );
         Some(Candidate { id: name.into(), description })

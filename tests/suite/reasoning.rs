@@ -42,6 +42,8 @@ fn drops(builder: Builder, result_lines: usize, seal: usize) -> Vec<usize> {
         let sent = compiled.body().matches("signature").count();
         assert_eq!(compiled.dropped_reasoning().is_some(), sent <= thoughts, "each drop is told");
         if sent <= thoughts {
+            let rewrite = compiled.report().rewrite.as_ref().unwrap();
+            assert!(rewrite.rethinking_dollars > 0.0, "thinking again is part of what a drop costs");
             drops.push(number);
         }
         thoughts = sent;

@@ -112,7 +112,7 @@ fn weigh(
         let lines = format!("{}{rule}  # {}\n", additions.lines, proposal.evidence);
         let new_bill = replay(recordings, compiler, &with_lines(current, &lines))?.cautious_dollars();
         if new_bill > bill {
-            let rise = format!("raises the bill from {} to {}", Dollars(bill), Dollars(new_bill));
+            let rise = format!("raises the bill by {}", Dollars(new_bill - bill));
             if !proposal.is_correction {
                 additions.notes.push(format!("{rule} is not proposed, since it {rise}."));
                 continue;

@@ -93,7 +93,8 @@ impl Account {
         let call = self.call_of(index);
         let rule = self.rules.get(index).copied().flatten();
         let rule = rule.map(|rule| self.options.settings.policy.rules[rule].label.clone());
-        let mut reason = self.reason(rendering.as_deref(), verdict, image.as_ref(), rule.as_deref());
+        let mut reason =
+            self.reason(fragment.kind, rendering.as_deref(), verdict, image.as_ref(), rule.as_deref());
         let later_failures = &self.pass_failures[self.pass_failures.partition_point(|it| it.fragment < id)..];
         for PassFailure { pass, cause, .. } in later_failures.iter().take_while(|it| it.fragment == id) {
             reason += &format!(" Your pass `{pass}` failed on it: {cause}");

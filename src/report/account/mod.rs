@@ -19,6 +19,9 @@ use crate::recall::tool::Definition;
 use crate::report::{self, Bill, Miss, Report};
 use crate::state::State;
 
+/// The share of dropped reasoning that a model is assumed to think again, and the most that it does.
+const RETHINKING: (f64, Tokens) = (0.2, Tokens(4000));
+
 pub(crate) struct Account {
     pub request: Arc<Prepared>,
     pub plan: Plan,
@@ -155,19 +158,24 @@ impl Account {
     }
 
     fn rewrite(&self, PricedRewrite { from, saved, lost, gain }: PricedRewrite) -> report::Rewrite {
-        let price = &self.request.model.profile.price;
+        let profile = &self.request.model.profile;
+        let price = &profile.price;
         let write = price.write_for(self.plan.markers.last().map_or(Lifetime::Short, |last| last.lifetime));
         // What is left of the forfeited cache is written, where all of it would have been read.
-        let now = (lost.float() - saved.float()) * write - lost.float() * price.read;
-        let each = saved.float() * price.read;
+        let input = self.dollars((lost.float() - saved.float()) * write - lost.float() * price.read);
+        let dropped = self.step.dropped_reasoning.unwrap_or_default().scaled(self.scale);
+        let rethinking = profile.output_dollars(thought_again(dropped), self.step.usage.total());
+        let now = input + rethinking;
+        let each = self.dollars(saved.float() * price.read);
         let ever_pays = now <= 0.0 || each > 0.0;
         report::Rewrite {
             from,
             tokens_saved: self.scaled(saved),
             cached_tokens_lost: self.scaled(lost),
             sum: gain * self.scale,
-            dollars_now: self.dollars(now),
-            dollars_each: self.dollars(each),
+            dollars_now: now,
+            rethinking_dollars: rethinking,
+            dollars_each: each,
             pays_back_after: if ever_pays { Some((now / each).ceil() as u32) } else { None },
         }
     }
@@ -180,6 +188,11 @@ impl Account {
     pub fn scaled(&self, tokens: Tokens) -> u32 {
         tokens.scaled(self.scale).0
     }
+}
+
+/// The output that a model is assumed to add when so much of its reasoning is `dropped`.
+pub fn thought_again(dropped: Tokens) -> Tokens {
+    dropped.scaled(RETHINKING.0).min(RETHINKING.1)
 }
 
 fn images(request: &Prepared, state: &State, options: &Options) -> Vec<(FragmentId, report::Image)> {

@@ -1,6 +1,6 @@
 //! Why a fragment was sent as it was, in words: what was done, and then what was not.
 
-use tersec_ir::{FOLD, Loss, Rendering};
+use tersec_ir::{FOLD, Kind, Loss, Rendering};
 use tersec_planner::Verdict;
 
 use super::Account;
@@ -9,6 +9,7 @@ use crate::report::Image;
 impl Account {
     pub(super) fn reason(
         &self,
+        kind: Kind,
         rendering: Option<&Rendering>,
         verdict: Option<Verdict>,
         image: Option<&Image>,
@@ -19,7 +20,7 @@ impl Account {
                 "It was left out, and is shown again with the message {message}, which needed it."
             );
         }
-        let Some(done) = rendering.map(done) else {
+        let Some(done) = rendering.map(|rendering| done(kind, rendering)) else {
             return match verdict {
                 Some(verdict) => self.kept(verdict, rule),
                 None if self.decision.is_none() => "Nothing new was planned for this request.".into(),
@@ -78,11 +79,10 @@ impl Account {
     }
 }
 
-fn done(rendering: &Rendering) -> &'static str {
+fn done(kind: Kind, rendering: &Rendering) -> &'static str {
     match (&*rendering.pass, rendering.loss) {
-        ("dropped", _) | (FOLD, Loss::Waived) => {
-            "Left out: a tool outside the bundle, or reasoning that was given up."
-        }
+        ("dropped", _) if kind == Kind::Tool => "Left out: it is a tool outside the bundle.",
+        ("dropped", _) | (FOLD, Loss::Waived) => "Left out: it is old reasoning, which cannot be recalled.",
         (FOLD, _) => {
             "It is part of a finished tool call, which is now one line in a list. The model can recall it."
         }
