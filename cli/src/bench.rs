@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use tersec::Target;
+use tersec_eval::ToolUse;
 
 use crate::figures::{BASELINES, Conversation, Figures, Policy, dollars, model_name, ratio};
 use crate::live::Live;
@@ -20,8 +21,10 @@ use crate::{files, html, say, say_json};
 const MOST_TOOLS: usize = 12;
 /// The characters of a conversation's name that it is shown.
 const LONGEST_NAME: usize = 36;
-const LEVERS: &str = "Each lever is on top of those above it. A renewal keeps the cache alive through a pause; only the \
-    proxy sends them, and only with an API key. --reasoning says whether reasoning may be dropped.";
+const LEVERS: &str = "A lever is one way in which tersec saves, each on top of those above it. A renewal is a request that \
+    keeps the cache alive through a pause; only the proxy sends them, and only with an API key. --reasoning says whether \
+    reasoning may be dropped.";
+const PARTS: &str = "A log has several parts where a summary, a rewind or a subagent began a new history.";
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -63,7 +66,7 @@ impl Bench {
             return self.live.run(url, &self.sources, &first, self.json);
         }
         let mut pages = 0;
-        let conversations = self.sources.each(&plain, |name, recording| {
+        let conversations = self.sources.visit(&plain, |name, recording| {
             let mut conversation = Conversation::replay(name, &recording, &first, targets)?;
             if let Some(out) = &self.html {
                 let last = recording.requests() - 1;
@@ -95,9 +98,12 @@ fn summary(figures: &Figures) -> String {
     let models: BTreeSet<_> =
         figures.conversations.iter().map(|conversation| model_name(&conversation.model)).collect();
     let legend = format!(
-        "Conversations: {}, priced as {}. The cache is simulated. `bill` is a share of the plain one, with a recall charged \
-         wherever a reply quotes what was hidden. `cautious` charges recalls 2.3 times, since a real model recalls more than \
-         that, and `worst` is one conversation's bill. `masking` clears all but the last 10 results, for comparison.",
+        "Conversations: {}, priced as {}. The cache is simulated.\n\
+         Rows: `plain` is without tersec, and `masking` a common alternative that clears all but the last 10 results. \
+         The rest are tersec's targets.\n\
+         Columns: `bill` is a share of the plain one, and `worst` that of the worst conversation. `recalls` are the \
+         requests whose reply quotes hidden text, and so needs one more. `cautious` is the bill if those cost 2.3 times \
+         as much, as they did with a real model. `ms` is the time to compile a request.",
         figures.conversations.len(),
         Vec::from_iter(models).join(", ")
     );
@@ -109,6 +115,9 @@ fn summary(figures: &Figures) -> String {
         sections.push(tools(figures));
     }
     sections.push(conversations(figures));
+    if figures.conversations.iter().any(|conversation| conversation.path.contains(", part ")) {
+        sections.push(wrapped(PARTS));
+    }
     sections.join("\n\n")
 }
 
@@ -137,19 +146,29 @@ fn policies(figures: &Figures) -> String {
 
 fn levers(figures: &Figures) -> String {
     let rows = figures.levers.iter().map(|lever| {
-        let state = if lever.is_on { "" } else { "off" };
-        vec![lever.name.into(), dollars(lever.saved_dollars), format!("{:.3}", lever.bill), state.into()]
+        let name = format!("{}{}", lever.name, if lever.is_on { "" } else { " (off)" });
+        let saved = dollars(lever.saved_dollars).replace('-', "loses ");
+        vec![name, saved, format!("{:.3}", lever.bill), lever.why_idle.clone().unwrap_or_default()]
     });
     let title = format!("lever, under {}", figures.targets()[0].name);
-    table(&[Text(&title, 40), Number("saves"), Number("bill"), Text("", 3)], rows)
+    table(&[Text(&title, 26), Number("saves"), Number("bill"), Text("", 52)], rows)
 }
 
 fn tools(figures: &Figures) -> String {
-    let mut tools: Vec<_> = figures.tools.iter().collect();
+    let mut tools: Vec<_> = figures.tools.clone().into_iter().collect();
     tools.sort_by_key(|(_, used)| Reverse(used.tokens));
-    let rows = tools.into_iter().take(MOST_TOOLS).map(|(name, used)| {
-        let share = percent(used.sent_tokens as f64, used.tokens as f64);
-        vec![name.clone(), used.tokens.to_string(), share, used.recalls.to_string()]
+    // The rest share a row, so that the recalls add up.
+    if tools.len() > MOST_TOOLS {
+        let mut rest = ToolUse::default();
+        for (_, used) in tools.drain(MOST_TOOLS - 1..) {
+            rest += used;
+        }
+        tools.push(("(the rest)".into(), rest));
+    }
+    let rows = tools.into_iter().map(|(name, used)| {
+        let share =
+            if used.tokens > 0 { percent(used.sent_tokens as f64, used.tokens as f64) } else { "-".into() };
+        vec![name, used.tokens.to_string(), share, used.recalls.to_string()]
     });
     let sent = format!("sent under {}", figures.targets()[0].name);
     table(&[Text("tool", 40), Number("tokens in all requests"), Number(&sent), Number("recalls")], rows)
@@ -164,7 +183,11 @@ fn conversations(figures: &Figures) -> String {
             end_of(&conversation.path),
             model_name(&conversation.model).into(),
             plain.requests.to_string(),
-            dollars(plain.dollars) + if conversation.guessed_models.is_empty() { "" } else { " (guess)" },
+            format!(
+                "{}{}",
+                if conversation.guessed_models.is_empty() { "" } else { "(guess) " },
+                dollars(plain.dollars)
+            ),
         ];
         for outcome in &conversation.outcomes[BASELINES.len()..] {
             cells.push(format!("{:.3}", ratio(outcome.dollars, plain.dollars)));

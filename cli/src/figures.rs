@@ -1,4 +1,4 @@
-//! The figures of a replay, and the sentence that says them. `bench`, `inspect` and both pages use these.
+//! The figures of a replay. `bench`, `inspect` and both pages use these.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,12 +6,17 @@ use anyhow::Result;
 use serde::Serialize;
 use tersec::report::Dollars;
 use tersec::{Compiler, Target};
-use tersec_eval::{Billed, Lever, Outcome, Recording, ToolUse};
+use tersec_eval::{Billed, Lever, Outcome, Pauses, Recording, ToolUse};
+
+use crate::logs::Visited;
+use crate::sentences::{disagreements, guesses, saving, simulation, why_idle};
 
 /// The policies ahead of the targets.
 pub const BASELINES: [&str; 2] = ["plain", "masking"];
 /// How far the simulated plain bill may be from the logged one, as a share of that.
-const AGREEMENT: f64 = 0.05;
+pub const AGREEMENT: f64 = 0.05;
+/// A lever that moves the bill by a smaller share has done nothing worth telling.
+const IDLE: f64 = 1e-6;
 
 /// The figures of a run. The first policy is the plain request.
 #[derive(Serialize)]
@@ -27,6 +32,8 @@ pub struct Figures {
     pub guessed_models: BTreeSet<String>,
     /// What the first target came to, and how the simulation compares with the logs' own usage.
     pub sentences: Vec<String>,
+    /// What was skipped, and what else to know of how the logs were read.
+    pub warnings: Vec<String>,
 }
 
 /// One way to send the requests: a baseline or a target.
@@ -50,6 +57,8 @@ pub struct LeverFigures {
     pub is_on: bool,
     /// What it takes off the bill of the levers ahead of it.
     pub saved_dollars: f64,
+    /// Why that is nothing, if it is.
+    pub why_idle: Option<String>,
     /// The bill that is left, over the plain one.
     pub bill: f64,
     #[serde(flatten)]
@@ -72,6 +81,8 @@ pub struct Conversation {
     pub page: Option<String>,
     #[serde(skip)]
     levers: Vec<Outcome>,
+    #[serde(skip)]
+    pauses: Pauses,
     #[serde(skip)]
     tools: BTreeMap<String, ToolUse>,
 }
@@ -97,6 +108,7 @@ impl Conversation {
             guessed_models: recording.guessed_models(),
             page: None,
             levers,
+            pauses: recording.pauses(),
             tools: replays.into_iter().next().map(|first| first.tools).unwrap_or_default(),
         })
     }
@@ -107,7 +119,8 @@ impl Conversation {
 }
 
 impl Figures {
-    pub fn new(conversations: Vec<Conversation>, first: &Compiler, targets: &[Target]) -> Self {
+    pub fn new(visited: Visited<Conversation>, first: &Compiler, targets: &[Target]) -> Self {
+        let Visited { found: conversations, warnings } = visited;
         let names = BASELINES.map(str::to_owned).into_iter().chain(targets.iter().map(Target::to_string));
         let policies: Vec<_> =
             names.enumerate().map(|(index, name)| policy(name, index, &conversations)).collect();
@@ -127,7 +140,7 @@ impl Figures {
         sentences.extend(disagreements(&conversations));
         sentences.extend(guesses(&guessed_models));
         let levers = levers(&conversations, first, policies[0].total.dollars);
-        Self { sentences, policies, levers, conversations, tools, billed, guessed_models }
+        Self { sentences, warnings, policies, levers, conversations, tools, billed, guessed_models }
     }
 
     /// The policies that are no baselines.
@@ -136,32 +149,13 @@ impl Figures {
     }
 }
 
-/// What was saved, and against what.
-pub fn saving(target: &str, compiled: Outcome, plain: Outcome) -> String {
-    let saved = plain.dollars - compiled.dollars;
-    let requests = counted(plain.requests, "request");
-    let mut extras = counted(compiled.recalls, "estimated recall");
-    if compiled.renewals > 0 {
-        extras += &format!(" and {}", counted(compiled.renewals, "renewal"));
-    }
-    let drops = match compiled.drops {
-        0 => String::new(),
-        drops => {
-            format!(" Old reasoning is left out at {}, and cannot be recalled.", counted(drops, "point"))
-        }
-    };
-    format!(
-        "Over {requests}, the {target} target {} {} ({:.0}%): the whole bill is {} with {extras}, against {} without tersec.{drops}",
-        if saved < 0.0 { "loses" } else { "saves" },
-        dollars(saved.abs()),
-        100.0 * (1.0 - ratio(compiled.dollars, plain.dollars)).abs(),
-        dollars(compiled.dollars),
-        dollars(plain.dollars),
-    )
-}
-
 pub fn dollars(amount: f64) -> String {
     Dollars(amount).to_string()
+}
+
+/// The same for the figures of one request.
+pub fn precise_dollars(amount: f64) -> String {
+    Dollars(amount).precise()
 }
 
 pub fn ratio(dollars: f64, plain: f64) -> f64 {
@@ -172,57 +166,22 @@ pub fn counted(count: u64, what: &str) -> String {
     format!("{count} {what}{}", if count == 1 { "" } else { "s" })
 }
 
-/// How the simulated plain bill compares with the one that the logs give, if they give any.
-pub fn simulation(billed: Billed) -> Option<String> {
-    if billed.requests == 0 {
-        return None;
-    }
-    let gap = gap(billed);
-    Some(format!(
-        "The logs give the usage of {}, which comes to {}. Simulated without tersec, they cost {}, which is {:.1}% {}.",
-        counted(billed.requests, "request"),
-        dollars(billed.dollars),
-        dollars(billed.simulated_dollars),
-        100.0 * gap.abs(),
-        if gap < 0.0 { "less" } else { "more" },
-    ))
-}
-
-/// Says which prices are a guess, if any are.
-pub fn guesses(models: &BTreeSet<String>) -> Option<String> {
-    if models.is_empty() {
-        return None;
-    }
-    let names: Vec<_> = models.iter().map(|name| model_name(name)).collect();
-    Some(format!(
-        "The prices of {} are a guess, and so are these dollars. `tersec prices` loads newer ones, and --catalogue sets yours.",
-        names.join(", ")
-    ))
-}
-
 pub fn model_name(name: &str) -> &str {
     if name.is_empty() { "(no model)" } else { name }
 }
 
-/// Names the conversations whose figures deserve less trust.
-fn disagreements(conversations: &[Conversation]) -> Option<String> {
-    let disagreeing = conversations.iter().filter(|conversation| conversation.disagrees);
-    let names: Vec<_> =
-        disagreeing.map(|it| format!("{} ({:+.0}%)", it.path, 100.0 * gap(it.billed))).collect();
-    if names.is_empty() {
-        return None;
-    }
-    Some(format!("The simulation is over {:.0}% off for {}.", 100.0 * AGREEMENT, names.join(", ")))
-}
-
 /// By what share the simulated bill exceeds the logged one.
-fn gap(billed: Billed) -> f64 {
+pub fn gap(billed: Billed) -> f64 {
     ratio(billed.simulated_dollars, billed.dollars) - 1.0
 }
 
 fn levers(conversations: &[Conversation], compiler: &Compiler, plain: f64) -> Vec<LeverFigures> {
     let mut levers = Vec::new();
     let mut before = plain;
+    let mut pauses = Pauses::default();
+    for conversation in conversations {
+        pauses += conversation.pauses;
+    }
     for (index, lever) in Lever::ALL.into_iter().enumerate() {
         let each = conversations.iter().map(|conversation| conversation.levers.get(index).copied());
         let Some(total) = each.sum::<Option<Outcome>>() else { break };
@@ -231,6 +190,7 @@ fn levers(conversations: &[Conversation], compiler: &Compiler, plain: f64) -> Ve
             name: lever.name(),
             is_on: lever.is_on(compiler),
             saved_dollars,
+            why_idle: (saved_dollars.abs() <= IDLE * plain).then(|| why_idle(lever, total, pauses)),
             bill,
             total,
         });

@@ -11,7 +11,8 @@ use tersec::report::Fragment;
 use tersec::{Builder, Changes, Compiled, Report, Seen, Target};
 use tersec_eval::{Outcome, Recording, Replay};
 
-use crate::figures::{self, Figures};
+use crate::figures::Figures;
+use crate::sentences;
 
 pub const TARGETS: [Target; 3] = [Target::COST, Target::QUALITY, Target::SPEED];
 /// The longest side of an image on a page, in pixels.
@@ -66,23 +67,28 @@ pub fn inspection(
     let mut runs = Vec::new();
     for ((target, replay), (requests, _)) in targets.iter().zip(replays).zip(reports) {
         runs.push(json!({
-            "target": target.to_string(), "sentence": figures::saving(&target.to_string(), replay.total(), plain.total()),
+            "target": target.to_string(), "sentence": sentences::saving(&target.to_string(), replay.total(), plain.total()),
             "outcome": replay.total(), "charges": charges(&replay), "recalled": replay.recalled, "requests": requests,
         }));
     }
     let data = json!({
         "runs": runs, "plain": {"outcome": plain.total(), "charges": charges(&plain)}, "warnings": recording.warnings(),
         "fragments": pool.fragments.values, "texts": pool.texts.values, "fates": pool.fates.values,
-        "guesses": figures::guesses(&recording.guessed_models()), "skipped": recording.skipped(), "allRequests": all_requests,
+        "guesses": sentences::guesses(&recording.guessed_models()), "skipped": recording.skipped(), "allRequests": all_requests,
         "start": {"target": chosen.first().map(Target::to_string), "request": at + 1},
     });
     render("inspect.html", title, &data)
 }
 
-/// The size and the whole bill of each request, unless it is only history.
-fn charges(replay: &Replay) -> Vec<Option<(u64, f64)>> {
-    let charge = |it: &Outcome| if it.requests > 0 { Some((it.request_tokens, it.dollars)) } else { None };
-    replay.requests.iter().map(charge).collect()
+/// What the replay charged for each request, unless it is only history.
+fn charges(replay: &Replay) -> Vec<Option<Value>> {
+    let charge = |it: &Outcome| {
+        json!({
+            "tokens": it.request_tokens, "read": it.request_cached_tokens, "dollars": it.dollars,
+            "dropped": it.dropped_tokens, "rethinking": it.rethinking_dollars,
+        })
+    };
+    replay.requests.iter().map(|it| (it.requests > 0).then(|| charge(it))).collect()
 }
 
 fn render(template: &str, title: &str, data: &impl Serialize) -> Result<String> {

@@ -11,6 +11,7 @@ use tersec_eval::Recording;
 
 use crate::logs::Sources;
 use crate::overview::overview;
+use crate::sentences::{guesses, saving, simulation};
 use crate::settings::{Flags, Planning, Reading};
 use crate::table::{bold, printable, wrapped};
 use crate::{figures, files, html, say, say_json, warn};
@@ -93,9 +94,9 @@ impl Inspect {
             report["replay"] = json!({"compiled": total, "plain": plain.total()});
             return say_json(&report);
         }
-        let mut sentences = vec![figures::saving(&target.to_string(), total, plain.total())];
-        sentences.extend(figures::simulation(recording.billed(&plain)));
-        sentences.extend(figures::guesses(&recording.guessed_models()));
+        let mut sentences = vec![saving(&target.to_string(), total, plain.total())];
+        sentences.extend(simulation(recording.billed(&plain)));
+        sentences.extend(guesses(&recording.guessed_models()));
         let title = bold(&format!(
             "Request {at} of {count}, priced as {}: the input that the log holds",
             report.model
@@ -164,7 +165,7 @@ impl Diff {
                 found.after,
                 found.cached_tokens_kept,
                 found.cached_tokens_lost,
-                figures::dollars(found.dollars),
+                figures::precise_dollars(found.dollars),
                 if found.guessed { " at guessed prices" } else { "" }
             ))),
         }

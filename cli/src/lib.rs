@@ -15,6 +15,7 @@ mod proxy_settings;
 mod records;
 mod rules;
 mod scorers;
+mod sentences;
 mod serve;
 mod settings;
 mod stats;

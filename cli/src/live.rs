@@ -6,8 +6,9 @@ use tersec::Compiler;
 use tersec::report::Bill;
 use tersec_eval::{Estimate, LiveOutcome, Trial};
 
-use crate::figures::{dollars, guesses};
+use crate::figures::dollars;
 use crate::logs::Sources;
+use crate::sentences::guesses;
 use crate::table::Column::{Number, Text};
 use crate::table::{percent, table, wrapped};
 use crate::{say, say_json, warn};

@@ -3,7 +3,7 @@
 use tersec::Report;
 use tersec::report::{Fragment, Image};
 
-use crate::figures::dollars;
+use crate::figures::precise_dollars;
 use crate::table::Column::{Number, Text};
 use crate::table::{table, wrapped};
 
@@ -39,7 +39,7 @@ fn bills(report: &Report) -> String {
         ("as given", report.given),
     ];
     let rows = bills.map(|(name, bill)| {
-        vec![name.into(), bill.tokens.to_string(), bill.read.to_string(), dollars(bill.dollars)]
+        vec![name.into(), bill.tokens.to_string(), bill.read.to_string(), precise_dollars(bill.dollars)]
     });
     table(&[Text("", 32), Number("tokens"), Number("from the cache"), Number("input")], rows)
 }
@@ -78,7 +78,7 @@ fn passes(report: &Report) -> String {
             format!("{} {}", pass.fragments, if pass.rewrites { "already sent" } else { "new" }),
             pass.tokens_saved.to_string(),
             pass.cached_tokens_lost.to_string(),
-            format!("{}{}", if pass.dollars < 0.0 { "-" } else { "+" }, dollars(pass.dollars.abs())),
+            format!("{}{}", if pass.dollars < 0.0 { "-" } else { "+" }, precise_dollars(pass.dollars.abs())),
             verdict.into(),
         ]
     });

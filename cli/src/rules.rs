@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use tersec::{Compiler, Config, Record};
 use tersec_eval::Suggestion;
 
-use crate::figures::{dollars, guesses};
+use crate::figures::dollars;
 use crate::logs::Sources;
+use crate::sentences::guesses;
 use crate::serve::Folder;
 use crate::settings::{Advised, Flags, RulesFile};
 use crate::table::Column::{Number, Text};

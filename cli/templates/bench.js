@@ -23,7 +23,7 @@ function drawConversations() {
   const link = ({ page }, target, attributes, text) =>
     html("a", { href: `${page.split("/").map(encodeURIComponent).join("/")}#${new URLSearchParams({ target })}`, ...attributes }, text);
   const name = (path, one) => link(one, data.policies[2].name, { class: "name", title: path }, path.split(/[\\/]/).at(-1));
-  const plain = (amount, one) => dollars(amount) + (one.guessed_models.length ? " (guess)" : "");
+  const plain = (amount, one) => (one.guessed_models.length ? "(guess) " : "") + dollars(amount);
   // Masking is no target, so it has no inspection.
   const share = (index) => (value, one) => {
     const look = { class: value > 1 ? "loss" : "" };
@@ -55,10 +55,12 @@ const total = (policy) => ({
   cells: [policy.name, dollars(policy.dollars), ...[policy.bill, policy.cautious, policy.worst].map((bill) => bill.toFixed(3)), percent(recalls(policy))],
 });
 byId("totals").append(table(["", ">Dollars", ">Bill", ">Cautious", ">Worst", ">Recalls"], data.policies.map(total)));
-const lever = (one) => ({ cells: [one.name + (one.is_on ? "" : " (off)"), dollars(one.saved_dollars), one.bill.toFixed(3)] });
-byId("levers")?.append(table(["Lever", ">Saves", ">Bill"], data.levers.map(lever)));
+const lever = (one) => ({
+  cells: [one.name + (one.is_on ? "" : " (off)"), dollars(one.saved_dollars).replace("-", "loses "), one.bill.toFixed(3), one.why_idle],
+});
+byId("levers")?.append(table(["Lever", ">Saves", ">Bill", ""], data.levers.map(lever)));
 const tools = Object.entries(data.tools).sort(([, a], [, b]) => b.tokens - a.tokens);
-const tool = ([name, used]) => ({ cells: [name, count(used.tokens), percent(used.sent_tokens / used.tokens), count(used.recalls)] });
+const tool = ([name, used]) => ({ cells: [name, count(used.tokens), used.tokens ? percent(used.sent_tokens / used.tokens) : "-", count(used.recalls)] });
 byId("tools").append(table(["Tool", ">Tokens in all requests", ">Share sent", ">Recalls"], tools.map(tool)));
 (window.onresize = drawTradeoff)();
 (window.onhashchange = drawConversations)();

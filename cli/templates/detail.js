@@ -12,7 +12,7 @@ function describe(fragment) {
   return [
     html("h2", {}, `${fragment.id} · ${fragment.kind} · ${fragment.tool ?? fragment.role}`, html("span", { class: "quiet" }, fragment.path)),
     html("p", { id: "reason" }, fragment.reason),
-    isChanged && html("p", { class: "quiet" }, `The pass ${fragment.rendering}: ${PASSES[fragment.rendering] ?? "a shorter form"}.`),
+    isChanged && fragment.kind !== "reasoning" && html("p", { class: "quiet" }, `The pass ${fragment.rendering}: ${PASSES[fragment.rendering] ?? "a shorter form"}.`),
     image && html("p", {}, `${image.description} — ${image.fate}, ${scored(image)}.`),
     image?.fallback && html("p", { class: "loss" }, `Fallback: ${image.fallback}.`),
     html(
@@ -26,11 +26,11 @@ function describe(fragment) {
 }
 
 // The title and the text of what the model reads in place of a fragment.
-function standIn({ sent, line, sentTokens, image, rendering }) {
+function standIn({ sent, line, sentTokens, image, rendering, kind }) {
   const title = `Sent: ${count(sentTokens)} tokens`;
   if (sent !== undefined) return [title, sent];
   if (line !== undefined) return ["Sent as this line of an index", line];
-  if (rendering === "fold") return [title, "(left out with the calls that it went with, which an index lists)"];
+  if (rendering === "fold" && kind !== "reasoning") return [title, "(left out with the calls that it went with, which an index lists)"];
   return [title, sentTokens && image ? "(a smaller image)" : "(nothing)"];
 }
 

@@ -2,9 +2,16 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const count = (number) => Math.round(number).toLocaleString("en-US");
-// As the command prints them.
-const dollars = (amount) => (amount <= -0.00005 ? "-$" : "$") + Math.abs(amount).toFixed(Math.abs(amount) < 1 ? 4 : 2);
+// As the command prints them: a sum to the cent, and the figures of one request with four decimals.
+const dollars = (amount) => money(amount, 2);
+const preciseDollars = (amount) => money(amount, 4);
 const percent = (share) => (100 * share).toFixed(Math.abs(share) < 0.1 ? 1 : 0) + "%";
+
+function money(amount, decimals) {
+  const [size, least] = [Math.abs(amount), 10 ** -decimals];
+  if (size < 1e-9) return "$0";
+  return (amount < 0 ? "-" : "") + (size < least / 2 ? "<$" + least.toFixed(decimals) : "$" + size.toFixed(decimals));
+}
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {

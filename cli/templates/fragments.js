@@ -42,7 +42,7 @@ function drawFragments(request, fragments) {
     };
   };
   const added = request.added.map(([name, tokens]) => ({ cells: ["", "added", "", count(tokens), "", ADDED[name]] }));
-  const size = run().charges[place()]?.[0] ?? request.sent.tokens;
+  const size = billedInput().tokens;
   const unlogged = size - request.sent.tokens;
   if (unlogged) added.push({ cells: ["", "unlogged", "", count(unlogged), "", ADDED.unlogged] });
   const total = { class: "total", cells: ["All", "", "", count(size), "", ""] };

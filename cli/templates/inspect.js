@@ -1,5 +1,5 @@
 // The parts that sum a request up, and what ties the page together.
-const signed = (amount) => (amount > 0 ? "+" : "") + dollars(amount);
+const signed = (amount) => (amount > 0 ? "+" : "") + preciseDollars(amount);
 
 function drawTargets() {
   const plain = data.plain.outcome.dollars;
@@ -23,9 +23,10 @@ function drawStory({ rewrite, miss, added, warnings }, fragments) {
   const [ours, plain] = [run().charges[at], data.plain.charges[at]];
   const story = [
     ours
-      ? `${count(ours[0])} tokens for ${dollars(ours[1])}, against ${count(plain[0])} for ${dollars(plain[1])} plain, with the output and any renewals.`
+      ? `${count(ours.tokens)} tokens for ${preciseDollars(ours.dollars)}, against ${count(plain.tokens)} for ${preciseDollars(plain.dollars)} plain, with the output and any renewals.`
       : "This request is not billed here: it got no reply, or it counts elsewhere.",
     recalled.length && `That includes a recall of ${recalled.join(", ")}, which the reply quotes.`,
+    ours?.dropped && `${count(ours.dropped)} tokens of the model's old reasoning are left out from here on, and cannot be recalled.`,
     rewrite?.sentence,
     miss && !rewrite && `Cache: ${miss.detail}.`,
     !canRecall && "Recall is off in this request, so nothing is hidden from the model.",
@@ -56,11 +57,17 @@ function drawEvents() {
     };
     const link = (fragment) => html("a", { href: address({ request, fragment, search: "" }), onclick: follow(fragment), "data-focus": `${index}${fragment}` }, request);
     const rewritten = ({ from, tokens_saved, dollars_now, dollars_each, pays_back_after: after }) => [
-      link(`f${from}`), `Rewrite from f${from}`, count(tokens_saved), signed(dollars_now), dollars(dollars_each),
+      link(`f${from}`), `Rewrite from f${from}`, count(tokens_saved), signed(dollars_now), preciseDollars(dollars_each),
       after === null ? "never" : after ? `at request ${request + after}` : "at once",
     ];
-    const recalls = run().recalled[index].map((fragment) => [link(`f${fragment}`), `Recall of f${fragment}`, "", "", "", ""]);
-    return [...(rewrite ? [rewritten(rewrite.figures)] : []), ...recalls].map((cells) => ({ cells }));
+    const charge = run().charges[index];
+    const recalled = run().recalled[index].map((fragment) => `f${fragment}`);
+    const events = [
+      rewrite && rewritten(rewrite.figures),
+      charge?.dropped && [link(`f${rewrite?.figures.from ?? 0}`), rewrite ? "Of that, old reasoning dropped" : "Old reasoning dropped", count(charge.dropped), signed(charge.rethinking), "", ""],
+      charge && recalled.length && [link(recalled[0]), `Recall of ${recalled.join(", ")}`, "", "", "", ""],
+    ];
+    return events.filter(Boolean).map((cells) => ({ cells }));
   });
   const columns = ["Request", "What", ">Tokens taken out", ">Adds to this bill", ">Saves each later request", "Pays back"];
   byId("events").replaceChildren(rows.length ? table(columns, rows) : html("p", {}, "There are none under this target."));

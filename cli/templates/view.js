@@ -5,6 +5,8 @@ const run = () => data.runs.find((one) => one.target === view.target);
 const [firstRequest, lastRequest] = [data.skipped + 1, data.skipped + data.runs[0].requests.length];
 const place = () => view.request - firstRequest;
 const current = () => run().requests[place()];
+// Its `tokens` and those `read` from the cache. The compiler's own figures lack what is not in the log.
+const billedInput = () => run().charges[place()] ?? current().sent;
 
 function readAddress() {
   const given = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
@@ -28,6 +30,17 @@ function openFragment(fragment, more = {}) {
 }
 const showDetail = () => byId("detail").scrollIntoView({ block: "nearest" });
 
+// How many fragments were read from the cache: as many as the compiler expected, unless the log shows a miss.
+function readFragments(sizes) {
+  const { tokens, read } = billedInput();
+  let end = current().ends[0];
+  let unread = sizes.slice(end).reduce((total, size) => total + size, 0);
+  // What the log lacks blurs the place, most of all after a rewrite, so only a clear difference counts.
+  const isMiss = !current().rewrite && tokens - read > unread + tokens / 10;
+  while (isMiss && end > 0 && unread < tokens - read) unread += sizes[--end];
+  return end;
+}
+
 // Each request holds only the fragments that changed since the one before.
 function unfold() {
   const rows = [];
@@ -35,7 +48,8 @@ function unfold() {
     for (let at = 0; at < changes.length; at += 3) rows[changes[at]] = changes.slice(at + 1, at + 3);
     rows.length = ends[2];
   }
-  const [read, written] = current().ends;
+  const written = current().ends[1];
+  const read = readFragments(rows.map(([, fate]) => data.fates[fate][0]));
   return rows.map(([given, fate], index) => {
     const cache = index < read ? "read" : index < written ? "write" : "plain";
     const [sentTokens, rendering, marker, reason, sent, line, judged] = data.fates[fate];

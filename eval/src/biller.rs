@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use tersec::measure::thought_again;
 use tersec_backends::Lowered;
 use tersec_ir::{FragmentId, Lifetime, Result, Tokens, Usage};
 
 use crate::account::{Account, Marking, Sending};
 use crate::facts::Facts;
 use crate::judge::Judge;
+use crate::marking::stated_lifetime;
 use crate::outcome::Outcome;
 use crate::recording::Recording;
 use crate::sizes::Measured;
@@ -18,8 +20,6 @@ const SECONDS_BETWEEN: u64 = 24;
 const RECALL_CALL: Tokens = Tokens(60);
 /// The requests for which recalled content is paid for, unless reasoning binds it for good.
 const RECALL_STAYS: usize = 8;
-/// The share of dropped reasoning that a model is assumed to think again, and the most that it does.
-const RETHINKING: (f64, Tokens) = (0.2, Tokens(4000));
 
 /// Bills the requests of a recording as they were sent, with a recall wherever a reply quotes what was hidden.
 pub(crate) struct Biller<'a> {
@@ -38,8 +38,10 @@ pub(crate) struct Biller<'a> {
 
 /// All of a request's bill that does not depend on the cache.
 struct Extras {
+    /// The recorded reply.
     output: Tokens,
-    drops_reasoning: bool,
+    /// The reasoning that it is the first to leave out.
+    dropped: Tokens,
     /// Earlier recalls that it still carries.
     carried: Tokens,
     /// What its reply has to recall first, which takes a second request.
@@ -55,8 +57,7 @@ impl<'a> Biller<'a> {
     /// Bills requests with the caller's markers. If the log does not show their lifetime, the cheaper one counts.
     pub fn with_callers_markers(recording: &'a Recording) -> Self {
         let marking = |lifetime| Marking::Callers(recording.reach, lifetime);
-        let frame = &recording.whole().frame;
-        match frame.markers.last().map(|marker| marker.lifetime).or(frame.lifetime) {
+        match stated_lifetime(recording.whole()) {
             Some(lifetime) => Self::new(recording, &[marking(lifetime)]),
             None if recording.profile().cache.long_seconds.is_some() => {
                 Self::new(recording, &[marking(Lifetime::Short), marking(Lifetime::Long)])
@@ -132,8 +133,8 @@ impl<'a> Biller<'a> {
         let recalled_size = recording.sizes.of(recalled.iter().map(|id| id.index()));
         let output = facts.counted.map_or_else(|| recording.sizes.of(reply), |counted| counted.output);
         let extras = Extras {
-            output: output + dropped.scaled(RETHINKING.0).min(RETHINKING.1),
-            drops_reasoning: dropped > Tokens(0),
+            output,
+            dropped,
             carried,
             recalled: if recalled.is_empty() { None } else { Some(recalled_size) },
         };
@@ -192,16 +193,21 @@ fn outcome(usage: Usage, extras: &Extras, facts: &Facts) -> Outcome {
         with_recalls += profile.dollars(second) + profile.output_dollars(RECALL_CALL, first.total());
         requests.push(second);
     }
-    let output_dollars = factor * profile.output_dollars(extras.output, usage.total());
+    let rethinking_dollars = factor * profile.output_dollars(thought_again(extras.dropped), usage.total());
+    let output_dollars = factor * profile.output_dollars(extras.output, usage.total()) + rethinking_dollars;
     Outcome {
         requests: 1,
+        subscription_requests: u64::from(facts.is_subscription),
         dollars: factor * with_recalls + output_dollars + aside,
         output_dollars,
         request_tokens: u64::from(usage.total().0),
+        request_cached_tokens: u64::from(usage.read.0),
         tokens: requests.iter().map(|usage| u64::from(usage.total().0)).sum(),
         cached_tokens: requests.iter().map(|usage| u64::from(usage.read.0)).sum(),
         recalls: u64::from(extras.recalled.is_some()),
-        drops: u64::from(extras.drops_reasoning),
+        drops: u64::from(extras.dropped > Tokens(0)),
+        dropped_tokens: u64::from(extras.dropped.0),
+        rethinking_dollars,
         recall_dollars: factor * (with_recalls - profile.dollars(usage)),
         ..Outcome::default()
     }

@@ -65,7 +65,9 @@ impl<'a> Judge<'a> {
         let mut missed = Vec::new();
         for quote in self.recorded[reply.clone()].iter().flat_map(|fragment| quotes(fragment)) {
             let sources: Vec<_> = self.sources(&quote).take_while(|&source| source < reply.start).collect();
-            let Some(&newest) = sources.last() else { continue };
+            // Reasoning cannot be recalled. Its loss is charged as thinking again.
+            let can_be_recalled = |&&source: &&usize| self.recorded[source].kind != Kind::Reasoning;
+            let Some(&newest) = sources.iter().rfind(can_be_recalled) else { continue };
             let is_shown = sources.iter().rev().any(|&source| whole.contains(&self.recorded[source].digest))
                 || changed.iter().any(|text| self.shows(&self.rewritten[&text.digest], &quote, &sources));
             if !is_shown {
@@ -127,10 +129,11 @@ mod tests {
     const FARES: &str =
         "flight HAT170 from Lyon on May 3 costs 240\nthe lounge closes early on public holidays";
 
+    fn fragment(kind: Kind, text: &str) -> Arc<Fragment> {
+        Arc::new(Fragment { kind, text: text.into(), digest: Digest::of(text), ..Fragment::default() })
+    }
+
     fn check(reply: &str, sent: &str, is_missed: bool) {
-        let fragment = |kind, text: &str| {
-            Arc::new(Fragment { kind, text: text.into(), digest: Digest::of(text), ..Fragment::default() })
-        };
         let recorded = [fragment(Kind::Result, FARES), fragment(Kind::Call, reply)];
         let missed = Judge::new(&recorded).missed(1..2, &[fragment(Kind::Result, sent)], &[]);
         assert_eq!(!missed.is_empty(), is_missed, "{reply} after {sent}");
@@ -142,6 +145,17 @@ mod tests {
         check("book HAT170", "flight: HAT170, from: Lyon, on: May", false);
         check("book HAT170", "mentions: HAT170 240", true);
         check("book HAT999", "hidden", false);
+    }
+
+    #[test]
+    fn reasoning_is_never_recalled() {
+        let recorded = [
+            fragment(Kind::Result, FARES),
+            fragment(Kind::Reasoning, "HAT170 or HAT999"),
+            fragment(Kind::Call, "book HAT170 HAT999"),
+        ];
+        assert_eq!(Judge::new(&recorded).missed(2..3, &[], &[]), [FragmentId::new(0)]);
+        assert_eq!(Judge::new(&recorded).missed(2..3, &recorded[1..2], &[]), []);
     }
 
     #[test]

@@ -16,6 +16,7 @@ mod logs;
 mod marking;
 mod masking;
 mod outcome;
+mod pauses;
 mod reading;
 mod recording;
 #[cfg(feature = "scorers")]
@@ -27,8 +28,9 @@ mod trial;
 
 pub use estimate::Estimate;
 pub use levers::Lever;
-pub use logs::{Logs, NamedRecording};
+pub use logs::{Logs, NamedRecording, Proxied};
 pub use outcome::{Billed, Outcome, ToolUse};
+pub use pauses::Pauses;
 pub use recording::Recording;
 #[cfg(feature = "scorers")]
 pub use relevance::{ImageOutcome, Relevance};

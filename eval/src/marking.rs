@@ -1,7 +1,7 @@
-//! The caller's own cache markers, which a transcript leaves out and its usage shows.
+//! The caller's own cache markers, which a log has only for its last request or not at all.
 
-use tersec_backends::{Document, Emission, cache};
-use tersec_ir::{CacheKind, FragmentId, Marker, Plan, Result, Tokens, Usage};
+use tersec_backends::{Document, Emission, Lowered, cache};
+use tersec_ir::{CacheKind, FragmentId, Lifetime, Marker, Plan, Result, Tokens, Usage};
 
 use crate::facts::Facts;
 use crate::recording::Recording;
@@ -36,6 +36,16 @@ impl Reach {
         }
     }
 
+    /// What the markers of a request show that is known to be as its caller sent it.
+    pub fn marked_in(request: &Lowered, kind: CacheKind) -> Self {
+        match request.frame.markers.last() {
+            _ if kind != CacheKind::Marked => Self::Everything,
+            None => Self::Nothing,
+            Some(last) if last.after.index() < cache::preamble(request) => Self::Preamble,
+            Some(_) => Self::Everything,
+        }
+    }
+
     /// The number of fragments ahead of each marker.
     pub fn ends(self, preamble: usize, all: usize) -> Vec<usize> {
         match self {
@@ -46,20 +56,35 @@ impl Reach {
     }
 }
 
+/// The lifetime that a request asks for at its end, if it asks for any.
+pub(crate) fn stated_lifetime(request: &Lowered) -> Option<Lifetime> {
+    request.frame.markers.last().map(|marker| marker.lifetime).or(request.frame.lifetime)
+}
+
 impl Recording {
-    /// The request at `index` with the markers that its usage shows, if it had any and they are not in the log.
+    /// The request at `index` with the markers that its caller gave it, if `document` lacks any.
     pub(crate) fn with_callers_markers(&self, index: usize, document: &Document) -> Result<Option<String>> {
-        let Some(Facts { lifetime: Some(lifetime), model, .. }) = self.facts.get(index) else {
+        let Some(facts) = self.facts.get(index) else { return Ok(None) };
+        let logged = &self.whole().frame.markers;
+        let Some(lifetime) = logged.last().map(|last| last.lifetime).or(facts.lifetime) else {
             return Ok(None);
         };
-        if model.profile.cache.kind != CacheKind::Marked || !self.whole().frame.markers.is_empty() {
+        if facts.model.profile.cache.kind != CacheKind::Marked {
             return Ok(None);
         }
         let request = self.lower_parsed(document.clone(), self.whole())?;
+        let ends = if logged.is_empty() {
+            self.reach.ends(cache::preamble(&request), request.fragments.len())
+        } else if request.frame.markers.len() < logged.len() {
+            // A marker was cut off with the later messages. The caller moves it along, so it stood at the end.
+            vec![request.fragments.len()]
+        } else {
+            return Ok(None);
+        };
         let mut plan = Plan { renderings: vec![None; request.fragments.len()], ..Plan::default() };
-        for end in self.reach.ends(cache::preamble(&request), request.fragments.len()) {
+        for end in ends {
             if let Some(index) = request.fragments[..end].iter().rposition(|fragment| fragment.markable) {
-                plan.markers.push(Marker { after: FragmentId::new(index), lifetime: *lifetime });
+                plan.markers.push(Marker { after: FragmentId::new(index), lifetime });
             }
         }
         plan.markers.dedup_by_key(|marker| marker.after);

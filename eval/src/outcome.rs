@@ -14,12 +14,16 @@ const READER_FACTOR: f64 = 2.3;
 pub struct Outcome {
     /// The number of requests.
     pub requests: u64,
+    /// Those that seem to have been sent on a subscription, whose dollars nobody pays.
+    pub subscription_requests: u64,
     /// Their whole bill.
     pub dollars: f64,
     /// The part of that which is for output.
     pub output_dollars: f64,
     /// Their sizes, as the provider counts them.
     pub request_tokens: u64,
+    /// The part of that which was read from the cache.
+    pub request_cached_tokens: u64,
     /// All input tokens, those of recalls included.
     pub tokens: u64,
     /// Those read from the cache.
@@ -34,6 +38,10 @@ pub struct Outcome {
     pub renewal_dollars: f64,
     /// The requests that newly left old reasoning out.
     pub drops: u64,
+    /// The size of that reasoning.
+    pub dropped_tokens: u64,
+    /// The part of `output_dollars` that is for thinking some of it again.
+    pub rethinking_dollars: f64,
     /// The time spent compiling.
     pub compile_seconds: f64,
 }
@@ -48,9 +56,11 @@ impl Outcome {
 impl AddAssign for Outcome {
     fn add_assign(&mut self, other: Self) {
         self.requests += other.requests;
+        self.subscription_requests += other.subscription_requests;
         self.dollars += other.dollars;
         self.output_dollars += other.output_dollars;
         self.request_tokens += other.request_tokens;
+        self.request_cached_tokens += other.request_cached_tokens;
         self.tokens += other.tokens;
         self.cached_tokens += other.cached_tokens;
         self.recalls += other.recalls;
@@ -58,6 +68,8 @@ impl AddAssign for Outcome {
         self.renewals += other.renewals;
         self.renewal_dollars += other.renewal_dollars;
         self.drops += other.drops;
+        self.dropped_tokens += other.dropped_tokens;
+        self.rethinking_dollars += other.rethinking_dollars;
         self.compile_seconds += other.compile_seconds;
     }
 }
@@ -79,7 +91,7 @@ pub struct ToolUse {
     pub tokens: u64,
     /// As they were sent.
     pub sent_tokens: u64,
-    /// The times that one had to be recalled.
+    /// The recalls that were mostly for one of them. Over all tools, these add up to [`Outcome::recalls`].
     pub recalls: u64,
 }
 
@@ -89,6 +101,10 @@ pub struct ToolUse {
 pub struct Billed {
     /// Their number.
     pub requests: u64,
+    /// Those that the proxy's ledger accounts for. Their dollars are its estimate of the bill without tersec.
+    pub proxied_requests: u64,
+    /// What those cost as the proxy really sent them, without renewals.
+    pub proxied_dollars: f64,
     /// What their usage comes to, at the catalogue's prices.
     pub dollars: f64,
     /// What the replay charged for the same requests.
@@ -106,6 +122,8 @@ impl AddAssign for ToolUse {
 impl AddAssign for Billed {
     fn add_assign(&mut self, other: Self) {
         self.requests += other.requests;
+        self.proxied_requests += other.proxied_requests;
+        self.proxied_dollars += other.proxied_dollars;
         self.dollars += other.dollars;
         self.simulated_dollars += other.simulated_dollars;
     }

@@ -79,7 +79,14 @@ impl Recording {
         let facts = facts::gather(&parsed, &log, cuts.len());
         let counts: Vec<_> = facts.iter().map(|facts| facts.counted).collect();
         let sizes = Sizes::new(&parsed.lowered, &cuts, &counts);
-        let reach = Reach::shown_by(&facts, sizes.preamble());
+        let reach = if !log.iter().any(|sent| sent.is_proxied) {
+            Reach::shown_by(&facts, sizes.preamble())
+        } else if parsed.is_model_forced {
+            // The caller's markers say nothing of what it would do for another model.
+            Reach::Everything
+        } else {
+            Reach::marked_in(&parsed.lowered, parsed.profile.cache.kind)
+        };
         Self { parsed, log, facts, sizes, reach, cuts, skipped: 0 }
     }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use tersec::{
-    Builder, Compiled, Compiler, Conversation, Past, Reasoning, Renewals, Request, Target, measure,
+    Builder, Compiled, Compiler, Conversation, Markers, Past, Reasoning, Renewals, Request, Target, measure,
 };
+use tersec_backends::Format;
 use tersec_ir::{FragmentId, History, Kind, Result};
 
 use crate::biller::Biller;
@@ -113,7 +114,13 @@ impl Recording {
             if facts.is_billed
                 && let Some(invoice) = facts.invoice
             {
-                total += Billed { requests: 1, dollars: invoice.dollars, simulated_dollars: charge.dollars };
+                total += Billed {
+                    requests: 1,
+                    proxied_requests: u64::from(invoice.proxied_dollars.is_some()),
+                    proxied_dollars: invoice.proxied_dollars.unwrap_or_default(),
+                    dollars: invoice.dollars,
+                    simulated_dollars: charge.dollars,
+                };
             }
         }
         total
@@ -133,10 +140,18 @@ impl Recording {
         Ok(run.send(index, self.timed(&self.request(index), index))?.compiled)
     }
 
-    /// A compiler that treats reasoning as the proxy does. Any conversion was made when the recording was read.
-    fn compiler(&self, settings: Builder) -> Result<Compiler> {
+    /// A compiler that treats reasoning and markers as the proxy does. Any conversion was made when the recording was read.
+    fn compiler(&self, mut settings: Builder) -> Result<Compiler> {
+        if self.refuses_markers() {
+            settings = settings.markers(Markers::Off);
+        }
         let compiler = settings.from(self.format()).to(self.format()).build()?;
         compiler.to_builder().reasoning(reasoning_in_proxy(&compiler)).build()
+    }
+
+    /// Whether it went to the host of ChatGPT subscriptions, which takes no cache markers.
+    pub(crate) fn refuses_markers(&self) -> bool {
+        self.format() == Format::OpenAiResponses && self.facts.iter().any(|facts| facts.is_subscription)
     }
 
     /// When the proxy would have renewed the cache of the request at `index`, going by the compiler's `advice`.
@@ -145,8 +160,12 @@ impl Recording {
         let Some(sent) = facts.time else { return Vec::new() };
         let has_calls = self.whole().fragments[self.reply(index)].iter().any(|said| said.kind == Kind::Call);
         let most = if has_calls { advice.after_calls } else { advice.after_answer };
-        // After the last request that was really sent, every renewal is in vain.
         let next = self.facts.get(index + 1).filter(|next| next.is_billed || !facts.is_billed);
+        // `tersec run` stops renewing when its command ends.
+        if facts.is_noninteractive && (next.is_none() || !has_calls) {
+            return Vec::new();
+        }
+        // Otherwise every renewal after the last request that was really sent is made, in vain.
         let end = next.map_or(u64::MAX, |next| next.time.unwrap_or(sent));
         let times = (1..=u64::from(most)).map(|count| sent + count * advice.every.as_secs());
         times.take_while(|&time| time < end).collect()
@@ -227,8 +246,9 @@ impl<'a> Run<'a> {
                 used.sent_tokens += u64::from(sent.0);
             }
         }
-        for id in recalled {
-            self.uses[id.index()].recalls += 1;
+        // One recall may bring several fragments back, and is counted once.
+        if let Some(largest) = recalled.iter().max_by_key(|id| self.recording.sizes.of([id.index()])) {
+            self.uses[largest.index()].recalls += 1;
         }
     }
 
@@ -241,8 +261,9 @@ impl<'a> Run<'a> {
         }
         let history: History = self.recording.whole().fragments.iter().cloned().collect();
         let mut tools = BTreeMap::<String, ToolUse>::new();
-        for (id, used) in history.ids().zip(self.uses).filter(|(_, used)| used.tokens > 0) {
-            let tool = history.tool_of(id).unwrap_or("(images)");
+        for (id, used) in history.ids().zip(self.uses).filter(|(_, used)| used.tokens + used.recalls > 0) {
+            let no_tool = if history[id].kind == Kind::Image { "(images)" } else { "(other text)" };
+            let tool = history.tool_of(id).unwrap_or(no_tool);
             *tools.entry(tool.to_owned()).or_default() += used;
         }
         Replay { requests, recalled: self.recalled, tools }

@@ -20,7 +20,8 @@ const SCALES: (f64, f64) = (0.5, 2.0);
 /// What the provider counted for one request.
 #[derive(Clone, Copy)]
 pub(crate) struct Counted {
-    pub input: Tokens,
+    /// `None` if only a compiled request was counted.
+    pub input: Option<Tokens>,
     pub output: Tokens,
 }
 
@@ -77,7 +78,7 @@ impl Sizes {
         let mut last_reply = 0;
         for (cut, counted) in cuts.iter().zip(counts) {
             explained += sum(&fragments[last_reply..cut.reply.start]);
-            if let Some(Counted { input, .. }) = *counted {
+            if let Some(Counted { input: Some(input), .. }) = *counted {
                 let missing = input - explained;
                 match unlogged_prompt {
                     None => unlogged_prompt = Some(missing),
@@ -184,9 +185,10 @@ fn scale(whole: &Lowered, cuts: &[Cut], counts: &[Option<Counted>]) -> f64 {
     let mut ratios = Vec::new();
     for (cuts, counts) in cuts.windows(2).zip(counts.windows(2)) {
         let [Some(before), Some(after)] = *counts else { continue };
+        let (Some(input_before), Some(input_after)) = (before.input, after.input) else { continue };
         let added = &whole.fragments[cuts[0].reply.end..cuts[1].reply.start];
         let estimate: Tokens = added.iter().map(|fragment| fragment.tokens).sum();
-        let growth = after.input - before.input - before.output;
+        let growth = input_after - input_before - before.output;
         if estimate >= TELLING && growth > Tokens(0) {
             ratios.push(growth.float() / estimate.float());
         }

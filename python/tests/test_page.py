@@ -32,7 +32,7 @@ def test_the_page_shows_the_reports_figures_and_content_stays_text(page, tmp_pat
     page.keyboard.press("ArrowLeft")
     assert page.inner_text("#position") == "4 of 11" and "<b>.json" in page.inner_text("h1")
     assert page.inner_text("#story").startswith(f"{report['sent']['tokens']:,} tokens for $")
-    assert page.locator("#strip rect").count() == len(report["fragments"])
+    assert page.locator("#strip rect[data-id]").count() == len(report["fragments"])
 
     page.keyboard.press("/")
     page.keyboard.type("window.ran")
@@ -58,7 +58,7 @@ def inspector(page, tmp_path):
 
 def test_cards_charts_and_rows_agree_with_bench(inspector):
     page, figures = inspector, json.loads(tersec("bench", EXAMPLES / "coding.json", "--json", "--target", "speed"))
-    plain, speed = (f"${figures['policies'][index]['dollars']:.4f}" for index in (0, 2))
+    plain, speed = (f"${figures['policies'][index]['dollars']:.2f}" for index in (0, 2))
     assert page.inner_text("#saving") == figures["sentences"][0] and speed in page.inner_text("[aria-pressed=true]")
     assert page.locator("#money polyline title").all_text_contents() == [f"Ends at {plain}", f"Ends at {speed}"]
     *rows, total = (int(it.replace(",", "")) for it in page.locator("#fragments td:nth-child(4)").all_inner_texts())
@@ -106,9 +106,41 @@ def test_a_folded_result_shows_its_line_and_the_prompt_names_tools(inspector):
     assert f"; recall {fragment}." in page.inner_text("#sent")
     page.click("#whole summary")
     expect(page.locator("#prompt h3", has_text="assistant call · ").first).to_be_visible()
-    amounts = re.findall(r"\$[\d.]*\d", page.inner_text("#targets") + page.inner_text("#events"))
-    amounts += page.locator("#money text", has_text="$").all_text_contents()
-    assert amounts and all(re.fullmatch(r"\$(0\.\d{4}|[1-9]\d*\.\d\d)", it) for it in amounts)
+    for place, decimals in [("#targets", 2), ("#money svg", 2), ("#events", 4)]:
+        texts = page.locator(place).locator("b, text, td").all_text_contents()
+        amounts = re.findall(r"\$[\d.]*\d", " ".join(texts))
+        assert amounts and all(re.fullmatch(rf"\$(0|\d+\.\d{{{decimals}}})", it) for it in amounts)
+
+
+def write_transcript(path):
+    """Claude Code's, with much reasoning, and with a prompt of 60,000 tokens that only its usage shows."""
+    messages, size = [{"role": "user", "content": "Begin."}], 0
+    for turn in range(40):
+        usage = {"input_tokens": 0, "cache_read_input_tokens": size, "output_tokens": 3000}
+        usage["cache_creation_input_tokens"] = 3050 if turn else 60_000
+        size += usage["cache_creation_input_tokens"]
+        said, given = {"type": "text", "text": "Done."}, {"type": "text", "text": "Go on."}
+        if turn % 2 == 0:
+            said = {"type": "tool_use", "id": f"c{turn}", "name": "Bash", "input": {}}
+            given = {"type": "tool_result", "tool_use_id": f"c{turn}", "content": "ok"}
+        content = [{"type": "thinking", "thinking": "", "signature": f"{turn}"}, said]
+        messages.append({"role": "assistant", "model": "claude-opus-5-5", "content": content, "usage": usage})
+        messages.append({"role": "user", "content": [given]})
+    path.write_text("".join(json.dumps({"type": it["role"], "message": it}) + "\n" for it in messages[:-1]))
+
+
+def test_a_drop_shows_all_that_it_costs_and_the_strip_all_that_is_read(page, tmp_path):
+    write_transcript(tmp_path / "log.jsonl")
+    tersec("inspect", tmp_path / "log.jsonl", "--html", tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    page.locator("#events tr", has_text="reasoning dropped").locator("a").first.click()
+    story = page.inner_text("#story")
+    ours, plain, now, rethinking = (float(it) for it in re.findall(r"\$([\d.]*\d)", story)[:4])
+    # The newest reasoning is dropped too, which is no part of the rewrite.
+    assert rethinking > 0 and now == pytest.approx(ours - plain, abs=rethinking / 4)
+    read, tokens = (int(it.replace(",", "")) for it in re.findall(r"[\d,]+", page.text_content("#strip text.loss")))
+    cut = float(page.get_attribute("#strip line", "x1")) / page.locator("#strip").bounding_box()["width"]
+    assert read > 59_000 and cut == pytest.approx(read / tokens, abs=0.02)
 
 
 @pytest.mark.parametrize("width", [320, 1300])
@@ -177,11 +209,13 @@ def test_the_dashboard_shows_savings_losses_and_a_recorded_conversation(page, pr
         page.reload()
 
         total = json.loads(tersec("stats", "--json", "--data", tmp_path))["total"]
-        spent, saved = (f"${total[name]:.4f}" for name in ("dollars", "saved_dollars"))
+        spent, saved = (f"${total[name]:.2f}" for name in ("dollars", "saved_dollars"))
         assert page.locator("#total b").all_inner_texts() == [spent, spent, saved]
         assert page.locator("#models tr", has=page.locator(".loss")).locator("a").inner_text() == HOSTILE
         assert "cleared its cache early" in page.inner_text("#misses") and page.locator("#days tr").count() == 2
         page.locator("#conversations a").first.click()
         assert HOSTILE[:30] in page.inner_text("main")
         recorded = json.loads(tersec("bench", "--proxy", "--data", tmp_path, "--json"))["conversations"]
+        plain = total["dollars"] + total["saved_dollars"]
+        assert sum(it["billed"]["dollars"] for it in recorded) == pytest.approx(plain)
         assert sorted(it["outcomes"][0]["requests"] for it in recorded) == [1, 8]

@@ -2,6 +2,7 @@
 
 mod agents;
 mod opencode;
+mod proxy;
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
@@ -10,7 +11,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Value, json};
 use tersec::Compiler;
 use tersec_eval::{Logs, NamedRecording, Recording};
 
@@ -40,6 +40,13 @@ pub struct Sources {
     as_recorded: bool,
 }
 
+/// What was made of the conversations in some logs.
+pub struct Visited<T> {
+    pub found: Vec<T>,
+    /// What was skipped, and what else the user was warned of.
+    pub warnings: Vec<String>,
+}
+
 impl Sources {
     pub fn of(paths: &[PathBuf]) -> Self {
         Self { paths: paths.to_vec(), ..Self::default() }
@@ -63,10 +70,24 @@ impl Sources {
     pub fn each<T>(
         &self,
         compiler: &Compiler,
-        mut visit: impl FnMut(String, Recording) -> Result<T>,
+        visit: impl FnMut(String, Recording) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let paths = self.files()?;
-        let recorded = self.recorded()?;
+        Ok(self.visit(compiler, visit)?.found)
+    }
+
+    /// The same with the warnings, for a page that is read away from the terminal.
+    pub fn visit<T>(
+        &self,
+        compiler: &Compiler,
+        mut visit: impl FnMut(String, Recording) -> Result<T>,
+    ) -> Result<Visited<T>> {
+        let mut told = Vec::new();
+        let mut tell = |warning: String| {
+            warn(&warning);
+            told.push(warning);
+        };
+        let paths = self.files(&mut tell)?;
+        let recorded = if self.proxy { proxy::conversations(&self.folder.existing()?)? } else { Vec::new() };
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}")?;
         let bar = ProgressBar::new((paths.len() + recorded.len()) as u64).with_style(style);
         let mut logs = Logs::new(compiler).as_recorded(self.as_recorded);
@@ -89,10 +110,8 @@ impl Sources {
                 take(Err(error));
             }
         }
-        for (name, body) in bar.wrap_iter(recorded.iter()) {
-            for read in logs.read(name, body.as_bytes()) {
-                take(read.map_err(Into::into));
-            }
+        for proxy::Conversation { id, body, exchanges } in bar.wrap_iter(recorded.into_iter()) {
+            take(logs.read_proxied(&id, body, &exchanges).map_err(Into::into));
         }
         // Only now is it known which requests make up one conversation.
         let joined = logs.finish();
@@ -107,57 +126,39 @@ impl Sources {
             return Err(skipped.remove(0));
         }
         for error in skipped {
-            warn(format_args!("skipped {error:#}"));
+            tell(format!("skipped {error:#}"));
         }
         ensure!(!found.is_empty(), "none of these logs holds a conversation");
         for warning in warnings {
-            warn(warning);
+            tell(warning);
         }
-        Ok(found)
+        Ok(Visited { found, warnings: told })
     }
 
     /// The files named, and the logs under the folders named, in order.
-    fn files(&self) -> Result<Vec<PathBuf>> {
+    fn files(&self, tell: &mut impl FnMut(String)) -> Result<Vec<PathBuf>> {
         let mut roots = self.paths.clone();
         roots.extend(self.agents.places()?);
         let (mut found, roots): (Vec<_>, Vec<_>) = roots.into_iter().partition(|root| root == STANDARD_INPUT);
         for root in roots {
-            let logs = logs_under(&root)?;
+            let logs = logs_under(&root, tell)?;
             if logs.is_empty() {
-                warn(format_args!("{} holds no .json, .jsonl, .gz or .zst file", root.display()));
+                tell(format!("{} holds no .json, .jsonl, .gz or .zst file", root.display()));
             }
             found.extend(logs);
         }
         ensure!(self.proxy || !found.is_empty(), "there is no log to read");
         Ok(found)
     }
-
-    /// The name and body of each request that the proxy kept.
-    fn recorded(&self) -> Result<Vec<(String, String)>> {
-        if !self.proxy {
-            return Ok(Vec::new());
-        }
-        let requests = self.folder.existing()?.recorded()?;
-        ensure!(!requests.is_empty(), "the proxy has kept no requests; run it with --record");
-        let named = |(id, model, body): (String, String, Vec<u8>)| {
-            let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
-            // Some APIs name the model in their path.
-            if let Some(members) = body.as_object_mut() {
-                members.entry("model").or_insert(json!(model));
-            }
-            (id, body.to_string())
-        };
-        Ok(requests.into_iter().map(named).collect())
-    }
 }
 
 /// The logs in a folder at any depth, or `root` itself if it is a file of any name.
-fn logs_under(root: &Path) -> Result<Vec<PathBuf>> {
+fn logs_under(root: &Path, tell: &mut impl FnMut(String)) -> Result<Vec<PathBuf>> {
     let mut logs = Vec::new();
     for entry in walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name() {
         match entry {
             Err(error) if error.depth() == 0 => return Err(error.into()),
-            Err(error) => warn(format_args!("skipped: {error}")),
+            Err(error) => tell(format!("skipped: {error}")),
             Ok(entry) if entry.file_type().is_dir() => {}
             Ok(entry) if entry.depth() == 0 || is_log(&entry.file_name().to_string_lossy()) => {
                 logs.push(entry.into_path())

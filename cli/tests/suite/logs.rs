@@ -111,9 +111,10 @@ fn times_and_billed_usage_are_taken_from_pairs_and_from_telemetry() {
     for log in [lines((0..=TURNS).map(pair)), lines((0..=TURNS).map(span))] {
         let (figures, _) = bench(log);
         assert!(matches!(plain(&figures), (1, 6, _)) && figures["policies"][0]["cached_tokens"] == 0);
+        assert!((figures["billed"]["dollars"].as_f64().unwrap() - 0.015).abs() < 1e-9);
         assert_eq!(figures["billed"]["simulated_dollars"], figures["policies"][0]["dollars"]);
         assert!(
-            figures["sentences"][1].as_str().unwrap().contains("6 requests, which comes to $0.0150"),
+            figures["sentences"][1].as_str().unwrap().contains("usage of 6 requests"),
             "{}",
             figures["sentences"]
         );
@@ -204,6 +205,16 @@ fn a_damaged_entry_costs_only_itself_and_is_named() {
         plain(&bench(lines(messages(TURNS).into_iter().enumerate().filter(|it| it.0 != 7).map(entry))).0).1,
         5
     );
+}
+
+#[test]
+fn the_page_names_what_was_skipped() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("good.json"), body(1).to_string()).unwrap();
+    std::fs::write(folder.path().join("bad.json"), "{]").unwrap();
+    tersec(folder.path(), "bench . --target cost --html page.html", b"");
+    let page = std::fs::read_to_string(folder.path().join("page.html")).unwrap();
+    assert!(page.lines().any(|line| line.contains("<p>skipped") && line.contains("bad.json")));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod logs;
 mod prices;
+mod proxied;
 mod released;
 mod transcripts;
 #[cfg(not(feature = "scorers"))]

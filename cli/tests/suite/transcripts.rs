@@ -299,3 +299,48 @@ fn a_pause_is_replayed_and_only_a_key_gets_renewals() {
     let levers = &bench(on_plan).0["levers"];
     assert!(levers[1]["renewals"] == 0 && levers[1]["bill"].as_f64() > Some(0.97), "{levers}");
 }
+
+#[test]
+fn nothing_is_renewed_after_an_agent_that_exits() {
+    let renewals = |entrypoint: &str| {
+        let mut log = claude(&session(&[], "a", "claude-sonnet-5", 4));
+        let answer =
+            json!({"role": "assistant", "content": "Done.", "usage": {"cache_read_input_tokens": 30_000}});
+        log.push(json!({"type": "assistant", "timestamp": START + 90, "message": answer}));
+        for line in &mut log {
+            line["entrypoint"] = entrypoint.into();
+        }
+        let figures = bench(lines(log).replace("ephemeral_1h", "ephemeral_5m")).0;
+        let renewals = figures["policies"][2]["renewals"].as_u64().unwrap();
+        assert_eq!(figures["sentences"][0].as_str().unwrap().contains("assumed to go on"), renewals > 0);
+        renewals
+    };
+    assert!(renewals("cli") > 0 && renewals("sdk-cli") == 0);
+}
+
+#[test]
+fn openais_long_lifetime_saves_but_not_on_a_subscription() {
+    let mut requests = session(&[], "a", "gpt-5.6-sol", 16);
+    for (turn, it) in requests.iter_mut().enumerate() {
+        it.time += 7200 * turn as u64;
+        it.read = 0;
+    }
+    let on_key = codex(&requests);
+    let on_plan = on_key.replace(r#""info":"#, r#""rate_limits":{"plan_type":"team"},"info":"#);
+    let bill = |log| bench(log).0["levers"][0]["bill"].as_f64().unwrap();
+    assert!(bill(on_key) < 0.9 && bill(on_plan) > 0.999);
+}
+
+#[test]
+fn a_recall_of_several_results_counts_once_and_widens_the_headline() {
+    let mut requests = session(&[], "a", "gpt-5.4", 40);
+    for (turn, it) in requests.iter_mut().enumerate() {
+        it.result = format!("{}ticket T{turn}x9\n{}", text(turn), text(turn + 100));
+    }
+    let mut log = codex(&requests);
+    let last_reply = log.rfind("On.").unwrap();
+    log.insert_str(last_reply, "See T1x9, T2x9 and T3x9. ");
+    let figures = bench(log).0;
+    assert!(figures["policies"][2]["recalls"] == 1 && figures["tools"]["shell"]["recalls"] == 1, "{figures}");
+    assert!(figures["sentences"][0].as_str().unwrap().contains("or by a cautious estimate"));
+}

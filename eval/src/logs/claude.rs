@@ -62,15 +62,20 @@ pub(super) fn read(lines: &[Value], seen: &mut SeenReplies) -> Vec<Logged> {
         conversations.extend(conversation(branch, seen));
     }
     conversations.reverse();
-    // Claude Code asks for the long lifetime under a subscription, and not with a key.
-    let writes_long = |line: &Value| {
-        line["message"]["usage"]["cache_creation"]["ephemeral_1h_input_tokens"].as_u64() > Some(0)
-    };
-    let is_on_subscription = lines.iter().any(writes_long);
+    let is_subscription = is_on_subscription(lines);
     for sent in conversations.iter_mut().flat_map(|logged| &mut logged.requests) {
-        sent.forbids_renewal |= is_on_subscription;
+        sent.is_subscription = is_subscription;
     }
     conversations
+}
+
+/// Claude Code asks for the long lifetime under a subscription, and not with a key.
+///
+/// Only the first write tells, since tersec may have chosen that lifetime for later ones.
+fn is_on_subscription(lines: &[Value]) -> bool {
+    let mut usages = lines.iter().map(|line| &line["message"]["usage"]);
+    let first_write = usages.find(|usage| usage["cache_creation_input_tokens"].as_u64() > Some(0));
+    first_write.is_some_and(|usage| usage["cache_creation"]["ephemeral_1h_input_tokens"].as_u64() > Some(0))
 }
 
 /// Each of `turns` comes with whether another branch has billed it.
@@ -195,8 +200,14 @@ impl Turn<'_> {
         let usages = self.lines.iter().map(|line| &line["message"]["usage"]);
         let usage = usages.max_by_key(|usage| usage["output_tokens"].as_u64());
         let model = self.lines[0]["message"]["model"].as_str().map(str::to_owned);
-        let ends_subagent = self.lines[0]["isSidechain"] == true && !self.has_calls();
-        Sent { time, model, billed: usage.and_then(billed), forbids_renewal: ends_subagent, is_past: false }
+        Sent {
+            time,
+            model,
+            billed: usage.and_then(billed),
+            ends_subagent: self.lines[0]["isSidechain"] == true && !self.has_calls(),
+            is_noninteractive: self.lines[0]["entrypoint"] == "sdk-cli",
+            ..Sent::default()
+        }
     }
 
     /// What tells a reply from all others, in any file. A fork keeps its id, but not always its time.

@@ -60,6 +60,7 @@ impl Rollout<'_> {
         let payload = &line["payload"];
         match (line["type"].as_str().unwrap_or_default(), payload["type"].as_str().unwrap_or_default()) {
             ("session_meta", _) => {
+                self.next.is_noninteractive = payload["source"] == "exec";
                 self.instructions = payload["base_instructions"]["text"].as_str().map(str::to_owned);
             }
             ("turn_context", _) => self.next.model = payload["model"].as_str().map(str::to_owned),
@@ -106,7 +107,7 @@ impl Rollout<'_> {
 
     /// Takes a count of tokens as the usage of the last reply.
     fn count(&mut self, event: &Value) {
-        self.next.forbids_renewal |= event["rate_limits"]["plan_type"].is_string();
+        self.next.is_subscription |= event["rate_limits"]["plan_type"].is_string();
         let info = &event["info"];
         let total = &info["total_token_usage"];
         // A count is repeated whenever the rate limits change.
@@ -123,7 +124,7 @@ impl Rollout<'_> {
 
     fn end_reply(&mut self) {
         let Some(Reply { items, results, mut sent, usage }) = self.reply.take() else { return };
-        sent.forbids_renewal = self.next.forbids_renewal;
+        sent.is_subscription = self.next.is_subscription;
         sent.billed = billed(&json!({
             "input_tokens": usage["input_tokens"],
             "input_tokens_details": {

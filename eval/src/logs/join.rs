@@ -50,7 +50,7 @@ impl Joiner {
             if chain.len() != trail.replies() && document.value("previous_response_id").is_none() {
                 request.chain = chain;
             } else if request.entry.is_one_request {
-                request.unjoined = vec![Sent::PAST; chain.len().saturating_sub(1)];
+                request.unjoined = vec![Sent::past(); chain.len().saturating_sub(1)];
                 request.unjoined.push(request.entry.sent.clone());
             }
         }
@@ -96,7 +96,7 @@ impl Joiner {
                 for request in &chain {
                     // The requests that two branches share were made once, and go to the first.
                     requests.push(
-                        self.logged.get_mut(request).and_then(VecDeque::pop_front).unwrap_or(Sent::PAST),
+                        self.logged.get_mut(request).and_then(VecDeque::pop_front).unwrap_or_else(Sent::past),
                     );
                 }
             }

@@ -8,6 +8,7 @@ mod codex;
 mod entry;
 mod gemini;
 mod join;
+mod ledger;
 mod opencode;
 mod pi;
 mod reader;
@@ -18,6 +19,8 @@ mod values;
 
 use std::io::BufRead;
 
+pub(crate) use ledger::Accounted;
+pub use ledger::Proxied;
 use reader::Reader;
 use serde_json::{Value, json};
 use tersec::Compiler;
@@ -63,13 +66,23 @@ pub(crate) struct Sent {
     pub billed: Option<Response>,
     /// It is only history here: it was not logged, or it counts in another conversation.
     pub is_past: bool,
-    /// The proxy would not renew its cache: it was sent under a subscription's login, or it ends a subagent.
-    pub forbids_renewal: bool,
+    /// It was sent under a subscription's login, so the proxy would not renew its cache.
+    pub is_subscription: bool,
+    /// Its reply ends a subagent, which never comes back.
+    pub ends_subagent: bool,
+    /// Its agent was given one task and then exits, as `claude -p` does.
+    pub is_noninteractive: bool,
+    /// It went through the proxy, whose body has the caller's real markers.
+    pub is_proxied: bool,
+    /// What the proxy's ledger says of it, in place of `billed`.
+    pub accounted: Option<Accounted>,
 }
 
 impl Sent {
     /// A request that is only the history of those that were logged.
-    const PAST: Self = Self { time: None, model: None, billed: None, is_past: true, forbids_renewal: false };
+    fn past() -> Self {
+        Self { is_past: true, ..Self::default() }
+    }
 }
 
 impl Logs {
@@ -102,6 +115,12 @@ impl Logs {
         results
     }
 
+    /// Reads the latest request of a conversation that the proxy recorded, with the `exchanges` that its ledger has of it.
+    pub fn read_proxied(&self, name: &str, body: String, exchanges: &[Proxied]) -> Result<NamedRecording> {
+        let recording = Recording::from_log(&Logged { body, requests: Vec::new() }, &self.compiler);
+        self.named(name.into(), recording.map(|recording| recording.with_ledger(name, exchanges)))
+    }
+
     /// The conversations that were joined from requests.
     pub fn finish(mut self) -> impl ExactSizeIterator<Item = Result<NamedRecording>> {
         let joined = std::mem::take(&mut self.reader).finish();
@@ -109,7 +128,10 @@ impl Logs {
     }
 
     fn recording(&self, name: String, logged: &Logged) -> Result<NamedRecording> {
-        let mut recording = Recording::from_log(logged, &self.compiler);
+        self.named(name, Recording::from_log(logged, &self.compiler))
+    }
+
+    fn named(&self, name: String, mut recording: Result<Recording>) -> Result<NamedRecording> {
         if !self.as_recorded {
             recording = recording.and_then(|recording| recording.filled_in(&self.compiler));
         }

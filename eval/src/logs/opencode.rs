@@ -58,7 +58,8 @@ fn add_step(transcript: &mut Transcript<Part>, info: &Value, step: &[Value], see
         billed: billed_for(input, output),
         // A fork gives new ids to what it copies, and keeps the times.
         is_past: seen.is_repeated(format!("{created}{counts}")),
-        forbids_renewal: info["cost"].as_f64() == Some(0.0),
+        is_subscription: info["cost"].as_f64() == Some(0.0),
+        ..Sent::default()
     };
     let tools = || step.iter().filter(|part| part["type"] == "tool");
     let calls = tools().map(|part| call(&part["callID"], &part["tool"], &part["state"]["input"]));

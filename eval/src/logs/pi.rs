@@ -61,7 +61,7 @@ fn conversation(summary: &Value, entries: &[&Value], kept: usize, seen: &mut See
                 let calls = || blocks.iter().filter(|block| block["type"] == "toolCall");
                 let said = texts(message).filter_map(|text| words(Role::Assistant, text));
                 let said = said.chain(calls().map(|it| call(&it["id"], &it["name"], &it["arguments"])));
-                let sent = if index < kept { Sent::PAST } else { sent(message, seen) };
+                let sent = if index < kept { Sent::past() } else { sent(message, seen) };
                 transcript.reply(said.collect(), sent);
                 open_calls.extend(calls().filter_map(|call| call["id"].as_str()));
                 has_reasoning |= blocks.iter().any(|block| block["type"] == "thinking");
@@ -102,7 +102,8 @@ fn sent(reply: &Value, seen: &mut SeenReplies) -> Sent {
         model: reply["model"].as_str().map(str::to_owned),
         billed: billed_for(input, tokens(&usage["output"])),
         is_past: seen.is_repeated(reply.to_string()),
-        forbids_renewal: reply["provider"] == "openai-codex" || reply["provider"] == "github-copilot",
+        is_subscription: reply["provider"] == "openai-codex" || reply["provider"] == "github-copilot",
+        ..Sent::default()
     }
 }
 

@@ -86,7 +86,7 @@ impl Reader {
         let conversations = conversations.unwrap_or_default();
         let has_several = conversations.len() > 1;
         for (number, logged) in (1..).zip(conversations) {
-            let name = if has_several { format!("{name}#{number}") } else { name.to_owned() };
+            let name = if has_several { format!("{name}, part {number}") } else { name.to_owned() };
             found.conversations.push((name, logged));
         }
         Ok(found)
