@@ -29,6 +29,7 @@ mod team;
 mod upstream;
 
 pub use guard::Guard;
+pub use ledger::RecordedBill;
 pub use log::{LogFormat, Logging};
 pub use options::{Data, Options};
 pub use run::{Ran, run};

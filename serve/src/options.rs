@@ -76,6 +76,11 @@ impl Data {
         self.ledger()?.requests()
     }
 
+    /// What those conversations were billed, oldest first.
+    pub fn recorded_bills(&self) -> Result<Vec<crate::RecordedBill>> {
+        self.ledger()?.recorded_bills()
+    }
+
     /// The records of choices, and of what was hidden and recalled.
     pub fn records(&self) -> Result<Vec<Record>> {
         self.ledger()?.records()

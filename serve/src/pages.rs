@@ -4,8 +4,9 @@ use anyhow::Result;
 use minijinja::value::Kwargs;
 use minijinja::{Environment, Error, Value, context};
 use reqwest::Url;
+use tersec::report::Dollars;
 
-use crate::summary::{Filter, Payment, Period, SessionDetail, Unit, duration, grouped};
+use crate::summary::{Filter, Payment, Period, SessionDetail, Unit, as_gain, duration, grouped};
 
 const TEMPLATES: [(&str, &str); 5] = [
     ("page.html", include_str!("../templates/page.html")),
@@ -31,7 +32,13 @@ pub(crate) fn session(detail: &SessionDetail, has_replicas: bool) -> Result<Stri
     let totals = &detail.session.row.totals;
     let unit = detail.payment.unit(totals);
     let values = context!(has_replicas, cautions => unit.cautions(totals), ..Value::from_serialize(detail));
-    Ok(environment(unit)?.get_template("session.html")?.render(values)?)
+    let mut pages = environment(unit)?;
+    // This page is about single requests, which often cost less than a cent.
+    if unit == Unit::Dollars {
+        pages.add_filter("amount", |dollars: f64| Dollars(dollars).precise());
+        pages.add_filter("gain", |saved: f64, _plain: f64| as_gain(Dollars(saved).precise()));
+    }
+    Ok(pages.get_template("session.html")?.render(values)?)
 }
 
 fn environment(unit: Unit) -> Result<Environment<'static>> {

@@ -8,10 +8,8 @@ use tersec_ir::{Profile, Tokens, Usage};
 use super::outcome::{Billed, Mode, Outcome};
 use crate::compile::compiled::Compiled;
 use crate::read::prepared::Model;
+use crate::report::account::thought_again;
 use crate::report::counterfactual::{Counterfactual, Inputs};
-
-/// The share of dropped reasoning that the model is taken to think again in its next reply. It cannot be measured.
-const THOUGHT_AGAIN: f64 = 0.2;
 
 pub(super) struct Billing {
     model: Model,
@@ -123,7 +121,7 @@ impl Billing {
         }
 
         // The caller alone would have paid for the last round's output, and for what the server read by itself.
-        let thought_again = Tokens(outcome.dropped_reasoning).scaled(THOUGHT_AGAIN).min(output);
+        let thought_again = thought_again(Tokens(outcome.dropped_reasoning)).min(output);
         let plain_output =
             cost.output * (1.0 - share(thought_again.float(), output.float())) + cost.other_input;
         outcome.plain_dollars += plain_output - self.plain_output_dollars;

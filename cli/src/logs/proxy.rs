@@ -3,16 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use rusqlite::{Connection, OpenFlags};
 use serde_json::{Value, json};
 use tersec_eval::Proxied;
 use tersec_serve::Data;
-
-/// In shadow, what is saved is only what compiling would have saved.
-const EXCHANGES: &str = "
-    SELECT conversation, time, model, subscription, complete AND NOT side_call, input, read, output, dollars,
-        dollars + iif(mode = 'shadow', 0, saved_dollars + sidecar_dollars), mode
-    FROM outcomes WHERE conversation IN (SELECT conversation FROM requests) ORDER BY rowid";
 
 pub struct Conversation {
     pub id: String,
@@ -41,31 +34,26 @@ pub fn conversations(data: &Data) -> Result<Vec<Conversation>> {
 
 /// The exchanges of each recorded conversation, by its id.
 fn exchanges(data: &Data) -> Result<HashMap<String, Vec<Proxied>>> {
-    let ledger =
-        Connection::open_with_flags(data.folder.join("ledger.sqlite"), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let mut select = ledger.prepare(EXCHANGES)?;
-    let mut rows = select.query([])?;
     let mut exchanges = HashMap::<_, Vec<Proxied>>::new();
-    while let Some(row) = rows.next()? {
-        let own = exchanges.entry(row.get(0)?).or_default();
-        let mode: String = row.get(10)?;
-        if mode == "renewal" {
+    for bill in data.recorded_bills()? {
+        let own = exchanges.entry(bill.conversation).or_default();
+        if bill.mode == "renewal" {
             if let Some(renewed) = own.last_mut() {
                 renewed.went_unrenewed = false;
             }
             continue;
         }
         own.push(Proxied {
-            went_unrenewed: mode == "compiled",
-            time: row.get::<_, i64>(1)?.try_into()?,
-            model: row.get(2)?,
-            is_subscription: row.get(3)?,
-            is_turn: row.get(4)?,
-            input: row.get(5)?,
-            read: row.get(6)?,
-            output: row.get(7)?,
-            dollars: row.get(8)?,
-            plain_dollars: row.get(9)?,
+            went_unrenewed: bill.mode == "compiled",
+            time: bill.time.try_into()?,
+            model: bill.model,
+            is_subscription: bill.is_subscription,
+            is_turn: bill.is_turn,
+            input: bill.input,
+            read: bill.read,
+            output: bill.output,
+            dollars: bill.dollars,
+            plain_dollars: bill.plain_dollars,
         });
     }
     Ok(exchanges)

@@ -2,6 +2,7 @@
 
 mod lines;
 mod pauses;
+mod recorded_bills;
 mod recordings;
 mod records;
 
@@ -14,6 +15,7 @@ use tersec::exchange::Outcome;
 use tersec::store::Database;
 
 pub(crate) use self::lines::{Entry, Line};
+pub use self::recorded_bills::RecordedBill;
 pub(crate) use self::recordings::{Recorded, Recording};
 
 /// Version 1, which each of [`UPGRADES`] takes to the next.

@@ -15,8 +15,8 @@ pub use self::holdout::{Comparison, Interval, Side};
 pub use self::sessions::Session;
 pub(crate) use self::sessions::SessionDetail;
 use self::sessions::Sessions;
-pub(crate) use self::words::grouped;
 pub use self::words::{Unit, Verdict, duration};
+pub(crate) use self::words::{as_gain, grouped};
 use crate::ledger::{Ledger, Line};
 
 const MOST_SESSIONS: usize = 50;

@@ -42,11 +42,10 @@ impl Unit {
 
     /// What was `saved` of a `plain` bill.
     pub fn gain(self, saved: f64, plain: f64) -> String {
-        let amount = match self {
+        as_gain(match self {
             Self::Dollars => Dollars(saved).to_string(),
             Self::Usage(_) => percent(share(saved, plain)),
-        };
-        amount.strip_prefix('-').map_or_else(|| amount.clone(), |loss| format!("lost {loss}"))
+        })
     }
 
     /// What some requests cost and saved, and then what else the user should know of them.
@@ -98,7 +97,9 @@ impl Unit {
             let verb = if dollars < 0.0 { lost } else { saved };
             let part = percent(share(dollars.abs(), plain));
             match self {
-                Self::Dollars => format!("{verb} about {} ({part})", Dollars(dollars.abs())),
+                Self::Dollars => {
+                    format!("{verb} about {} ({part})", Dollars(dollars.abs())).replace("about <", "under ")
+                }
                 Self::Usage(_) => format!("{verb} about {part} of the usage"),
             }
         };
@@ -205,6 +206,14 @@ pub(super) fn notice(name: &str) -> Option<&'static str> {
         }
         _ => return None,
     })
+}
+
+/// An amount that was saved, with a word in place of a minus sign.
+pub fn as_gain(amount: String) -> String {
+    match amount.strip_prefix('-') {
+        Some(loss) => format!("lost {loss}"),
+        None => amount,
+    }
 }
 
 /// The length of a session.
