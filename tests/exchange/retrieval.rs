@@ -6,7 +6,7 @@ use tersec::exchange::Exchanger;
 use tersec::report::MissCause;
 
 use crate::agent::{Agent, Got, exchanger, page};
-use crate::provider::{Provider, history};
+use crate::provider::{Answer, Provider, history};
 
 /// Sends a request without tools, and returns the indexes of the messages that went out with a marker.
 fn ask(exchanger: &Exchanger, system: &[&str], messages: &[Value]) -> (Vec<usize>, Got) {
@@ -100,4 +100,20 @@ fn tools_in_another_order_are_named_as_the_cause_of_a_miss() {
     agent.extra = json!({"tools": [tool("fetch"), tool("write"), tool("read")]});
     let got = agent.step(&mut provider);
     assert!(got.warned("another order") && got.outcome().miss == Some(MissCause::ToolOrder));
+}
+
+#[test]
+fn a_marked_prompt_that_counts_unlike_the_passages_after_it_shows_no_saving() {
+    let policy = json!({"type": "text", "text": page("policy"), "cache_control": {"type": "ephemeral"}});
+    let extra = json!({"tools": [], "system": [policy, {"type": "text", "text": page("found")}]});
+    let mut agent = Agent { extra, ..Agent::new(Anthropic, exchanger("markers = 'off'")) };
+    let usage = json!({"input_tokens": 1500, "cache_creation_input_tokens": 6000, "output_tokens": 1});
+    let reply = json!({"role": "assistant", "content": [{"type": "text", "text": "Yes."}], "usage": usage});
+    let got =
+        agent.ask_with(|_| Answer { status: 200, content_type: "application/json", body: reply.to_string() });
+    assert!(
+        got.outcome().billed.dollars > 0.0 && got.outcome().saved_dollars.abs() < 1e-9,
+        "{}",
+        got.outcome()
+    );
 }

@@ -107,7 +107,10 @@ impl Turn<'_> {
             }
         }
 
-        unsent.resize(self.size.unsent, |key| Some(cache.entries.get(&key)?.tokens));
+        match self.counted_prefix(sent, unsent) {
+            Some((counted, size)) => unsent.resize(self.size.unsent, |key| (key == counted).then_some(size)),
+            None => unsent.resize(self.size.unsent, |key| Some(cache.entries.get(&key)?.tokens)),
+        }
         let known = unsent.prefixes.iter().rfind(|prefix| cache.entries.contains_key(&prefix.key));
         let known = known.map_or(Tokens(0), |prefix| prefix.tokens);
         let simulated = cache.send(&unsent.prefixes, self.size.unsent, &unsent.markers, self.now, self.rule);
@@ -130,6 +133,18 @@ impl Turn<'_> {
             reliability,
         };
         (read, hits)
+    }
+
+    /// The key and the size of what the provider has cached, if both requests start with it and go on after it.
+    ///
+    /// A marked prompt and the uncached text after it may count quite differently, and this says where they part.
+    fn counted_prefix(&self, sent: &Shape, unsent: &Shape) -> Option<(Digest, Tokens)> {
+        let billed = self.reported.filter(|_| self.rule.kind == CacheKind::Marked)?;
+        let index = sent.markers.last()?.index;
+        let key = sent.prefixes[index].key;
+        let is_shared = index + 1 < unsent.prefixes.len() && unsent.prefixes[index].key == key;
+        let size = billed.total() - billed.plain;
+        if is_shared && size > Tokens(0) { Some((key, size)) } else { None }
     }
 
     /// What the request that was sent must read unless the provider has lost it, if that can be told.
