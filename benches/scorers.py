@@ -6,7 +6,6 @@ Usage: python benches/scorers.py   (needs `tersec models pull`)
 import statistics
 import time
 from pathlib import Path
-from typing import Any
 
 import tersec
 from image_bills import png
@@ -19,12 +18,15 @@ INFERRING = (ROOT / "examples/published_scorer.py").read_text()
 MESSAGES = 30
 
 
-def milliseconds(run: str, images: int, scorer: str | None, **settings: Any) -> float:
+def milliseconds(run: str, images: int, scorer: str | None, budget: int = 128) -> float:
     context = tersec.Context("claude-sonnet-5")
     for number in range(images):
-        source = scorer and f"# For figure {number}.\n{scorer}"
-        context.image(png(number), description=f"Figure {number}: {DESCRIPTION}", scorer=source)
-    conversation = tersec.Compiler(recall="on", scorers=settings).conversation()
+        description = f"Figure {number}: {DESCRIPTION}"
+        if scorer:
+            context.image(png(number), description=description, scorer=f"# For figure {number}.\n{scorer}")
+        else:
+            context.image(png(number), description=description)
+    conversation = tersec.Compiler(recall="on", scorers={"inference_budget": budget}).conversation()
     seconds = []
     for week in range(MESSAGES):
         # The models remember what they have read, so no message comes twice.
@@ -43,7 +45,7 @@ def main() -> None:
         ("20 images, the default scorer", milliseconds("b", 20, None)),
         ("20 images, each with a written scorer", milliseconds("c", 20, WRITTEN)),
         ("20 images, each with one that infers", milliseconds("d", 20, INFERRING)),
-        ("5 of those, with no budget", milliseconds("e", 5, INFERRING, inference_budget=1 << 30)),
+        ("5 of those, with no budget", milliseconds("e", 5, INFERRING, budget=1 << 30)),
     ]:
         print(f"{name:40}{taken:6.1f} ms {taken / one:5.1f} times the first")
 

@@ -44,7 +44,7 @@ def send(context: _native.Context, client: Any, format: str | None, options: Jso
 
 def _tool_names(tools: list[Any]) -> set[str]:
     """The names of the functions among the tools of any API."""
-    names = set()
+    names: set[str] = set()
     for tool in tools:
         if isinstance(tool, dict):
             declared = tool.get("functionDeclarations") or tool.get("function_declarations")

@@ -21,7 +21,7 @@ def score(message, image):
     if "?" in message:
         # A question that matches nothing well goes on with the last subject.
         odds += 1.2 * (1 - max(now)) / rank_before
-        if set("it its that this those these they them one".split()).intersection(words):
+        if {"it", "its", "that", "this", "those", "these", "they", "them", "one"}.intersection(words):
             odds += 0.6
 
     if image["latest"]:
