@@ -86,9 +86,17 @@ impl Pauses {
         self.0[wait as usize].ended
     }
 
-    /// Those of any kind that were pauses.
+    /// Those of any kind that are known to have lasted so many seconds.
+    pub(crate) fn outlasting(&self, seconds: u64) -> u32 {
+        let Some(doublings) = (0..DOUBLINGS).find(|doublings| SHORTEST_PAUSE << doublings >= seconds) else {
+            return 0;
+        };
+        self.0.iter().map(|counts| counts.lasted[doublings]).sum()
+    }
+
+    /// Those that were pauses.
     pub(crate) fn paused(&self) -> u32 {
-        self.0.iter().map(|counts| counts.lasted[0]).sum()
+        self.outlasting(SHORTEST_PAUSE)
     }
 }
 

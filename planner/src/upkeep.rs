@@ -15,6 +15,8 @@ use crate::state::State;
 const EARLY: (u64, u64) = (15, 40);
 /// So many renewals need no savings to pay for them, or a young conversation could bridge no pause.
 const UNCOVERED_RENEWALS: u32 = 3;
+/// After so many pauses that outlast the short lifetime, waiting for a cheap moment to leave it is the dearer bet.
+const EXPIRIES_BORNE: u32 = 3;
 /// A user whose conversations pause less than once in so many waits has no use for the long lifetime.
 const WAITS_WITHOUT_PAUSE: u32 = 1000;
 
@@ -135,10 +137,11 @@ impl Upkeep<'_> {
         let price = &env.profile.price;
         let sent = state.plan.renderings.len();
         let rule = &env.profile.cache;
-        let only_adds =
-            rule.kind == CacheKind::Marked && state.cache.hit(sent, rule) > state.history.preamble();
-        only_adds
-            || state.upto(sent, input).float() * (price.write_long - price.write) <= risk::budget(state, env)
+        let is_warm = state.cache.hit(sent, rule) > state.history.preamble();
+        let only_adds = is_warm && rule.kind == CacheKind::Marked;
+        let keeps_expiring = !is_warm && state.pauses.outlasting(rule.seconds) >= EXPIRIES_BORNE;
+        let stake = state.upto(sent, input).float() * (price.write_long - price.write);
+        only_adds || keeps_expiring || stake <= risk::budget(state, env)
     }
 
     fn bridge(&self, forecast: Forecast, lifetime: Lifetime) -> Bridge {

@@ -105,6 +105,18 @@ fn a_whole_history_is_not_written_at_the_long_price_on_a_bet() {
 }
 
 #[test]
+fn a_conversation_whose_every_request_is_cold_gets_the_long_lifetime_all_the_same() {
+    let mut session = Session::new(builder());
+    let mut reads = Vec::new();
+    for _ in 0..6 {
+        session.grow();
+        session.seconds += 20 * MINUTE;
+        reads.push(session.send(&session.body()).report().sent.read);
+    }
+    assert!(reads[1] == 0 && reads[5] > 0, "{reads:?}");
+}
+
+#[test]
 fn a_lifetime_that_was_asked_for_is_kept() {
     let none = builder().target(Target::NONE);
     for builder in [none, builder().lifetime(Lifetime::Short)] {
