@@ -18,8 +18,8 @@ const REPLY: &str = r#"{"content": [{"type": "text", "text": "Done."}], "usage":
 /// Sends `body` through a new process that has the state in `folder`, and returns what went out.
 fn send(folder: &std::path::Path, saved: &Value, body: &Value, key: Option<&str>) -> (Got, Value) {
     let store = SqliteStore::open(folder.join("state.sqlite")).unwrap().expiring_after(FOR_EVER);
-    // No rewrite pays over one request.
-    let mut agent = Agent::new(Format::Anthropic, exchanger("horizon = 1").store(store));
+    // Over one request, no rewrite pays but one that drops reasoning.
+    let mut agent = Agent::new(Format::Anthropic, exchanger("horizon = 1\nreasoning = 'keep'").store(store));
     agent.seconds = saved["at"].as_u64().unwrap() + 10;
     let mut request = http::Request::post(saved["path"].as_str().unwrap());
     for (name, value) in saved["headers"].as_object().unwrap() {
