@@ -18,6 +18,8 @@ use tersec::binding::{error_name, in_keywords};
 use tersec::{Error, ErrorKind};
 use tokio::runtime::{Builder, Runtime};
 
+pub use self::types::types;
+
 /// An error's `code` is the name of its kind.
 type Result<T, Code = &'static str> = napi::Result<T, Code>;
 
