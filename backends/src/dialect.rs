@@ -105,6 +105,11 @@ pub(crate) trait WriteRequest {
     /// Makes a request one that only reads the cache, if its header says that it can be.
     fn ask_for_no_output(&self, _document: &mut Document) {}
 
+    /// Whether the provider refuses two messages of the user's in a row.
+    fn must_alternate(&self) -> bool {
+        false
+    }
+
     /// Asks the provider to clear old results above `trigger`, and returns the beta that this needs.
     fn ask_for_clearing(&self, _document: &mut Document, _trigger: Tokens) -> Option<&'static str> {
         None

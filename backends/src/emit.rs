@@ -13,6 +13,9 @@ use crate::lower::Lowered;
 use crate::lowering::{Encoding, Site, lifetime_of};
 use crate::picture::ImageSource;
 
+/// What stands for a reply that must stay although nothing of it does. Reasoning is bound to it, so it must never change.
+const NO_WORDS: &str = "(no words)";
+
 /// What an emitted request says besides its plan.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Emission<'a> {
@@ -201,6 +204,11 @@ impl Emitter<'_> {
         }
         let is_element = self.request.document.members[placed.member].is_list;
         if is_element && left_out > 0 && left_out == unit.sited.len() {
+            if self.needs_stand_in(placed) {
+                start_element(out, list_start);
+                let stand_in = Part::Text(Role::Assistant, NO_WORDS.into());
+                out.push_str(self.request.format.dialect().messages(&[stand_in])[0].get());
+            }
             return;
         }
         if let Some(slot) = unit.findings.tool_slot
@@ -211,6 +219,18 @@ impl Emitter<'_> {
         }
         start_element(out, list_start);
         splice(&unit.raw, edits, out);
+    }
+
+    /// Whether it is a reply of nothing but reasoning, without which the provider would refuse the order of the messages.
+    fn needs_stand_in(&self, placed: &Placed) -> bool {
+        let unit = &placed.unit;
+        let Some(before) = placed.first.checked_sub(1) else { return false };
+        // A system message is taken only ahead of a reply.
+        let follows_system =
+            self.request.fragments[before].role == Role::System && !self.leaves_out(FragmentId::new(before));
+        (follows_system || self.request.format.dialect().must_alternate())
+            && unit.sited.iter().all(|(fragment, _)| fragment.kind == Kind::Reasoning)
+            && Json(&unit.raw).at(&["role"]).is_some()
     }
 
     fn body_of(&self, id: FragmentId) -> Option<&Body> {

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import sqlite3
 import subprocess
 import time
@@ -158,6 +159,7 @@ def test_a_recorded_session_opens_as_it_was_sent(page, provider, tmp_path, flags
         listed = cells(page, "conversations")[0][1:3]
         page.locator("#conversations a").click()
         sent = httpx2.get(page.get_by_text("what the provider got").evaluate("it => it.href")).json()
-        assert sent == provider.bodies[-1] and listed[0] in page.inner_text("#total")
+        spent = float(re.search(r"\$([\d.]+)\s+spent", page.inner_text("#total"))[1])
+        assert sent == provider.bodies[-1] and listed[0] == f"${spent:.2f}"
         notes = [text for text in page.locator(".piece pre").all_text_contents() if text.startswith("[tersec:")]
         assert bool(notes) != bool(flags) and all(json.dumps(note)[1:-1] in json.dumps(sent) for note in notes)

@@ -305,7 +305,7 @@ def test_metrics_stats_and_purge(provider, start, tmp_path):
         proxy.stop()
     total = stats(tmp_path / "data")["total"]
     assert total["recalls"] == 1 and total["saved_dollars"] <= -total["recall_dollars"] < 0
-    assert "lost $" in subprocess.check_output([*TERSEC, "stats", "--data", tmp_path / "data"], text=True)
+    assert "; lost " in subprocess.check_output([*TERSEC, "stats", "--data", tmp_path / "data"], text=True)
 
     def holds(text):
         return any(text in file.read_bytes() for file in (tmp_path / "data").iterdir())

@@ -70,9 +70,14 @@ async fn renew(mut renewal: Renewal, mut replaced: oneshot::Receiver<()>, proxy:
         let Some(request) = block_in_place(|| renewal.begin(SystemTime::now())) else { break };
         let mut request = reqwest::Request::try_from(request)?;
         *request.timeout_mut() = Some(TIMEOUT);
-        let response = proxy.client.execute(request).await?;
-        let status = response.status();
-        let body = response.bytes().await?;
+        let (status, body) = match send(request, proxy).await {
+            Ok(response) => response,
+            Err(cause) if cause.is_connect() => break,
+            Err(_) => {
+                proxy.count(&renewal.end_unanswered(), None);
+                break;
+            }
+        };
         let (outcome, warning) = block_in_place(|| renewal.end(status, &String::from_utf8_lossy(&body)));
         if let Some(warning) = warning {
             proxy.warn(&warning);
@@ -80,4 +85,12 @@ async fn renew(mut renewal: Renewal, mut replaced: oneshot::Receiver<()>, proxy:
         proxy.count(&outcome, None);
     }
     Ok(())
+}
+
+async fn send(
+    request: reqwest::Request,
+    proxy: &Proxy,
+) -> reqwest::Result<(reqwest::StatusCode, bytes::Bytes)> {
+    let response = proxy.client.execute(request).await?;
+    Ok((response.status(), response.bytes().await?))
 }

@@ -8,14 +8,21 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_LENGTH};
 use http::{HeaderValue, Request, StatusCode};
 use tersec_backends::{Document, Extra, Response};
-use tersec_ir::{Digest, Tokens};
+use tersec_ir::{Digest, Tokens, Usage};
 use tersec_planner::{Renewals, Renewed};
 
 use super::billing::{Billing, Reply};
 use super::exchanger::Exchanger;
 use super::hosts::Host;
-use super::outcome::{Mode, Outcome};
+use super::outcome::{Billed, Mode, Outcome};
 use crate::read::prepared::Model;
+
+/// What a renewal sets in a request.
+const OPTIONS: [&str; 4] = ["max_tokens", "max_output_tokens", "prewarm", "prompt_cache_options"];
+const NOT_TAKEN: &str = "the provider does not take requests that only renew its cache, so no more are sent for this \
+    model; a hosts file can say so beforehand";
+const REFUSED: &str =
+    "the provider refused to renew a conversation's cache; if that goes on, use --renewals off";
 
 /// The renewals that may follow an exchange. It holds the caller's key, so drop it once they are over.
 ///
@@ -90,14 +97,27 @@ impl Renewal {
             return (outcome, None);
         }
         self.most = self.made;
-        // These show that the host knows no such request, where any other failure may pass.
-        if has_output || status == StatusCode::BAD_REQUEST {
+        // These show that the host knows no such request. Any other failure may be this request's alone.
+        let is_refused = status == StatusCode::BAD_REQUEST;
+        if has_output || is_refused && OPTIONS.iter().any(|option| body.contains(option)) {
             self.exchanger.refusals.add(&self.host, Extra::Renewals);
-            let warning = "the provider does not take requests that only renew its cache, so no more are sent for \
-                this model; a hosts file can say so beforehand";
-            return (outcome, Some(warning.into()));
+            return (outcome, Some(NOT_TAKEN.into()));
         }
-        (outcome, None)
+        (outcome, is_refused.then(|| REFUSED.into()))
+    }
+
+    /// Ends the renewals after one that got no whole response. It is taken to have been billed as a read.
+    pub fn end_unanswered(&mut self) -> Outcome {
+        self.most = self.made;
+        let profile = &self.model.profile;
+        let Billed { input, guessed, .. } = self.after.billed;
+        let dollars = profile.dollars(Usage { read: Tokens(input), ..Usage::default() });
+        Outcome {
+            status: None,
+            billed: Billed { input, read: input, dollars, guessed, estimated: true, ..Billed::default() },
+            saved_dollars: -dollars,
+            ..self.outcome(StatusCode::GATEWAY_TIMEOUT, "")
+        }
     }
 
     fn outcome(&self, status: StatusCode, body: &str) -> Outcome {

@@ -51,9 +51,8 @@ pub(super) fn load(ids: &str, sources: Sources) -> Option<Found> {
     }
     let definitions: Vec<_> = named.iter().map(|&(id, name)| definition(id, name, request)).collect();
     let mut found = Found { text: definitions.join("\n"), is_definition: true, ..Found::default() };
-    if named.iter().all(|&(id, _)| deferral(id, sources) == Some(Deferral::ByProvider)) {
-        found.tools = named.iter().map(|&(_, name)| name.to_owned()).collect();
-    }
+    let by_provider = named.iter().filter(|&&(id, _)| deferral(id, sources) == Some(Deferral::ByProvider));
+    found.tools = by_provider.map(|&(_, name)| name.to_owned()).collect();
     Some(found)
 }
 

@@ -13,6 +13,8 @@ use super::original::{Original, hidden_ids};
 use super::search::Search;
 use super::{Sources, deferred};
 
+const LOAD_APART: &str =
+    "The tools that you named are not loaded yet. Give their names in a call of their own.";
 const UNKNOWN_ID: &str = "No hidden content has that id. Copy the id from a [tersec] note, like f12.345678.";
 const NO_RANGE: &str = "Give `lines` as a range like 10-40, or leave it out for all of the text.";
 const MOST_IDS: usize = 32;
@@ -74,7 +76,9 @@ impl<'a> Lookup<'a> {
             return Ok(loaded);
         }
         let recalled = self.recall(ids, query)?;
-        Ok(Found { text: format!("{}\n{}", loaded.text, recalled.text), ..recalled })
+        // The provider takes references to tools only in a result of their own.
+        let of_tools = if loaded.tools.is_empty() { &loaded.text } else { LOAD_APART };
+        Ok(Found { text: format!("{of_tools}\n{}", recalled.text), ..recalled })
     }
 
     fn recall(&self, ids: &str, query: &Query) -> Result<Found, String> {

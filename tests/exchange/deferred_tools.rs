@@ -169,3 +169,10 @@ fn a_caller_is_told_what_keeps_its_many_tools_whole() {
     assert!(strict.ask(&mut Provider::default()).warned("they are strict"));
     assert!(!claude("", 60).ask(&mut Provider::default()).warned("sent whole"));
 }
+
+#[test]
+fn a_tool_is_loaded_although_one_in_sight_is_named_beside_it() {
+    let mut provider = Provider::default();
+    claude("", 60).run(&mut provider, &[&["load mcp__s7__send, fetch"], &[MAIL]]);
+    assert!(provider.last().contains(r#"[{"type":"tool_reference","tool_name":"mcp__s7__send"}]"#));
+}

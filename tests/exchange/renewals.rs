@@ -64,6 +64,9 @@ fn a_renewal_is_the_last_request_again_for_no_output() {
         let mut expected = provider.bodies.pop().unwrap();
         expected.as_object_mut().unwrap().shift_remove("stream");
         expected[key] = value;
+        if format == OpenAiResponses {
+            expected["max_output_tokens"] = json!(16);
+        }
         assert_eq!(begin(&mut renewal), Some(expected));
     }
 }
@@ -109,16 +112,29 @@ fn anything_but_a_pure_read_ends_them() {
     let wrote =
         PURE_READ.replace("\"input_tokens\": 2", "\"input_tokens\": 2, \"cache_creation_input_tokens\": 50");
     let spoke = PURE_READ.replace("\"output_tokens\": 0", "\"output_tokens\": 7");
-    for (status, body, is_for_good) in
-        [(200, &*wrote, false), (529, "{}", false), (200, &spoke, true), (400, "", true)]
-    {
+    for (status, body, is_for_good) in [
+        (200, &*wrote, false),
+        (529, "{}", false),
+        (200, &spoke, true),
+        (400, "max_tokens: too low", true),
+        (400, "{}", false),
+    ] {
         let mut agent = with_key(renewing());
         let mut first = renewal(&mut agent).unwrap();
         begin(&mut first).unwrap();
         let (_, warning) = first.end(StatusCode::from_u16(status).unwrap(), body);
         assert_eq!(first.due(), None, "{status} {body}");
-        assert_eq!([warning.is_some(), renewal(&mut agent).is_none()], [is_for_good; 2], "{status} {body}");
+        assert_eq!(renewal(&mut agent).is_none(), is_for_good, "{status} {body}");
+        assert_eq!(warning.is_some(), is_for_good || status == 400, "{status} {body}");
     }
+}
+
+#[test]
+fn one_that_gets_no_answer_is_counted_as_a_read() {
+    let mut renewal = renewal(&mut with_key(renewing())).unwrap();
+    begin(&mut renewal).unwrap();
+    let outcome = renewal.end_unanswered();
+    assert!(outcome.billed.estimated && outcome.saved_dollars < 0.0 && renewal.due().is_none());
 }
 
 #[test]

@@ -87,3 +87,26 @@ fn quality_never_drops_it_and_compile_does_only_if_asked() {
     assert!(drops(may_drop().target(Target::QUALITY), 300, 4000).is_empty());
     assert!(drops(builder(), 300, 4000).is_empty());
 }
+
+#[test]
+fn a_system_message_is_still_followed_by_a_reply_that_was_only_reasoning() {
+    let mut conversation = may_drop().past(Past::Replay).build().unwrap().conversation();
+    let call = json!({"type": "tool_use", "id": "a", "name": "fetch", "input": {}});
+    let result = json!({"type": "tool_result", "tool_use_id": "a", "content": prose(0, 300)});
+    let mut messages = vec![
+        json!({"role": "user", "content": "Begin."}),
+        json!({"role": "assistant", "content": [call]}),
+        json!({"role": "user", "content": [result]}),
+    ];
+    let mut sent = Value::Null;
+    for number in 1..=20 {
+        messages.push(json!({"role": "system", "content": format!("Note {number}.")}));
+        messages.push(json!({"role": "assistant", "content": [thought(number, 20_000)]}));
+        messages.push(json!({"role": "user", "content": "Go on."}));
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs(7200 * number as u64);
+        sent = parsed(conversation.compile(Request::from(&body(&messages)).at(time)).unwrap().body());
+    }
+    assert!(sent.to_string().matches("signature").count() < 20);
+    let roles = |messages: &[Value]| messages.iter().map(|it| it["role"].clone()).collect::<Vec<_>>();
+    assert_eq!(roles(sent["messages"].as_array().unwrap()), roles(&messages));
+}

@@ -46,7 +46,7 @@ impl ReadRequest for Anthropic {
                 .is_some(),
             keeps_reasoning: edits.iter().any(clears_thinking),
             can_be_renewed: word(&["thinking", "type"]) != Some("enabled")
-                && document.at(&["output_config", "format"]).is_none()
+                && document.at(&["output_config", "format"]).or(document.get("output_format")).is_none()
                 && !matches!(choice, ToolChoice::Any | ToolChoice::Forced(_)),
             choice,
             automatic_marker: automatic_marker(document),

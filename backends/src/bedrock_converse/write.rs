@@ -15,6 +15,10 @@ use crate::json::{Json, Raw, object};
 use crate::picture::ImageSource;
 
 impl WriteRequest for Converse {
+    fn must_alternate(&self) -> bool {
+        true
+    }
+
     fn text_block(&self, text: &str) -> Raw {
         object!("text": text)
     }

@@ -35,6 +35,8 @@ impl WriteRequest for Responses {
     fn ask_for_no_output(&self, document: &mut Document) {
         let options = document.get("prompt_cache_options").unwrap_or(Json("{}")).with("prewarm", "true");
         document.set("prompt_cache_options", &Json(&options).to_raw());
+        // The least that the API takes, in case a host ignores that option and answers.
+        document.set("max_output_tokens", &16);
     }
 
     fn drop_implicit_marker(&self, document: &mut Document) -> bool {

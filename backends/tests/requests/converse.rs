@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tersec_backends::{Emission, Format, Response, ToolSpec};
-use tersec_ir::{CacheKind, FragmentId, Lifetime, Marker, Plan, Tokens};
+use tersec_ir::{Body, CacheKind, FragmentId, Lifetime, Loss, Marker, Plan, Rendering, Tokens};
 
 use crate::{emit, lower};
 
@@ -60,4 +60,16 @@ fn usage_tells_the_lifetimes_apart() {
             [100, 10, 20, 5].map(Tokens)
         );
     }
+}
+
+#[test]
+fn roles_still_alternate_without_a_reply_that_was_only_reasoning() {
+    let asks = json!({"role": "user", "content": [{"text": "Hi"}]});
+    let thought = json!({"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "s"}}});
+    let messages = json!([asks, {"role": "assistant", "content": [thought]}, asks]);
+    let lowered = lower(json!({"modelId": "us.anthropic.claude-opus-5-5", "messages": messages}));
+    let dropped = Rendering::new(Body::Dropped, Tokens(0), Loss::Waived);
+    let plan = Plan { renderings: vec![None, Some(dropped.into()), None], ..Plan::default() };
+    let sent = emit(&lowered, &plan, Emission::default());
+    assert!(sent["messages"][1]["role"] == "assistant" && !sent.to_string().contains("Hm."), "{sent}");
 }
