@@ -109,25 +109,25 @@ impl Chooser<'_> {
 
     /// Whether an attempt declares the recall tool for a chat's attachments, at a cost and a risk that the budget does not cover.
     pub(crate) fn overspends_on_tool(&self, attempt: &Attempt, limit: f64) -> bool {
+        let context = self.pricer.context;
+        if !self.input.recall.for_attachments || !attempt.scope.declares || context > limit {
+            return false;
+        }
+        let Some(budget) = self.risk_budget() else { return false };
         let state = self.pricer.state;
         let price = &self.env.profile.price;
-        let context = self.pricer.context;
         let read = self.read(state.history.len()).float();
         let outlay = (attempt.tokens - context + read) * price.write - read * price.read;
         let picks = state.history.ids().skip(attempt.priced.problem.first).zip(&attempt.solution.picks);
         let hidden = picks.filter(|&(_, &pick)| {
             attempt.priced.renderings[pick].is_some_and(|sent| sent.loss == Loss::Pixels)
         });
-        let Some(budget) = self.risk_budget() else { return false };
         let image_risk = hidden.map(|(image, _)| self.cost_of_return(image)).sum::<f64>() * TOOL_RISK;
         // Retrieved passages repay within a request or two, so they may stake as much again as this question brings.
         let sent = state.upto(state.plan.renderings.len(), self.input).float();
         let advance =
             if state.analysis.documents.are_retrieved() { (context - sent) * price.write } else { 0.0 };
-        self.input.recall.for_attachments
-            && attempt.scope.declares
-            && context <= limit
-            && outlay + image_risk > budget + advance
+        outlay + image_risk > budget + advance
     }
 
     /// Under quality, whether to declare that tool with the first images, while there is no cache to lose.
